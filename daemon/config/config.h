@@ -1,0 +1,52 @@
+/* The configuration folder: settings, client keys and their grants. Immutable once loaded. */
+#pragma once
+
+#include "proto/keys.h"
+#include "proto/request.h"
+
+#include <sys/types.h>
+
+struct settings {
+    char *audience; /* NULL: use the one kept in the state folder */
+    uint32_t max_running, max_queued, warm_sandboxes;
+    uint32_t uid_first, uid_count;
+    bool has_operator_group;
+    gid_t operator_group;
+    uint32_t max_lifetime_s, max_skew_s;
+    uint32_t max_connections;
+    uint64_t max_buffered_bytes;
+    uint64_t ready_timeout_ms, message_timeout_ms, drain_timeout_ms;
+    uint64_t audit_max_bytes;
+};
+
+struct granted_folder {
+    char *written; /* normalized, as the operator spelled it */
+    char *real;    /* with the operator's own symlinks resolved; the launcher follows none in it */
+};
+
+struct grant {
+    struct limits ceilings; /* LIMIT_UNSET where the default ceiling holds */
+    size_t read_count, write_count, host_count;
+    struct granted_folder *read, *write;
+    char **hosts;
+    struct port_list connect, bind;
+    bool debug_syscalls, write_root_owned;
+    uint32_t max_running; /* 0: only the daemon's own bound */
+};
+
+struct client_key {
+    char name[65];
+    struct public_key public;
+    struct grant grant;
+};
+
+struct config {
+    struct settings settings;
+    size_t key_count;
+    struct client_key *keys;
+};
+
+/* NULL after a fault, which names the file and the line or field. */
+struct config *config_load(const char *folder, struct fault *fault);
+void config_free(struct config *config);
+const struct client_key *config_find_key(const struct config *config, const char *key_id);

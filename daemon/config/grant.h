@@ -1,0 +1,18 @@
+/* Holds a request's scope to its key's grant. Compares text only: the launcher resolves paths. */
+#pragma once
+
+#include "daemon/config/config.h"
+
+/*
+ * Refuses with REASON_SCOPE_DENIED, naming the field and what the operator would have to add. Otherwise fills in the
+ * limits that apply: a limit that the request leaves out is its default, or the ceiling if that is lower.
+ */
+int grant_check(const struct grant *grant, const struct request *request, struct limits *effective,
+                struct fault *fault);
+
+/* Whether a run admitted with `effective` limits is still allowed, after a reload. */
+bool grant_still_allows(const struct grant *grant, const struct request *request, const struct limits *effective);
+
+/* The outermost granted folder that holds `path`, and the rest of the path below it. Writing implies reading. */
+const struct granted_folder *grant_find_folder(const struct grant *grant, const char *path, bool write,
+                                               const char **below);

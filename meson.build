@@ -1,0 +1,31 @@
+project('sallyport', 'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized', 'b_pie=true'])
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DSALLYPORT_VERSION="@0@"'.format(meson.project_version()),
+  '-DSALLYPORT_LIBEXEC="@0@"'.format(get_option('libexecdir') / 'sallyport'),
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wformat=2', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wundef',
+    '-Wimplicit-fallthrough', '-Wno-format-truncation', '-Wno-missing-field-initializers',
+    '-fstack-protector-strong', '-fstack-clash-protection', '-fno-common',
+    host_machine.cpu_family() == 'aarch64' ? '-mbranch-protection=standard' : '-fcf-protection'),
+  language: 'c')
+if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
+
+top = include_directories('.')
+json_c = dependency('json-c')
+sodium = dependency('libsodium')
+libevent = dependency('libevent_core')
+libseccomp = dependency('libseccomp')
+
+# Each folder lists its sources; the programs are linked here so that they sit side by side in the build folder.
+subdir('proto')

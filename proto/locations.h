@@ -1,0 +1,14 @@
+/* Where the socket, configuration and state are unless a flag says otherwise. */
+#pragma once
+
+#define SYSTEM_SOCKET "/run/sallyport/socket"
+#define SYSTEM_CONFIG_DIR "/etc/sallyport"
+#define SYSTEM_STATE_DIR "/var/lib/sallyport"
+
+/* Root's are the system's; anyone else's follow XDG. The caller frees them. NULL when the environment gives no home. */
+char *default_socket(void);
+char *default_config_dir(void);
+char *default_state_dir(void);
+
+/* One of our own programs: beside the running one, or in its prefix's libexec. The caller frees it. NULL if absent. */
+char *program_path(const char *name);

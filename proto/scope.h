@@ -1,0 +1,25 @@
+/* The vocabulary and bounds of a scope, shared by requests and plans. */
+#pragma once
+
+#define SCOPE_PATH_BYTES 1024 /* with the NUL */
+#define SCOPE_MAX_MOUNTS 16
+#define SCOPE_MAX_PORTS 64
+#define SCOPE_MAX_HOSTS 256
+
+enum workspace_mode { WORKSPACE_NONE, WORKSPACE_RO, WORKSPACE_RW, WORKSPACE_OVERLAY };
+enum network_mode { NETWORK_NONE, NETWORK_PROXY, NETWORK_PORTS };
+
+#include <stdint.h>
+
+struct port_list {
+    uint32_t count;
+    uint16_t ports[SCOPE_MAX_PORTS];
+};
+
+#define TASK_MAX_ARGS 65536
+#define TASK_MAX_VARIABLES 4096
+#define TASK_STRINGS_MAX_BYTES (2UL * 1024 * 1024) /* argv and environment together */
+#define TASK_MAX_FILES 10000
+#define TASK_MAX_PATTERNS 64
+#define TASK_PATTERN_BYTES 256 /* with the NUL */
+#define TASK_MAX_DEPTH 32      /* components of a file's name, in or out */
