@@ -19,7 +19,11 @@ struct private_key {
 
 void sha256_hex(const void *data, size_t size, char out[SHA256_HEX_BYTES]);
 
+/* Whether `text` is what sha256_hex writes: 64 lower-case hex digits. */
+bool sha256_hex_is_valid(const char *text);
+
 void private_key_generate(struct private_key *key);
+void private_key_from_seed(const uint8_t seed[32], struct private_key *key);
 void public_key_to_pem(const struct public_key *key, char out[KEY_PEM_BYTES]);
 void private_key_to_pem(const struct private_key *key, char out[KEY_PEM_BYTES]);
 

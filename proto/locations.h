@@ -10,5 +10,12 @@ char *default_socket(void);
 char *default_config_dir(void);
 char *default_state_dir(void);
 
+/* The XDG places, even for root: a client keeps its key in the one and tries the other first. */
+char *user_config_dir(void);
+char *user_socket(void);
+
 /* One of our own programs: beside the running one, or in its prefix's libexec. The caller frees it. NULL if absent. */
 char *program_path(const char *name);
+
+/* FOLDER/NAME. The caller frees it. */
+char *path_join(const char *folder, const char *name);

@@ -1,7 +1,27 @@
 # The half that the launcher links: no JSON, no cryptography.
-proto_plan_sources = files('limit.c')
+proto_plan_sources = files('limit.c', 'utf8.c')
 
-proto_sources = proto_plan_sources
+proto_sources = proto_plan_sources + files(
+  'base64.c',
+  'document_field.c',
+  'document_parse.c',
+  'document_string.c',
+  'document_token.c',
+  'document_write.c',
+  'envelope.c',
+  'fault.c',
+  'keys.c',
+  'keys_pem.c',
+  'limit_json.c',
+  'locations.c',
+  'request.c',
+  'request_scope.c',
+  'request_task.c',
+  'scope_field.c',
+  'text_file.c',
+  'text_nearest.c',
+  'text_units.c',
+)
 
 proto = declare_dependency(
   link_with: static_library('proto', proto_sources, include_directories: top, dependencies: [json_c, sodium]),

@@ -6,6 +6,7 @@
 #include "proto/scope.h"
 
 #define PROTOCOL_VERSION 1
+#define AUDIENCE_MAX_BYTES 255
 
 /* Paths are absolute and normalized: no ".", "..", doubled or trailing slash. Absent ones are NULL. */
 struct scope {

@@ -11,3 +11,9 @@ bool utf8_is_printable(const char *text, size_t size);
 
 /* Replaces, in place, each byte of whatever utf8_is_printable would refuse with '?'. */
 void utf8_make_printable(char *text);
+
+/* Writes a Unicode scalar value and returns its length. */
+size_t utf8_encode(uint32_t code, uint8_t out[4]);
+
+/* Of well-formed text. */
+size_t utf8_count_characters(const char *text, size_t size);
