@@ -43,7 +43,7 @@ struct client_key {
 struct config {
     struct settings settings;
     size_t key_count;
-    struct client_key *keys;
+    struct client_key *keys; /* in order of id */
 };
 
 /* NULL after a fault, which names the file and the line or field. */

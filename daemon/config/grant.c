@@ -1,0 +1,207 @@
+#include "daemon/config/grant.h"
+
+#include "daemon/config/cores.h"
+#include "proto/scope_field.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct match {
+    const struct granted_folder *folder;
+    const char *below;
+};
+
+/* The outermost folder is the one that leaves the most of the path below it. */
+static void match_folders(const struct granted_folder *folders, size_t count, const char *path, struct match *best)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *spellings[] = { folders[i].real, folders[i].written };
+        for (size_t j = 0; j < COUNT(spellings); j++) {
+            const char *below = path_below(path, spellings[j]);
+            if (below && (!best->folder || below < best->below))
+                *best = (struct match){ &folders[i], below };
+        }
+    }
+}
+
+const struct granted_folder *grant_find_folder(const struct grant *grant, const char *path, bool write,
+                                               const char **below)
+{
+    struct match best = { 0 };
+
+    match_folders(grant->write, grant->write_count, path, &best);
+    if (!write)
+        match_folders(grant->read, grant->read_count, path, &best);
+    if (below)
+        *below = best.below;
+    return best.folder;
+}
+
+static int check_folder(const struct grant *grant, const char *field, const char *path, bool write, struct fault *fault)
+{
+    const char *access = write ? "write" : "read";
+
+    if (!path || grant_find_folder(grant, path, write, NULL))
+        return 0;
+    bool readable = grant_find_folder(grant, path, false, NULL) != NULL;
+    return fault_set(fault, REASON_SCOPE_DENIED,
+                     "%s: this key may not %s %.300s; %sthe operator can add that folder to \"%s\" in the key's grant",
+                     field, access, path, readable ? "ask for mode \"ro\" or \"overlay\", or " : "", access);
+}
+
+static int check_folders(const struct grant *grant, const struct scope *scope, struct fault *fault)
+{
+    if (check_folder(grant, "scope.workspace.path", scope->workspace, scope->workspace_mode == WORKSPACE_RW, fault) < 0)
+        return -1;
+    for (size_t i = 0; i < scope->mount_count; i++) {
+        char field[FIELD_NAME_BYTES];
+        (void)snprintf(field, sizeof(field), "scope.mounts[%zu].path", i);
+        if (check_folder(grant, field, scope->mounts[i].path, false, fault) < 0)
+            return -1;
+    }
+    return check_folder(grant, "scope.root", scope->root, false, fault);
+}
+
+static bool host_is_granted(const struct grant *grant, const char *host)
+{
+    for (size_t i = 0; i < grant->host_count; i++)
+        if (strcmp(grant->hosts[i], host) == 0)
+            return true;
+    return false;
+}
+
+static int check_ports(const char *name, const struct port_list *granted, const struct port_list *asked,
+                       struct fault *fault)
+{
+    for (uint32_t i = 0; i < asked->count; i++)
+        if (!port_list_has(granted, asked->ports[i]))
+            return fault_set(fault, REASON_SCOPE_DENIED,
+                             "scope.network.%s: port %u is not granted; the operator can add it to \"ports\": "
+                             "{\"%s\": [...]} in the key's grant",
+                             name, asked->ports[i], name);
+    return 0;
+}
+
+static int check_network(const struct grant *grant, const struct scope *scope, struct fault *fault)
+{
+    for (size_t i = 0; i < scope->host_count; i++)
+        if (!host_is_granted(grant, scope->hosts[i]))
+            return fault_set(fault, REASON_SCOPE_DENIED,
+                             "scope.network.hosts[%zu]: %s is not granted; the operator can add it to \"hosts\" in the "
+                             "key's grant",
+                             i, scope->hosts[i]);
+    if (check_ports("connect", &grant->connect, &scope->connect, fault) < 0 ||
+        check_ports("bind", &grant->bind, &scope->bind, fault) < 0)
+        return -1;
+
+    /* A mode gives something even with empty lists: "ports" shares the host's network namespace. */
+    bool lacks_hosts = scope->network == NETWORK_PROXY && grant->host_count == 0;
+    bool lacks_ports = scope->network == NETWORK_PORTS && grant->connect.count + grant->bind.count == 0;
+    if (lacks_hosts || lacks_ports)
+        return fault_set(fault, REASON_SCOPE_DENIED,
+                         "scope.network.mode: this key may not use that mode; the operator can add \"%s\" to its grant",
+                         lacks_hosts ? "hosts" : "ports");
+    return 0;
+}
+
+static int check_access(const struct grant *grant, const struct scope *scope, struct fault *fault)
+{
+    if (check_folders(grant, scope, fault) < 0 || check_network(grant, scope, fault) < 0)
+        return -1;
+    if (scope->debug_syscalls && !grant->debug_syscalls)
+        return fault_set(fault, REASON_SCOPE_DENIED,
+                         "scope.syscalls: \"debug\" is not granted; the operator can add \"syscalls\": [\"debug\"] to "
+                         "the key's grant");
+    return 0;
+}
+
+static uint64_t cpu_for_wall(uint64_t wall_ms)
+{
+    return MIN(wall_ms * online_cores(), limit_specs[LIMIT_CPU_MS].max);
+}
+
+static struct limits ceilings_of(const struct grant *grant)
+{
+    struct limits ceilings = grant->ceilings;
+
+    for (int i = 0; i < LIMIT_COUNT; i++)
+        if (ceilings.of[i] == LIMIT_UNSET)
+            ceilings.of[i] = limit_specs[i].ceiling;
+    if (ceilings.of[LIMIT_CPU_MS] == LIMIT_UNSET)
+        ceilings.of[LIMIT_CPU_MS] = cpu_for_wall(ceilings.of[LIMIT_WALL_MS]);
+    return ceilings;
+}
+
+static int check_ceilings(const struct limits *ceilings, const struct limits *limits, struct fault *fault)
+{
+    for (int i = 0; i < LIMIT_COUNT; i++)
+        if (limits->of[i] != LIMIT_UNSET && limits->of[i] > ceilings->of[i])
+            return fault_set(fault, REASON_SCOPE_DENIED,
+                             "scope.limits.%s: %" PRIu64 " is above this key's ceiling of %" PRIu64 "; ask for less, "
+                             "or the operator can raise \"limits\": {\"%s\": ...} in the key's grant",
+                             limit_specs[i].name, limits->of[i], ceilings->of[i], limit_specs[i].name);
+    return 0;
+}
+
+static uint64_t asked_or_zero(const struct request *request, enum limit limit)
+{
+    return request->scope.limits.of[limit] == LIMIT_UNSET ? 0 : request->scope.limits.of[limit];
+}
+
+/* A result is one message, so no grant lifts these bounds. `room` is what the request leaves for a default. */
+static int check_result_size(const struct request *request, uint64_t *room, struct fault *fault)
+{
+    uint64_t files = asked_or_zero(request, LIMIT_COLLECT_FILES), collect = asked_or_zero(request, LIMIT_COLLECT_BYTES);
+    uint64_t output = request->task.stream_output ? 0 : asked_or_zero(request, LIMIT_OUTPUT_BYTES);
+
+    if (files > COLLECT_MAX_FILES)
+        return fault_set(fault, REASON_SCOPE_DENIED,
+                         "scope.limits.collect_files: %" PRIu64 " is more than the %d that one result can hold; "
+                         "collect an archive, or use an \"rw\" workspace",
+                         files, COLLECT_MAX_FILES);
+    if (collect > RESULT_DATA_MAX_BYTES)
+        return fault_set(fault, REASON_SCOPE_DENIED,
+                         "scope.limits.collect_bytes: %" PRIu64 " is more than the %llu that one result can hold; "
+                         "stream the data to stdout (task.stream_output), or use an \"rw\" workspace",
+                         collect, RESULT_DATA_MAX_BYTES);
+    if (collect + output > RESULT_DATA_MAX_BYTES)
+        return fault_set(fault, REASON_SCOPE_DENIED,
+                         "scope.limits.output_bytes: together with collect_bytes it is %" PRIu64 ", more than the %llu "
+                         "that one result can hold; stream the output by setting task.stream_output",
+                         collect + output, RESULT_DATA_MAX_BYTES);
+    *room = RESULT_DATA_MAX_BYTES - collect - output;
+    return 0;
+}
+
+int grant_check(const struct grant *grant, const struct request *request, struct limits *effective, struct fault *fault)
+{
+    const struct limits ceilings = ceilings_of(grant);
+    struct limits limits = request->scope.limits;
+    uint64_t room = 0;
+
+    if (check_access(grant, &request->scope, fault) < 0 || check_result_size(request, &room, fault) < 0 ||
+        check_ceilings(&ceilings, &limits, fault) < 0)
+        return -1;
+
+    _Static_assert(LIMIT_WALL_MS < LIMIT_CPU_MS, "the CPU default follows from the wall limit");
+    for (int i = 0; i < LIMIT_COUNT; i++) {
+        if (limits.of[i] != LIMIT_UNSET)
+            continue;
+        uint64_t usual = i == LIMIT_CPU_MS ? cpu_for_wall(limits.of[LIMIT_WALL_MS]) : limit_specs[i].usual;
+        limits.of[i] = MIN(usual, ceilings.of[i]);
+        if (i == LIMIT_COLLECT_BYTES || (i == LIMIT_OUTPUT_BYTES && !request->task.stream_output)) {
+            limits.of[i] = MIN(limits.of[i], room);
+            room -= limits.of[i];
+        }
+    }
+    *effective = limits;
+    return 0;
+}
+
+bool grant_still_allows(const struct grant *grant, const struct request *request, const struct limits *effective)
+{
+    const struct limits ceilings = ceilings_of(grant);
+    struct fault ignored;
+
+    return check_access(grant, &request->scope, &ignored) == 0 && check_ceilings(&ceilings, effective, &ignored) == 0;
+}

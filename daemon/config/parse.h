@@ -1,0 +1,16 @@
+/* Settings and grants from JSON. These read no file, so they can be fuzzed. A NULL object gives the defaults. */
+#pragma once
+
+#include "daemon/config/config.h"
+
+#define GRANT_MAX_FOLDERS 256
+#define GRANT_MAX_HOSTS 4096
+#define RUNNING_MAX 65536
+
+/* Free with settings_clear, also after a fault. */
+int settings_from_json(struct json_object *object, struct settings *out, struct fault *fault);
+void settings_clear(struct settings *settings);
+
+/* Each folder's `real` is as written until folders_resolve. Free with grant_clear, also after a fault. */
+int grant_from_json(struct json_object *object, struct grant *out, struct fault *fault);
+void grant_clear(struct grant *grant);

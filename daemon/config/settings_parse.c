@@ -1,0 +1,149 @@
+/* sallyportd.json. */
+#include "daemon/config/cores.h"
+#include "daemon/config/parse.h"
+#include "proto/scope_field.h"
+#include "proto/text.h"
+#include "proto/utf8.h"
+
+#include <grp.h>
+#include <inttypes.h>
+
+#define ID_MAX (UINT32_MAX - 1) /* the kernel reserves -1 */
+#define DAY_S 86400U
+#define DAY_MS (DAY_S * 1000ULL)
+
+static struct settings default_settings(void)
+{
+    return (struct settings){
+        .max_running = MAX(2 * online_cores(), 8),
+        .max_queued = 1024,
+        .warm_sandboxes = 4,
+        .uid_first = 1879048192,
+        .uid_count = 65536,
+        .max_lifetime_s = 300,
+        .max_skew_s = 30,
+        .max_connections = 4096,
+        .max_buffered_bytes = 256 * MIB,
+        .ready_timeout_ms = 10000,
+        .message_timeout_ms = 30000,
+        .drain_timeout_ms = 10000,
+        .audit_max_bytes = GIB,
+    };
+}
+
+static int field_count(struct json_object *object, const char *where, const char *name, uint32_t min, uint32_t max,
+                       uint32_t *out, struct fault *fault)
+{
+    int64_t count = *out;
+    int found = field_integer(object, where, name, min, max, &count, fault);
+    *out = (uint32_t)count;
+    return found;
+}
+
+static int field_seconds(struct json_object *object, const char *name, uint32_t min, uint32_t *out, struct fault *fault)
+{
+    const char *text = "";
+    uint64_t ms = 0;
+
+    if (!get_string(object, name))
+        return field_count(object, "", name, min, DAY_S, out, fault);
+    if (field_string(object, "", name, SIZE_MAX, &text, fault) < 0)
+        return -1;
+    if (duration_parse(text, 1000, &ms, fault) < 0)
+        return field_fault(fault, "", name);
+    if (ms % 1000 != 0 || ms / 1000 < min || ms > DAY_MS)
+        return fault_invalid(fault, "%s: must be whole seconds from %" PRIu32 " to %u, not \"%.80s\"", name, min, DAY_S,
+                             text);
+    *out = (uint32_t)(ms / 1000);
+    return 1;
+}
+
+static int read_audience(struct json_object *object, struct settings *out, struct fault *fault)
+{
+    const char *audience = "";
+    int found = field_string(object, "", "audience", AUDIENCE_MAX_BYTES, &audience, fault);
+
+    if (found <= 0)
+        return found;
+    if (!audience[0] || !utf8_is_printable(audience, strlen(audience)))
+        return fault_invalid(fault, "audience: must be printable and not empty");
+    out->audience = must(strdup(audience));
+    return 0;
+}
+
+static int read_uid_range(struct json_object *object, struct settings *out, struct fault *fault)
+{
+    static const char *const known[] = { "first", "count", NULL };
+    const char *where = "uid_range";
+    struct json_object *range = NULL;
+
+    if (field_object(object, "", where, &range, fault) < 0 || fields_known(range, where, known, fault) < 0 ||
+        field_count(range, where, "first", 1, ID_MAX, &out->uid_first, fault) < 0 ||
+        field_count(range, where, "count", 1, ID_MAX, &out->uid_count, fault) < 0)
+        return -1;
+    if (out->uid_count - 1 > ID_MAX - out->uid_first)
+        return fault_invalid(fault, "uid_range: ends beyond the highest uid, %" PRIu32, ID_MAX);
+    return 0;
+}
+
+static int read_operator_group(struct json_object *object, struct settings *out, struct fault *fault)
+{
+    const char *field = "operator_group", *name = "";
+
+    if (!get_string(object, field)) {
+        int found = field_count(object, "", field, 0, ID_MAX, &out->operator_group, fault);
+        out->has_operator_group = found > 0;
+        return found < 0 ? fault_invalid(fault, "%s; give a group's name or its gid", fault->message) : 0;
+    }
+    if (field_string(object, "", field, 256, &name, fault) < 0)
+        return -1;
+    const struct group *group = getgrnam(name);
+    if (!group)
+        return fault_invalid(fault, "%s: there is no group named \"%s\"; create it, or give a gid without quotes",
+                             field, name);
+    out->has_operator_group = true;
+    out->operator_group = group->gr_gid;
+    return 0;
+}
+
+int settings_from_json(struct json_object *object, struct settings *out, struct fault *fault)
+{
+    static const char *const known[] = {
+        "audience",         "max_running",        "max_queued",       "warm_sandboxes",  "uid_range",
+        "operator_group",   "max_lifetime_s",     "max_skew_s",       "max_connections", "max_buffered_bytes",
+        "ready_timeout_ms", "message_timeout_ms", "drain_timeout_ms", "audit_max_bytes", NULL,
+    };
+    const struct {
+        const char *name;
+        enum limit_unit unit;
+        uint64_t min, max, *out;
+    } amounts[] = {
+        { "max_buffered_bytes", UNIT_BYTES, 128 * MIB, 1024 * GIB, &out->max_buffered_bytes },
+        { "audit_max_bytes", UNIT_BYTES, 64 * KIB, 65536 * GIB, &out->audit_max_bytes },
+        { "ready_timeout_ms", UNIT_MS, 1, DAY_MS, &out->ready_timeout_ms },
+        { "message_timeout_ms", UNIT_MS, 1, DAY_MS, &out->message_timeout_ms },
+        { "drain_timeout_ms", UNIT_MS, 0, DAY_MS, &out->drain_timeout_ms },
+    };
+
+    *out = default_settings();
+    if (fields_known(object, "", known, fault) < 0 || read_audience(object, out, fault) < 0 ||
+        field_count(object, "", "max_running", 1, RUNNING_MAX, &out->max_running, fault) < 0 ||
+        field_count(object, "", "max_queued", 0, 1000000, &out->max_queued, fault) < 0 ||
+        field_count(object, "", "warm_sandboxes", 0, 1024, &out->warm_sandboxes, fault) < 0 ||
+        field_count(object, "", "max_connections", 1, 1000000, &out->max_connections, fault) < 0 ||
+        field_seconds(object, "max_lifetime_s", 1, &out->max_lifetime_s, fault) < 0 ||
+        field_seconds(object, "max_skew_s", 0, &out->max_skew_s, fault) < 0 || read_uid_range(object, out, fault) < 0 ||
+        read_operator_group(object, out, fault) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT(amounts); i++)
+        if (field_amount(object, "", amounts[i].name, amounts[i].unit, amounts[i].min, amounts[i].max, amounts[i].out,
+                         fault) < 0)
+            return -1;
+    return 0;
+}
+
+void settings_clear(struct settings *settings)
+{
+    free(settings->audience);
+    settings->audience = NULL;
+}
