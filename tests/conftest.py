@@ -13,6 +13,7 @@ from support.host import is_installed  # noqa: E402
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="also run the long tests, and the long versions of others")
+    parser.addoption("--daemon-only", action="store_true", help="run only the tests worth repeating on another daemon")
 
 
 def pytest_configure():
@@ -21,12 +22,17 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        if item.get_closest_marker("long") and not config.getoption("long"):
+            return False
+        faces_daemon = item.get_closest_marker("daemon") and not item.get_closest_marker("release_only")
+        return faces_daemon or not config.getoption("daemon_only")
+
     for item in items:
         if "make_daemon" in item.fixturenames:
             item.add_marker("daemon")
-    if not config.getoption("long"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
-        items[:] = [item for item in items if not item.get_closest_marker("long")]
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 def pytest_runtest_setup(item):

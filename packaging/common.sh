@@ -1,0 +1,74 @@
+# shellcheck shell=sh
+# Sourced by packaging/quickstart, tests/run and .ci/run: the Debian packages that each needs, and how to build.
+
+packages_for() {
+    case $1 in
+    build)
+        echo gcc libc6-dev meson ninja-build pkgconf \
+            libevent-dev libseccomp-dev libjson-c-dev libsodium-dev libsystemd-dev
+        ;;
+    test)
+        echo check python3-pytest python3-pytest-xdist python3-cryptography python3-jsonschema \
+            openssl git make procps tzdata
+        ;;
+    workloads) # large programs that tests run in the sandbox; without one, its tests are skipped
+        echo default-jdk-headless nodejs g++ gfortran gdb strace sqlite3 perl python3-venv
+        ;;
+    lint)
+        echo clang clang-format clang-tidy shellcheck
+        ;;
+    *)
+        echo "no package list is called $1" >&2
+        return 1
+        ;;
+    esac
+}
+
+# Runs a command with no input, and shows its output (on stderr) only if it fails.
+quietly() {
+    quiet_output=$("$@" 2>&1 </dev/null) && return
+    printf '%s\n%s\n' "$quiet_output" "failed: $*" >&2
+    return 1
+}
+
+# install_packages LIST...: installs whatever those lists name and this machine lacks.
+install_packages() {
+    wanted=
+    for list; do
+        wanted="$wanted $(packages_for "$list")" || return
+    done
+    if ! command -v apt-get >/dev/null; then
+        echo "There is no apt-get here; assuming that the equivalents of these are installed:$wanted" >&2
+        return
+    fi
+
+    set --
+    for package in $wanted; do
+        dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed || set -- "$@" "$package"
+    done
+    [ $# -gt 0 ] || return 0
+
+    sudo=
+    if [ "$(id -u)" != 0 ]; then
+        if ! command -v sudo >/dev/null; then
+            echo "Packages are missing and there is no sudo. As root, run: apt-get install $*" >&2
+            return 1
+        fi
+        sudo=sudo
+    fi
+    echo "Installing $*" >&2
+    # One unreachable source should not stop us: the install says so if it mattered.
+    quietly $sudo apt-get update || true
+    quietly $sudo env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=120 "$@"
+}
+
+# configure SOURCE FOLDER [MESON OPTION...]: also looks again for libraries that were missing last time.
+configure() {
+    source_folder=$1 build_folder=$2
+    shift 2
+    if [ -f "$build_folder/build.ninja" ]; then
+        set -- --reconfigure "$@"
+    fi
+    quietly meson setup "$@" "$build_folder" "$source_folder"
+}
