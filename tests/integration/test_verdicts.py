@@ -1,0 +1,187 @@
+"""A result says truly how the program ended."""
+
+import errno
+import os
+import signal
+import time
+
+import pytest
+
+from support import MIB, SLOWDOWN, descendants, is_alive, patience
+
+SHORT_MS = int(400 * SLOWDOWN)
+
+STUBBORN = r"""
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    for (int number = 1; number < NSIG; number++) signal(number, SIG_IGN);
+    if (write(1, "before\n", 7) != 7) return 1;
+    if (argc > 2) { fork(); fork(); }
+    for (;;) if (strcmp(argv[1], "sleep") == 0) pause();
+}
+"""
+
+# touch MIB PROCESSES: the memory is split among the processes, and all of them hold their share at once.
+TOUCH = r"""
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    int processes = atoi(argv[2]), full[2];
+    long share = (atol(argv[1]) << 20) / processes;
+    char byte;
+    if (pipe(full) < 0) return 1;
+    for (int i = 0; i < processes; i++) {
+        if (processes > 1 && fork() != 0) continue;
+        volatile char *memory = malloc(share);
+        if (!memory) return 3;
+        for (long at = 0; at < share; at += 4096) memory[at] = 1;
+        close(full[1]);
+        return read(full[0], &byte, 1);
+    }
+    close(full[1]);
+    while (wait(NULL) > 0) continue;
+}
+"""
+
+
+def verdict(result):
+    return result["outcome"], result["exit_code"], result["signal"], result["killed_by"]
+
+
+@pytest.mark.parametrize("code", [0, 1, 124, 125, 126, 127, 137, 255])
+def test_an_exit_code_is_never_taken_for_something_else(client, code):
+    result = client.run(f"echo out; echo err >&2; exit {code}")
+    assert verdict(result) == ("exited", code, None, None)
+    assert (result.stdout, result.stderr, result["exec_errno"]) == (b"out\n", b"err\n", None)
+
+
+@pytest.mark.parametrize(
+    ("statement", "number"),
+    [("abort()", 6), ("return *(volatile int *)0", 11), ("raise(SIGKILL)", 9), ("raise(SIGXCPU)", 24)],
+)
+def test_a_signal_of_the_programs_own_making(client, probe, statement, number):
+    source = f"#include <signal.h>\n#include <stdlib.h>\nint main(void) {{ {statement}; }}"
+    result = client.run(["./p"], files={"p": probe(source)})
+    assert verdict(result)[:3] == ("signaled", None, number)
+
+
+@pytest.mark.cgroup
+@pytest.mark.parametrize("processes", [1, 8])
+def test_memory_limit(client, probe, processes):
+    result = client.run(["./p", "256", str(processes)], files={"p": probe(TOUCH)}, limits={"memory_bytes": 64 * MIB})
+    assert (result["outcome"], result["killed_by"]) == ("memory_limit", "kernel")
+    assert 48 * MIB < result["usage"]["memory_peak_bytes"] < 72 * MIB
+
+
+@pytest.mark.cgroup
+def test_scratch_files_count_as_memory(client):
+    result = client.run("head -c 100M /dev/zero > /tmp/big", limits={"memory_bytes": 32 * MIB})
+    assert result["outcome"] == "memory_limit"
+
+
+@pytest.mark.cgroup
+def test_a_small_run_after_a_big_one_has_its_own_peak(client, probe):
+    big = client.run(["./p", "100", "1"], files={"p": probe(TOUCH)})
+    small = client.run(["true"])
+    big.check()
+    small.check()
+    assert big["usage"]["memory_peak_bytes"] >= 100 * MIB
+    assert 0 < small["usage"]["memory_peak_bytes"] < 16 * MIB
+
+
+@pytest.mark.parametrize("arguments", [["spin"], pytest.param(["spin", "in four"], marks=pytest.mark.cgroup)], ids=str)
+def test_cpu_timeout(client, probe, arguments):
+    result = client.run(["./p", *arguments], files={"p": probe(STUBBORN)}, limits={"cpu_ms": SHORT_MS})
+    assert (result["outcome"], result["exit_code"], result.stdout) == ("cpu_timeout", None, b"before\n")
+    assert SHORT_MS * 900 <= result["usage"]["cpu_us"] < SHORT_MS * 3000
+
+
+@pytest.mark.parametrize("how", ["spin", "sleep"])
+def test_wall_timeout(client, probe, how):
+    result = client.run(["./p", how], files={"p": probe(STUBBORN)}, limits={"wall_ms": SHORT_MS, "cpu_ms": 60_000})
+    assert (result["outcome"], result["killed_by"], result.stdout) == ("wall_timeout", "supervisor", b"before\n")
+    assert result["usage"]["wall_us"] >= SHORT_MS * 1000
+
+
+def test_a_program_that_stops_itself_still_times_out(client):
+    result = client.run("kill -STOP $$", limits={"wall_ms": SHORT_MS})
+    assert (result["outcome"], result["killed_by"]) == ("wall_timeout", "supervisor")
+
+
+def test_the_backstop_ends_a_run_whose_supervisor_is_stopped(daemon, client):
+    wall_s = patience(1.5)
+    began = time.monotonic()
+    run = client.start("echo before; exec sleep 999", limits={"wall_ms": int(wall_s * 1000)})
+    sandbox = daemon.sandbox_of("sleep")
+    os.kill(sandbox.supervisor, signal.SIGSTOP)
+    result = run.result()
+    assert (result["outcome"], result["killed_by"], result.stdout) == ("wall_timeout", "backstop", b"before\n")
+    assert wall_s + 3 <= time.monotonic() - began < wall_s + 3 + patience(3)
+    assert not is_alive(sandbox.workload)
+
+
+@pytest.mark.parametrize("cap", [0, 1, 4097, 8 * MIB])
+def test_output_limit_keeps_exactly_the_first_bytes(client, cap):
+    result = client.run(["yes"], limits={"output_bytes": cap})
+    assert (result["outcome"], result["killed_by"]) == ("output_limit", "daemon")
+    assert result.stdout == (b"y\n" * cap)[:cap]
+
+
+def test_the_output_limit_covers_both_streams_together(client):
+    result = client.run("head -c 600 /dev/zero; head -c 600 /dev/zero >&2", limits={"output_bytes": 1000})
+    assert result["outcome"] == "output_limit"
+    assert len(result.stdout + result.stderr) == 1000
+
+
+def test_output_that_just_fits_is_no_offence(client):
+    assert client.run("printf 12345", limits={"output_bytes": 5}).check() == "12345"
+
+
+@pytest.mark.parametrize("background", ["sleep 999 &", "setsid sleep 999 > /dev/null 2>&1 &"])
+def test_background_processes_are_dead_when_the_result_comes(daemon, client, background):
+    run = client.start(f"{background} echo ok; exec cat", stream_stdin=True, stream_output=True).wait_output(b"ok\n")
+    supervisor = daemon.sandbox_of("cat").supervisor
+    workload = descendants(supervisor)
+    assert len(workload) == 2
+    run.write(eof=True)
+    assert verdict(run.result()) == ("exited", 0, None, None)
+    assert not any(map(is_alive, workload))
+
+
+def test_bytes_that_are_not_text_come_back_exactly(client):
+    assert client.run(r"printf '\377\0'").stdout == b"\xff\0"
+    everything = bytes(range(256)) * 1000
+    assert client.run(["cat"], stdin=everything).stdout == everything
+
+
+@pytest.mark.parametrize(
+    ("program", "number"),
+    [
+        ("no-such-program", errno.ENOENT),
+        ("/no/such/path", errno.ENOENT),
+        ("./plain", errno.EACCES),
+        ("/usr", errno.EACCES),
+    ],
+)
+def test_exec_failed(client, program, number):
+    result = client.run([program], files={"plain": "#!/bin/sh\n"})
+    assert verdict(result)[:3] == ("exec_failed", None, None)
+    assert (result["exec_errno"], result["exec_step"]) == (number, "exec")
+
+
+def test_a_missing_working_directory(client):
+    result = client.run(["true"], cwd="/work/absent")
+    assert (result["outcome"], result["exec_errno"], result["exec_step"]) == ("exec_failed", errno.ENOENT, "cwd")
+
+
+@pytest.mark.parametrize("victim", ["launcher", "supervisor"])
+def test_a_run_whose_keeper_is_killed_is_lost(daemon, client, victim):
+    run = client.hold()
+    sandbox = daemon.sandbox_of("cat")
+    os.kill(getattr(sandbox, victim), signal.SIGKILL)
+    assert verdict(run.result())[:3] == ("lost", None, None)
+    assert not is_alive(sandbox.workload)
+    assert client.run("echo next").check() == "next\n"
