@@ -2,12 +2,15 @@
 
 import collections
 import ctypes
+import os
+import signal
 import socket
 import threading
 
 import pytest
 
-from support import Refusal, wait_until
+from support import Refusal, programs, wait_until
+from support.trees import write_tree
 
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 
@@ -90,6 +93,32 @@ def test_a_folder_swapped_for_a_link_while_the_run_is_queued(make_daemon, daemon
     exchange(job, granted / "link")
     holder.write(eof=True)
     assert run.refusal().reason == "SCOPE_DENIED"
+
+
+@pytest.mark.needs("strace")
+@pytest.mark.parametrize("swapped", [True, False], ids=["swapped", "left alone"])
+def test_a_folder_swapped_between_check_and_mount(make_daemon, daemon_uid, granted, job, swapped):
+    # strace stops the launcher after its second openat2: the first opens the granted folder, the second pins ours.
+    trace = granted / "trace"
+    pausing = programs().copy()
+    real = pausing.launcher.rename(pausing.launcher.with_name("real"))
+    strace = f"strace -D -qq -o {trace} -e trace=openat2 -e inject=openat2:signal=STOP:when=2"
+    pausing.launcher.write_text(f"#!/bin/sh\nexec env -i {strace} {real}\n")
+    pausing.launcher.chmod(0o755)
+    daemon = make_daemon(
+        uid=daemon_uid, build=pausing.daemon.parent, grant={"read": [granted]}, settings={"warm_sandboxes": 0}
+    )
+    run = daemon.connect().start("cat input", workspace={"path": job, "mode": "ro"})
+    wait_until(lambda: trace.exists() and "stopped by SIGSTOP" in trace.read_text(), "the launcher to stop")
+    assert '"job"' in trace.read_text()
+    if swapped:
+        exchange(job, write_tree(granted / "other", {"input": "impostor"}))
+    os.kill(daemon.processes()[0], signal.SIGCONT)
+    if swapped:
+        refusal = run.refusal()
+        assert (refusal.reason, refusal.data["control"]) == ("ENFORCEMENT_UNAVAILABLE", "workspace")
+    else:
+        assert run.result().check() == "original\n"
 
 
 def test_a_folder_swapped_again_and_again_never_yields_the_outside(writer, granted, job, long):
