@@ -29,3 +29,6 @@ libseccomp = dependency('libseccomp')
 
 # Each folder lists its sources; the programs are linked here so that they sit side by side in the build folder.
 subdir('proto')
+subdir('client/cli')
+
+sallyport = executable('sallyport', cli_sources, dependencies: proto, install: true)

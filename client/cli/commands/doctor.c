@@ -1,0 +1,136 @@
+#include "client/cli/explain.h"
+#include "client/cli/fields.h"
+#include "client/cli/host.h"
+#include "client/cli/request_flags.h"
+#include "client/cli/session.h"
+#include "client/cli/signing.h"
+#include "client/cli/terminal.h"
+
+static const struct flag doctor_flags[] = {
+    { "--json", NULL, "print the findings as one object", flag_set_true },
+    { 0 },
+};
+
+static int run_probe(struct session *session, struct json_object *request, struct json_object **reply,
+                     struct fault *fault)
+{
+    auto_signed struct signed_request probe = { 0 };
+
+    if (request_set_argv(request, (char *[]){ "true", NULL }, fault) < 0 ||
+        session_open(session, get_field(request, "scope"), fault) < 0 ||
+        request_sign(request, &session->key, get_string(session->hello, "audience"), REQUEST_LIFETIME_S, &probe,
+                     fault) < 0)
+        return -1;
+    return connection_call(&session->connection, "run", probe.envelope, NO_TIMEOUT, reply, fault);
+}
+
+static void put_failure(struct json_object *findings, const char *control, const char *message)
+{
+    struct json_object *failure = put_object(findings, "failure");
+
+    put_string(failure, "control", control);
+    put_string(failure, "message", message);
+}
+
+static void examine(struct session *session, struct json_object *request, struct json_object *findings)
+{
+    auto_json struct json_object *reply = NULL;
+    struct fault fault;
+
+    if (run_probe(session, request, &reply, &fault) < 0) {
+        put_failure(findings, NULL, fault.message);
+        return;
+    }
+    struct json_object *error = get_field(reply, "error");
+    if (error) {
+        auto_free char *line = explain_refusal(error);
+        put_failure(findings, get_string(get_field(error, "data"), "control"), line);
+        return;
+    }
+    struct json_object *result = get_field(reply, "result");
+    put_field(findings, "controls", json_object_get(get_field(result, "controls")));
+    put_string(findings, "cgroup", get_string(result, "cgroup"));
+    if (result_exit_status(result) != 0) {
+        auto_free char *line = explain_outcome(result, "true");
+        put_failure(findings, NULL, line ? line : "the sandbox was built, but `true` failed in it");
+    }
+}
+
+static const char *value_text(struct json_object *value)
+{
+    if (!value)
+        return "none";
+    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : document_text(value, NULL);
+}
+
+static void print_control(const char *control, struct json_object *measured)
+{
+    auto_free char *text = NULL;
+    size_t size = 0;
+    FILE *out = must(open_memstream(&text, &size));
+
+    if (field_count(measured) > 0) {
+        json_object_object_foreach(measured, name, value)
+            fprintf(out, " %s=%s", name, value_text(value));
+    }
+    fclose(out);
+    print_line("  ok  %-13s%s", control, text);
+}
+
+static void print_findings(struct json_object *findings)
+{
+    struct json_object *controls = get_field(findings, "controls");
+    struct json_object *failure = get_field(findings, "failure");
+
+    puts("Host");
+    json_object_object_foreach(get_field(findings, "host"), fact, value)
+        print_line("  %-22s %s", fact, value_text(value));
+    if (field_count(controls) > 0) {
+        puts("\nControls, as measured in a real sandbox");
+        json_object_object_foreach(controls, control, measured)
+            print_control(control, measured);
+    }
+    putchar('\n');
+    if (failure) {
+        print_line("FAILED  %s", text_or(failure, "control", "to run a program"));
+        print_line("  %s", get_string(failure, "message"));
+    } else if (has_text(findings, "cgroup", "none")) {
+        puts("Sandboxes work here, with no cgroup: memory is limited for each process, not for the whole run.");
+    } else {
+        puts("Sandboxes work here.");
+    }
+}
+
+static int doctor_main(int argc, char **argv)
+{
+    auto_session struct session session = SESSION_INIT;
+    auto_json struct json_object *request = request_new();
+    auto_json struct json_object *findings = must(json_object_new_object());
+    bool json = false;
+    const struct flag_group groups[] = {
+        { doctor_flags, &json }, { cgroup_flags, request }, { socket_flags, &session }, { key_flags, &session }, { 0 },
+    };
+
+    arguments_parse(&command_doctor, groups, argc, argv);
+    session.standalone = !session.socket_flag && !session.key_flag;
+    put_field(findings, "host", host_facts());
+    examine(&session, request, findings);
+    bool ok = !get_field(findings, "failure");
+    put_bool(findings, "ok", ok);
+    if (json)
+        return print_json(findings, !ok);
+    print_findings(findings);
+    return !ok;
+}
+
+const struct command command_doctor = {
+    .name = "doctor",
+    .synopsis = "[OPTIONS]",
+    .summary = "check that sandboxes work on this host",
+    .details = "Builds a real sandbox and prints each control with its measured values, or the control that\n"
+               "failed with its cause and fix. Uses a private daemon unless --socket or --key is given.\n"
+               "Exits 1 if no program could be run.",
+    .examples = "  sallyport doctor\n"
+                "  sallyport doctor --socket /run/sallyport/socket --key ci.key --json\n",
+    .main = doctor_main,
+};

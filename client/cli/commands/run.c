@@ -1,0 +1,198 @@
+#include "client/cli/explain.h"
+#include "client/cli/fields.h"
+#include "client/cli/interrupt.h"
+#include "client/cli/relay.h"
+#include "client/cli/request_flags.h"
+#include "client/cli/save.h"
+#include "client/cli/session.h"
+#include "client/cli/terminal.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+struct run {
+    bool json, no_stdin;
+    const char *out, *receipt;
+
+    const char *program;
+    struct destination destination; /* its fd is -1 when no files are to be saved */
+    int receipt_fd;
+    bool receipt_is_placeholder; /* we made the file, and it is still empty */
+};
+
+static const struct flag run_flags[] = {
+    { "--json", NULL, "print the result object in place of the program's output", flag_set_true,
+      offsetof(struct run, json) },
+    { "-n", NULL, "give the program an empty stdin and leave ours unread", flag_set_true,
+      offsetof(struct run, no_stdin) },
+    { "--out", "DIR", "save collected files and an overlay's new contents here", flag_set_text,
+      offsetof(struct run, out) },
+    { "--receipt", "FILE", "save the daemon's signed receipt", flag_set_text, offsetof(struct run, receipt) },
+    { 0 },
+};
+
+static void run_clear(struct run *run)
+{
+    if (run->receipt_is_placeholder)
+        unlink(run->receipt);
+    fd_drop(&run->receipt_fd);
+    fd_drop(&run->destination.fd);
+}
+
+/* Before the run: a mistake then costs no work, and the program cannot redirect these paths with links. */
+static int open_destinations(struct run *run, struct json_object *request, struct fault *fault)
+{
+    struct json_object *patterns = get_field(get_field(request, "task"), "collect");
+    bool overlay = has_text(get_field(get_field(request, "scope"), "workspace"), "mode", "overlay");
+
+    if (run->out || (patterns && !run->json)) {
+        run->destination.path = run->out ? run->out : ".";
+        run->destination.replace = run->out != NULL;
+        run->destination.patterns = overlay && !run->out ? patterns : NULL; /* the other changes were not asked for */
+        if (destination_open(&run->destination, fault) < 0)
+            return -1;
+    }
+    if (!run->receipt)
+        return 0;
+    run->receipt_fd = open(run->receipt, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    run->receipt_is_placeholder = run->receipt_fd >= 0;
+    if (run->receipt_fd < 0 && errno == EEXIST)
+        run->receipt_fd = open(run->receipt, O_WRONLY | O_CLOEXEC);
+    return run->receipt_fd < 0 ? fault_invalid(fault, "--receipt: %s: %s", run->receipt, strerror(errno)) : 0;
+}
+
+static bool save_receipt(struct run *run, struct json_object *receipt)
+{
+    if (!receipt) {
+        say("--receipt: the daemon's result holds no receipt, so %s was not written", run->receipt);
+        return false;
+    }
+    /* EINVAL: a pipe or a device, which has nothing to cut. */
+    if ((ftruncate(run->receipt_fd, 0) < 0 && errno != EINVAL) || write_json(run->receipt_fd, receipt) < 0) {
+        say("--receipt: %s: %s", run->receipt, strerror(errno));
+        return false;
+    }
+    run->receipt_is_placeholder = false;
+    return true;
+}
+
+static bool save_files(const struct run *run, struct json_object *files)
+{
+    struct fault fault;
+    size_t failures = destination_save(&run->destination, files, &fault);
+
+    if (failures == 1)
+        say("%s", fault.message);
+    if (failures > 1)
+        say("%s (and %zu more were not saved)", fault.message, failures - 1);
+    return failures == 0;
+}
+
+static void say_and_free(char *line, const char *ending)
+{
+    if (line)
+        say("%s%s", line, ending);
+    free(line);
+}
+
+static int conclude(struct run *run, struct json_object *result)
+{
+    int status = result_exit_status(result);
+    bool saved = true;
+
+    say_and_free(explain_outcome(result, run->program), "");
+    if (status != 0)
+        say_and_free(explain_denials(result), "");
+    if (!run->json) {
+        say_and_free(explain_omissions(result), "");
+        say_and_free(explain_changes(result), run->out ? "" : "; --out DIR saves the new contents");
+    }
+    if (run->destination.fd >= 0)
+        saved &= save_files(run, get_field(result, "files"));
+    if (run->receipt)
+        saved &= save_receipt(run, get_field(result, "receipt"));
+    if (!saved && status == 0)
+        status = EXIT_OURS;
+    return run->json ? print_json(result, status) : status;
+}
+
+static int report_refusal(const struct run *run, struct json_object *error)
+{
+    auto_json struct json_object *wrapped = must(json_object_new_object());
+
+    say_and_free(explain_refusal(error), "");
+    put_field(wrapped, "error", json_object_get(error));
+    return run->json ? print_json(wrapped, EXIT_OURS) : EXIT_OURS;
+}
+
+static int carry_out(struct run *run, struct session *session, const struct signed_request *request, bool stream_stdin)
+{
+    struct relay_end end;
+    struct fault fault;
+
+    interrupt_catch();
+    int status = relay_run(&session->connection, request, stream_stdin, &end, &fault);
+    auto_json struct json_object *reply = end.reply;
+    if (end.write_error) {
+        status = output_failed(end.write_error);
+    } else if (status < 0) {
+        say("%s; how run %s ended is not known", fault.message, request->run);
+        status = EXIT_OURS;
+    } else if (get_field(reply, "error")) {
+        status = report_refusal(run, get_field(reply, "error"));
+    } else if (reply) {
+        status = conclude(run, get_field(reply, "result"));
+    }
+    return interrupt_signal() ? 128 + interrupt_signal() : status;
+}
+
+static int run_main(int argc, char **argv)
+{
+    __attribute__((cleanup(run_clear))) struct run run = { .destination.fd = -1, .receipt_fd = -1 };
+    auto_session struct session session = SESSION_INIT;
+    auto_json struct json_object *request = request_new();
+    auto_signed struct signed_request signed_request = { 0 };
+    const struct flag_group groups[] = {
+        { socket_flags, &session }, { key_flags, &session },  { standalone_flags, &session },
+        { limit_flags, request },   { scope_flags, request }, { cgroup_flags, request },
+        { task_flags, request },    { run_flags, &run },      { 0 },
+    };
+    struct json_object *task = get_field(request, "task");
+    struct fault fault;
+
+    arguments_parse(&command_run, groups, argc, argv);
+    run.program = argv[0];
+    bool stream_stdin = !run.no_stdin && stdin_may_have_data();
+    put_bool(task, "stream_stdin", stream_stdin);
+    put_bool(task, "stream_output", !run.json);
+    if (request_set_argv(request, argv, &fault) < 0 || session_open(&session, get_field(request, "scope"), &fault) < 0)
+        return fail(&fault);
+
+    const char *audience = get_string(session.hello, "audience");
+    if (request_sign(request, &session.key, audience, REQUEST_LIFETIME_S, &signed_request, &fault) < 0) {
+        auto_json struct json_object *error = refusal_of_fault(&fault);
+        return report_refusal(&run, error);
+    }
+    if (open_destinations(&run, request, &fault) < 0)
+        return fail(&fault);
+    return carry_out(&run, &session, &signed_request, stream_stdin);
+}
+
+const struct command command_run = {
+    .name = "run",
+    .synopsis = "[OPTIONS] -- COMMAND [ARG...]",
+    .summary = "run a program in a sandbox",
+    .details = "Runs COMMAND in a fresh sandbox, passing stdin, stdout and stderr through as they flow.\n"
+               "It has no network and none of your files unless a flag gives them. Ctrl-C cancels it.\n\n"
+               "Exits with the program's status, or: 128+N after signal N, 124 after a timeout, 137 after\n"
+               "another kill, 126 if it cannot be executed, 127 if it is not found, 125 if the run was\n"
+               "refused or lost or sallyport itself failed.",
+    .examples = "  sallyport run --standalone -- python3 -c 'print(6*7)'\n"
+                "  sallyport run --timeout 2s --memory 64M --file ./solution -- ./solution < input.txt\n"
+                "  sallyport run --workspace .:overlay --out /tmp/changes -- make\n"
+                "  sallyport run --file main.c --collect a.out -- cc main.c\n",
+    .min_operands = 1,
+    .max_operands = INT_MAX,
+    .operands_end_flags = true,
+    .main = run_main,
+};

@@ -1,0 +1,96 @@
+#include "client/cli/explain.h"
+#include "client/cli/fields.h"
+#include "client/cli/session.h"
+#include "client/cli/terminal.h"
+
+#define GATHERED_MAX_BYTES (64 * MIB)
+
+static const char *const stream_names[] = { "stdout", "stderr" };
+
+/* Output that the task asked to stream, kept to be put back in the result. */
+struct gathered {
+    struct bytes streams[COUNT(stream_names)];
+};
+
+static void gathered_clear(struct gathered *gathered)
+{
+    for (size_t i = 0; i < COUNT(stream_names); i++)
+        free(gathered->streams[i].data);
+}
+
+static int gather(struct gathered *gathered, struct json_object *params, struct fault *fault)
+{
+    struct bytes *stream = &gathered->streams[has_text(params, "stream", "stderr")];
+    struct bytes piece = { 0 };
+
+    if (field_bytes(params, "output", "data", MESSAGE_MAX_BYTES, &piece, fault) < 0)
+        return -1;
+    auto_free uint8_t *data = piece.data;
+    if (gathered->streams[0].size + gathered->streams[1].size + piece.size > GATHERED_MAX_BYTES)
+        return fault_invalid(fault, "cancelled: `send` holds at most %llu MiB of output; `run` streams any amount",
+                             GATHERED_MAX_BYTES / MIB);
+    if (piece.size > 0) {
+        stream->data = must(realloc(stream->data, stream->size + piece.size));
+        memcpy(stream->data + stream->size, data, piece.size);
+        stream->size += piece.size;
+    }
+    return 0;
+}
+
+static int print_reply(struct json_object *reply, const struct gathered *gathered)
+{
+    struct json_object *result = get_field(reply, "result");
+
+    if (field_count(result) == 0) {
+        auto_json struct json_object *wrapped = must(json_object_new_object());
+        auto_free char *line = explain_refusal(get_field(reply, "error"));
+        say("%s", line);
+        put_field(wrapped, "error", json_object_get(get_field(reply, "error")));
+        return print_json(wrapped, EXIT_OURS);
+    }
+    for (size_t i = 0; i < COUNT(stream_names); i++)
+        if (gathered->streams[i].size > 0)
+            put_bytes(result, stream_names[i], gathered->streams[i].data, gathered->streams[i].size);
+    return print_json(result, 0);
+}
+
+static int send_main(int argc, char **argv)
+{
+    auto_session struct session session = SESSION_INIT;
+    auto_json struct json_object *envelope = NULL;
+    __attribute__((cleanup(gathered_clear))) struct gathered gathered = { 0 };
+    struct fault fault;
+
+    arguments_parse(&command_send, (const struct flag_group[]){ { socket_flags, &session }, { 0 } }, argc, argv);
+    if (document_read_file(argv[0], MESSAGE_MAX_BYTES, &envelope, &fault) < 0)
+        return fail(&fault);
+    if (get_field(envelope, "task"))
+        usage_error(&command_send, "this is a request, not an envelope: pass it through `sallyport sign` first");
+    if (session_connect(&session, &fault) < 0)
+        return fail(&fault);
+
+    int64_t call = connection_send(&session.connection, "run", envelope);
+    session.connection.half_close = true;
+    for (;;) {
+        auto_json struct json_object *message = NULL;
+        if (connection_receive(&session.connection, NO_TIMEOUT, &message, &fault) < 0)
+            return fail(&fault);
+        if (message_answers(message, call))
+            return print_reply(message, &gathered);
+        if (has_text(message, "method", "output") && gather(&gathered, get_field(message, "params"), &fault) < 0)
+            return fail(&fault);
+    }
+}
+
+const struct command command_send = {
+    .name = "send",
+    .synopsis = "[OPTIONS] FILE|-",
+    .summary = "send a signed envelope and print the result",
+    .details = "Sends an envelope, which needs no key, and prints the result as JSON. Exits 0 on any result,\n"
+               "however the program ended. A refusal prints {\"error\": ...} and exits 125.",
+    .examples = "  sallyport send job.envelope\n"
+                "  sallyport sign job.json | sallyport send - | jq -r .stdout | base64 -d\n",
+    .min_operands = 1,
+    .max_operands = 1,
+    .main = send_main,
+};

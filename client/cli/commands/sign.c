@@ -1,0 +1,70 @@
+#include "client/cli/session.h"
+#include "client/cli/signing.h"
+#include "client/cli/terminal.h"
+#include "proto/text.h"
+
+struct sign {
+    const char *audience;
+    int64_t lifetime_s;
+};
+
+static int set_lifetime(void *target, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+{
+    uint64_t ms = 0;
+
+    if (duration_parse(value, 1000, &ms, fault) < 0)
+        return -1;
+    if (ms < 1000)
+        return fault_invalid(fault, "a request lives for at least 1s");
+    ((struct sign *)target)->lifetime_s = (int64_t)(ms / 1000);
+    return 0;
+}
+
+static const struct flag sign_flags[] = {
+    { "--audience", "NAME", "the daemon it is meant for (default: the request's, or else ask the daemon)",
+      flag_set_text, offsetof(struct sign, audience) },
+    { "--lifetime", "TIME", "how long it may be sent, unless it has an expires_at (default 60s)", set_lifetime },
+    { 0 },
+};
+
+static int sign_main(int argc, char **argv)
+{
+    auto_session struct session session = SESSION_INIT;
+    auto_json struct json_object *request = NULL;
+    auto_signed struct signed_request signed_request = { 0 };
+    struct sign sign = { .lifetime_s = REQUEST_LIFETIME_S };
+    const struct flag_group groups[] = {
+        { key_flags, &session }, { socket_flags, &session }, { sign_flags, &sign }, { 0 }
+    };
+    struct fault fault;
+
+    arguments_parse(&command_sign, groups, argc, argv);
+    if (session_load_key(&session, &fault) < 0 || document_read_file(argv[0], MESSAGE_MAX_BYTES, &request, &fault) < 0)
+        return fail(&fault);
+    if (sign.audience)
+        put_string(request, "audience", sign.audience);
+    if (!get_field(request, "audience") &&
+        (session_connect(&session, &fault) < 0 || session_greet(&session, &fault) < 0)) {
+        fault_prefix(&fault, "with no --audience, the daemon must be asked for it");
+        return fail(&fault);
+    }
+    const char *audience = get_string(session.hello, "audience");
+    if (request_sign(request, &session.key, audience, sign.lifetime_s, &signed_request, &fault) < 0) {
+        fault_prefix(&fault, "%s", strcmp(argv[0], "-") == 0 ? "stdin" : argv[0]);
+        return fail(&fault);
+    }
+    return print_json(signed_request.envelope, 0);
+}
+
+const struct command command_sign = {
+    .name = "sign",
+    .synopsis = "[OPTIONS] FILE|-",
+    .summary = "turn a request into a signed envelope",
+    .details = "Reads a request, fills in the header fields that it lacks, checks it and prints its signed\n"
+               "envelope. Limits may be spelled as in \"wall_ms\": \"2s\" and \"memory_bytes\": \"256M\".",
+    .examples = "  echo '{\"task\": {\"argv\": [\"uname\", \"-a\"]}}' | sallyport sign - | sallyport send -\n"
+                "  sallyport sign --key ci.key --audience build-host --lifetime 5m job.json > job.envelope\n",
+    .min_operands = 1,
+    .max_operands = 1,
+    .main = sign_main,
+};

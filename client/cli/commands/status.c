@@ -1,0 +1,98 @@
+#include "client/cli/fields.h"
+#include "client/cli/session.h"
+#include "client/cli/spelling.h"
+#include "client/cli/terminal.h"
+
+#include <inttypes.h>
+
+#define RUN_ROW "%-32s  %-12s  %-8s  %7s  %7s  %7s  %s"
+
+static const struct flag status_flags[] = {
+    { "--json", NULL, "print the daemon's answer as it is", flag_set_true },
+    { 0 },
+};
+
+static struct spelling spell_field(struct json_object *object, const char *name, enum limit_unit unit, int64_t divisor)
+{
+    if (!get_field(object, name))
+        return (struct spelling){ "-" };
+    return spell(unit, (uint64_t)(get_integer(object, name) / divisor));
+}
+
+static void print_counts(const char *title, struct json_object *counts)
+{
+    char text[1024] = "";
+
+    if (field_count(counts) > 0) {
+        json_object_object_foreach(counts, name, count) {
+            size_t used = strlen(text);
+            if (json_object_get_int64(count) > 0)
+                snprintf(text + used, sizeof text - used, "%s%s %" PRId64, used ? ", " : "", name,
+                         json_object_get_int64(count));
+        }
+    }
+    print_line("%-9s %s", title, *text ? text : "none");
+}
+
+static void print_runs(struct json_object *runs)
+{
+    if (list_length(runs) == 0)
+        return;
+    printf("\n" RUN_ROW "\n", "RUN", "KEY", "STATE", "AGE", "MEMORY", "CPU", "PROGRAM");
+    for (size_t i = 0; i < list_length(runs); i++) {
+        struct json_object *run = json_object_array_get_idx(runs, i);
+        print_line(RUN_ROW, text_or(run, "run", "-"), text_or(run, "key_name", "-"), text_or(run, "state", "-"),
+                   spell_field(run, "age_ms", UNIT_MS, 1).text, spell_field(run, "memory_bytes", UNIT_BYTES, 1).text,
+                   spell_field(run, "cpu_us", UNIT_MS, 1000).text, text_or(run, "program", "-"));
+    }
+}
+
+static void print_status(struct json_object *status)
+{
+    struct json_object *capacity = get_field(status, "capacity");
+    struct json_object *pool = get_field(status, "pool");
+
+    print_line("daemon    sallyportd %s, pid %" PRId64 "%s", text_or(status, "version", "?"),
+               get_integer(status, "pid"),
+               json_object_get_boolean(get_field(status, "draining")) ? ", shutting down" : "");
+    print_line("uptime    %s", spell_field(status, "uptime_ms", UNIT_MS, 1).text);
+    print_line("audience  %s", text_or(status, "audience", "?"));
+    print_line("cgroup    %s", text_or(status, "cgroup", "?"));
+    print_line("running   %" PRId64 " of %" PRId64, get_integer(status, "running"),
+               get_integer(capacity, "max_running"));
+    print_line("queued    %" PRId64 " of %" PRId64, get_integer(status, "queued"), get_integer(capacity, "max_queued"));
+    print_line("warm      %" PRId64 " of %" PRId64 " (hits %" PRId64 ", misses %" PRId64 ")",
+               get_integer(pool, "waiting"), get_integer(capacity, "warm_sandboxes"), get_integer(pool, "hits"),
+               get_integer(pool, "misses"));
+    print_counts("outcomes", get_field(status, "outcomes"));
+    print_counts("refusals", get_field(status, "refusals"));
+    print_runs(get_field(status, "runs"));
+}
+
+static int status_main(int argc, char **argv)
+{
+    auto_session struct session session = SESSION_INIT;
+    auto_json struct json_object *status = NULL;
+    bool json = false;
+    const struct flag_group groups[] = { { socket_flags, &session }, { status_flags, &json }, { 0 } };
+    struct fault fault;
+
+    arguments_parse(&command_status, groups, argc, argv);
+    if (session_connect(&session, &fault) < 0 || session_ask(&session, "status", NULL, &status, &fault) < 0)
+        return fail(&fault);
+    if (json)
+        return print_json(status, 0);
+    print_status(status);
+    return 0;
+}
+
+const struct command command_status = {
+    .name = "status",
+    .synopsis = "[OPTIONS]",
+    .summary = "show the daemon's capacity, live runs and counts",
+    .details = "Shows uptime, capacity, every live run, and counts by outcome and refusal.\n"
+               "For operators: root, the daemon's user and its operator group.",
+    .examples = "  sallyport status\n"
+                "  sallyport status --json | jq .runs\n",
+    .main = status_main,
+};

@@ -1,0 +1,86 @@
+#include "client/cli/command.h"
+#include "client/cli/terminal.h"
+#include "proto/text.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+static const struct command *const commands[] = {
+    &command_run,    //
+    &command_keygen, //
+    &command_sign,   //
+    &command_send,   //
+    &command_status, //
+    &command_cancel, //
+    &command_doctor, //
+};
+
+static void print_overview(FILE *to)
+{
+    fputs("Usage: sallyport COMMAND [OPTIONS]\n\n"
+          "Runs programs in sandboxes whose every control is measured first.\n\nCommands:\n",
+          to);
+    for (size_t i = 0; i < COUNT(commands); i++)
+        fprintf(to, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\n`sallyport COMMAND --help` describes one; `sallyport --version` prints the version.\n\nExamples:\n"
+          "  sallyport doctor\n"
+          "  sallyport run --standalone -- python3 -c 'print(6*7)'\n",
+          to);
+}
+
+static int dispatch(const char *name, int argc, char **argv)
+{
+    const char *names[COUNT(commands) + 3] = { "--help", "--version" };
+
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        if (strcmp(name, commands[i]->name) == 0)
+            return commands[i]->main(argc, argv);
+        names[i + 2] = commands[i]->name;
+    }
+    const char *nearest = text_nearest(name, names);
+    if (nearest)
+        say("unknown command '%s'; did you mean '%s'?", name, nearest);
+    else
+        say("unknown command '%s'; `sallyport --help` lists them", name);
+    return EXIT_OURS;
+}
+
+static int interpret(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_OURS;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("sallyport " SALLYPORT_VERSION);
+        return 0;
+    }
+    if (strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0 && strcmp(argv[1], "help") != 0)
+        return dispatch(argv[1], argc - 2, argv + 2);
+    if (argc > 2)
+        return dispatch(argv[2], 1, (char *[]){ "--help", NULL });
+    print_overview(stdout);
+    return 0;
+}
+
+/* Otherwise the socket could become descriptor 1 and be sent the program's output. */
+static int fill_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd) // NOLINT(android-cloexec-open)
+            return -1;
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    if (fill_closed_streams() < 0)
+        return EXIT_OURS;
+    /* A closed pipe is met as EPIPE, so that the run is cancelled and a private daemon stopped first. */
+    signal(SIGPIPE, SIG_IGN);
+
+    int status = interpret(argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return output_failed(errno);
+    return status;
+}

@@ -1,0 +1,181 @@
+#include "client/cli/relay.h"
+
+#include "client/cli/fields.h"
+#include "client/cli/interrupt.h"
+#include "client/cli/terminal.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#define STDIN_CHUNK_BYTES (256 * KIB)
+#define BUSY_PATIENCE_US 30000000 /* well within the request's lifetime */
+#define BUSY_FIRST_PAUSE_US 10000
+#define BUSY_LONGEST_PAUSE_US 1000000
+#define CANCEL_PATIENCE_US 5000000
+#define BACKGROUND_PAUSE_US 200000
+
+struct relay {
+    struct connection *connection;
+    const struct signed_request *request;
+    struct relay_end *end;
+    struct sink out, err;
+    int64_t run_call, stdin_call; /* 0 when none is outstanding */
+    bool started, stdin_open;
+    uint8_t *chunk;
+    uint64_t busy_pause_us, busy_deadline_us;
+    uint64_t resend_at_us, read_at_us, give_up_at_us; /* 0 when not set */
+};
+
+bool stdin_may_have_data(void)
+{
+    struct stat info;
+
+    return fstat(STDIN_FILENO, &info) == 0 && !(S_ISCHR(info.st_mode) && info.st_rdev == makedev(1, 3));
+}
+
+/* One chunk at a time, each after the last was taken: that is what bounds memory on both sides. */
+static void forward_chunk(struct relay *relay)
+{
+    ssize_t size = read(STDIN_FILENO, relay->chunk, STDIN_CHUNK_BYTES);
+
+    if (size < 0 && (errno == EINTR || errno == EAGAIN))
+        return;
+    if (size < 0 && errno == EIO && isatty(STDIN_FILENO)) { /* a background job: the typing is for somebody else */
+        relay->read_at_us = monotonic_us() + BACKGROUND_PAUSE_US;
+        return;
+    }
+    if (size < 0 && errno != EBADF) /* nohup leaves a stdin that is open for writing only */
+        say("cannot read stdin, so it ends here: %s", strerror(errno));
+    relay->stdin_open = size > 0;
+    relay->stdin_call =
+        connection_send_stdin(relay->connection, relay->request->run, relay->chunk, (size_t)MAX(size, 0), size <= 0);
+}
+
+static int write_output(struct relay *relay, struct json_object *params, struct fault *fault)
+{
+    struct sink *sink = has_text(params, "stream", "stderr") ? &relay->err : &relay->out;
+    struct bytes data = { 0 };
+
+    if (relay->end->write_error)
+        return 0;
+    if (field_bytes(params, "output", "data", MESSAGE_MAX_BYTES, &data, fault) < 0)
+        return fault_prefix(fault, "the daemon's message is malformed");
+    if (sink_write(sink, data.data, data.size) < 0)
+        relay->end->write_error = errno;
+    free(data.data);
+    return 0;
+}
+
+static void take_reply(struct relay *relay, struct json_object *reply)
+{
+    bool busy = has_text(get_field(get_field(reply, "error"), "data"), "reason", "BUSY");
+    uint64_t now = monotonic_us();
+
+    relay->run_call = 0;
+    if (busy && get_field(reply, "id") && now < relay->busy_deadline_us) {
+        /* The clock's low digits spread out clients that were refused together. */
+        relay->resend_at_us = now + relay->busy_pause_us / 2 + now * 7919 % relay->busy_pause_us;
+        relay->busy_pause_us = MIN(relay->busy_pause_us * 2, BUSY_LONGEST_PAUSE_US);
+    } else {
+        relay->end->reply = json_object_get(reply);
+    }
+}
+
+static int take_messages(struct relay *relay, struct fault *fault)
+{
+    while (!relay->end->reply) {
+        auto_json struct json_object *message = NULL;
+        int found = connection_next(relay->connection, &message, fault);
+        if (found <= 0)
+            return found;
+        if (has_text(message, "method", "output")) {
+            if (write_output(relay, get_field(message, "params"), fault) < 0)
+                return -1;
+        } else if (has_text(message, "method", "started")) {
+            relay->started = true;
+        } else if (message_answers(message, relay->run_call)) {
+            take_reply(relay, message);
+        } else if (message_answers(message, relay->stdin_call)) {
+            relay->stdin_call = 0;
+            relay->stdin_open &= !get_field(message, "error"); /* the program closed it or ended, as is its right */
+        }
+    }
+    return 0;
+}
+
+static void cancel(struct relay *relay)
+{
+    auto_json struct json_object *params = must(json_object_new_object());
+
+    put_string(params, "run", relay->request->run);
+    connection_send(relay->connection, "cancel", params);
+    relay->stdin_open = false;
+    relay->give_up_at_us = monotonic_us() + CANCEL_PATIENCE_US;
+}
+
+/* Acts on interrupts and on the timers. Returns false when no reply is worth waiting for. */
+static bool advance(struct relay *relay)
+{
+    uint64_t now = monotonic_us();
+
+    if (interrupt_signal() || relay->end->write_error) {
+        if (!relay->run_call)
+            return false;
+        if (!relay->give_up_at_us)
+            cancel(relay);
+        return now < relay->give_up_at_us;
+    }
+    if (!relay->run_call && now >= relay->resend_at_us) {
+        relay->run_call = connection_send(relay->connection, "run", relay->request->envelope);
+        relay->resend_at_us = 0;
+    }
+    if (now >= relay->read_at_us)
+        relay->read_at_us = 0;
+    return true;
+}
+
+static int wait_and_move(struct relay *relay, struct fault *fault)
+{
+    /* Not before the release: a run that is refused must leave our stdin unread. */
+    bool wants_stdin = relay->started && relay->stdin_open && !relay->stdin_call && !relay->read_at_us;
+    struct pollfd watched[] = {
+        { .fd = relay->connection->fd, .events = connection_flush(relay->connection) },
+        { .fd = wants_stdin ? STDIN_FILENO : -1, .events = POLLIN },
+    };
+    uint64_t wake_us = MAX(relay->give_up_at_us, MAX(relay->resend_at_us, relay->read_at_us));
+    uint64_t now = monotonic_us();
+
+    if (poll(watched, COUNT(watched), wake_us ? (int)((MAX(wake_us, now) - now) / 1000 + 1) : -1) < 0)
+        return errno == EINTR ? 0 : fault_invalid(fault, "waiting for the daemon: %s", strerror(errno));
+    if (watched[1].revents)
+        forward_chunk(relay);
+    if (watched[0].revents & ~POLLOUT)
+        connection_read(relay->connection);
+    return take_messages(relay, fault);
+}
+
+int relay_run(struct connection *connection, const struct signed_request *request, bool forward_stdin,
+              struct relay_end *end, struct fault *fault)
+{
+    auto_free uint8_t *chunk = must(malloc(STDIN_CHUNK_BYTES));
+    struct relay relay = {
+        .connection = connection,
+        .request = request,
+        .end = end,
+        .out = sink_of(STDOUT_FILENO),
+        .err = sink_of(STDERR_FILENO),
+        .stdin_open = forward_stdin,
+        .chunk = chunk,
+        .busy_pause_us = BUSY_FIRST_PAUSE_US,
+        .busy_deadline_us = monotonic_us() + BUSY_PATIENCE_US,
+    };
+
+    *end = (struct relay_end){ 0 };
+    signal(SIGTTIN, SIG_IGN); /* in the background, reading ahead of the program must not stop us */
+    while (!end->reply && advance(&relay))
+        if (wait_and_move(&relay, fault) < 0)
+            return -1;
+    return 0;
+}

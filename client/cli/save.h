@@ -1,0 +1,17 @@
+/* Saves the files of a result. Their names are the workload's, and it may have left links in the folder. */
+#pragma once
+
+#include "proto/document.h"
+
+struct destination {
+    int fd;
+    const char *path;
+    bool replace;                 /* whether a file that is already there gives way */
+    struct json_object *patterns; /* borrowed; if set, only names that match one of these globs are saved */
+};
+
+/* Creates the folder and its parents, and pins it. Call it before the run, which might swap it for a link. */
+int destination_open(struct destination *destination, struct fault *fault);
+
+/* Saves every file that it can, and returns how many it could not. The fault is the first one's. */
+size_t destination_save(const struct destination *destination, struct json_object *files, struct fault *fault);

@@ -1,0 +1,22 @@
+/* A private daemon that lasts as long as this process, and leaves nothing behind however this process ends. */
+#pragma once
+
+#include "client/cli/connection.h"
+#include "proto/keys.h"
+
+struct standalone {
+    char *folder;
+    pid_t pid, sweeper;
+    int pidfd, log;
+};
+
+#define STANDALONE_INIT ((struct standalone){ .pidfd = -1, .log = -1 })
+
+/* Starts a daemon that grants `key` what `scope` asks, and connects to it. Stop it also after a fault. */
+int standalone_start(struct standalone *daemon, const struct public_key *key, struct json_object *scope,
+                     struct connection *connection, struct fault *fault);
+
+/* Replaces the fault with the daemon's last words, if it had any. Returns -1. */
+int standalone_failed(const struct standalone *daemon, struct fault *fault);
+
+void standalone_stop(struct standalone *daemon);
