@@ -55,12 +55,14 @@ void base64_encode(char *out, const void *data, size_t size)
     }
 }
 
+/* Stored directly, because a fortified memcpy would cost a call for every three bytes. */
+typedef uint32_t unaligned_word __attribute__((aligned(1), may_alias));
+
 /* Writes four bytes, of which three count. */
 static inline uint32_t decode_group(const uint8_t *in, uint8_t *out)
 {
     uint32_t word = bits_of[0][in[0]] | bits_of[1][in[1]] | bits_of[2][in[2]] | bits_of[3][in[3]];
-    uint32_t ordered = htobe32(word);
-    memcpy(out, &ordered, sizeof(ordered));
+    *(unaligned_word *)out = htobe32(word);
     return word;
 }
 

@@ -1,4 +1,4 @@
-/* The two halves of a payload. Private to request_decode, which hands each a zeroed `out`. */
+/* The two halves of a payload. Private to request_decode. */
 #pragma once
 
 #include "proto/request.h"

@@ -126,6 +126,7 @@ int request_decode_scope(struct json_object *object, struct scope *out, struct f
     struct json_object *limits = NULL;
     int debug = 0, optional = 0;
 
+    *out = (struct scope){ 0 };
     if (fields_known(object, "scope", known, fault) < 0 ||
         field_object(object, "scope", "limits", &limits, fault) < 0 ||
         limits_from_json(limits, "scope.limits", false, &out->limits, fault) < 0 ||

@@ -4,16 +4,18 @@
 
 #include <stdio.h>
 
-static int decode_args(struct json_object *task, struct task *out, struct fault *fault)
+static int decode_args(struct json_object *task, struct task *out, size_t *bytes, struct fault *fault)
 {
     struct json_object *argv = NULL;
 
     if (field_required(field_array(task, "task", "argv", TASK_MAX_ARGS, &argv, fault), "task", "argv", fault) < 0)
         return -1;
     out->args = must(calloc(get_length(argv) + 1, sizeof(*out->args)));
-    for (size_t i = 0; i < get_length(argv); i++, out->arg_count++)
+    for (size_t i = 0; i < get_length(argv); i++, out->arg_count++) {
         if (value_string(json_object_array_get_idx(argv, i), TASK_STRINGS_MAX_BYTES, &out->args[i], fault) < 0)
             return item_fault(fault, "task", "argv", i);
+        *bytes += strlen(out->args[i]) + 1;
+    }
     if (!out->args[0])
         return fault_invalid(fault, "task.argv: must not be empty; its first item names the program");
     if (!out->args[0][0])
@@ -32,7 +34,7 @@ static int field_map(struct json_object *task, const char *name, size_t max_memb
     return found;
 }
 
-static int decode_variables(struct json_object *task, struct task *out, struct fault *fault)
+static int decode_variables(struct json_object *task, struct task *out, size_t *bytes, struct fault *fault)
 {
     struct json_object *env = NULL;
     int found = field_map(task, "env", TASK_MAX_VARIABLES, &env, fault);
@@ -46,20 +48,16 @@ static int decode_variables(struct json_object *task, struct task *out, struct f
             return fault_invalid(fault, "task.env: the name \"%.80s\" must not be empty or contain '='", name);
         if (value_string(value, TASK_STRINGS_MAX_BYTES, &text, fault) < 0)
             return field_fault(fault, "task.env", name);
-        if (asprintf(&out->variables[out->variable_count++], "%s=%s", name, text) < 0)
+        int size = asprintf(&out->variables[out->variable_count++], "%s=%s", name, text);
+        if (size < 0)
             abort();
+        *bytes += (size_t)size + 1;
     }
     return 0;
 }
 
-static int check_string_bytes(const struct task *task, struct fault *fault)
+static int check_string_bytes(size_t total, struct fault *fault)
 {
-    size_t total = 0;
-
-    for (size_t i = 0; i < task->arg_count; i++)
-        total += strlen(task->args[i]) + 1;
-    for (size_t i = 0; i < task->variable_count; i++)
-        total += strlen(task->variables[i]) + 1;
     if (total > TASK_STRINGS_MAX_BYTES)
         return fault_set(fault, REASON_TOO_LARGE,
                          "task.argv and task.env: are too large together: %zu bytes, and the most is %lu; "
@@ -173,9 +171,11 @@ int request_decode_task(struct json_object *object, struct task *out, struct fau
     static const char *const known[] = {
         "argv", "env", "cwd", "stdin", "stream_stdin", "stream_output", "files", "collect", NULL,
     };
+    size_t string_bytes = 0;
 
-    if (fields_known(object, "task", known, fault) < 0 || decode_args(object, out, fault) < 0 ||
-        decode_variables(object, out, fault) < 0 || check_string_bytes(out, fault) < 0 ||
+    *out = (struct task){ 0 };
+    if (fields_known(object, "task", known, fault) < 0 || decode_args(object, out, &string_bytes, fault) < 0 ||
+        decode_variables(object, out, &string_bytes, fault) < 0 || check_string_bytes(string_bytes, fault) < 0 ||
         field_string(object, "task", "cwd", SCOPE_PATH_BYTES - 1, &out->cwd, fault) < 0 ||
         field_bytes(object, "task", "stdin", MESSAGE_MAX_BYTES, &out->input, fault) < 0 ||
         field_bool(object, "task", "stream_stdin", &out->stream_stdin, fault) < 0 ||
