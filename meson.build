@@ -29,6 +29,9 @@ libseccomp = dependency('libseccomp')
 
 # Each folder lists its sources; the programs are linked here so that they sit side by side in the build folder.
 subdir('proto')
+subdir('daemon/config')
 subdir('client/cli')
 
 sallyport = executable('sallyport', cli_sources, dependencies: proto, install: true)
+
+subdir('tests')

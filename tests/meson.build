@@ -1,0 +1,5 @@
+# Optional, so that a plain build does not need it.
+check = dependency('check', required: false)
+if check.found()
+  subdir('unit')
+endif

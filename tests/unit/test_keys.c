@@ -1,0 +1,183 @@
+#include "proto/keys.h"
+#include "proto/text.h"
+#include "tests/unit/unit.h"
+
+#include <sodium.h>
+#include <sys/stat.h>
+
+#define PEM(label, body) "-----BEGIN " label "-----\n" body "\n-----END " label "-----\n"
+
+/* The example pair of RFC 8410, section 10. */
+#define RFC_PUBLIC_BODY "MCowBQYDK2VwAyEAGb9ECWmEzf6FQbrBZ9w7lshQhqowtrbLDFw4rXAxZuE="
+#define RFC_PUBLIC PEM("PUBLIC KEY", RFC_PUBLIC_BODY)
+#define RFC_PRIVATE PEM("PRIVATE KEY", "MC4CAQAwBQYDK2VwBCIEINTuctv5E1hK1bbY8fdp+K06/nwoy/HU++CXqI9EdVhC")
+#define RFC_PRIVATE_V2                                                                                                 \
+    PEM("PRIVATE KEY",                                                                                                 \
+        "MHICAQEwBQYDK2VwBCIEINTuctv5E1hK1bbY8fdp+K06/nwoy/HU++CXqI9EdVhC\n"                                           \
+        "oB8wHQYKKoZIhvcNAQkJFDEPDA1DdXJkbGUgQ2hhaXJzgSEAGb9ECWmEzf6FQbrB\nZ9w7lshQhqowtrbLDFw4rXAxZuE=")
+
+static struct fault fault;
+
+static void shell(const char *command)
+{
+    ck_assert_msg(system(command) == 0, "failed: %s", command); // NOLINT(cert-env33-c): constant commands
+}
+
+/* RFC 8032, section 7.1, tests 1 and 2. */
+static const struct {
+    const char *seed, *public, *message, *signature;
+} vectors[] = {
+    { "9d61b19deffd5a60ba844af492ec2cc44449c5697b326919703bac031cae7f60",
+      "d75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a", "",
+      "e5564300c360ac729086e2cc806e828a84877f1eb8e5d974d873e06522490155"
+      "5fb8821590a33bacc61e39701cf9b46bd25bf5f0595bbe24655141438e7a100b" },
+    { "4ccd089b28ff96da9db6c346ec114e0f5b8a319f35aba624da8cf6ed4fb8a6fb",
+      "3d4017c3e843895a92b70aa74d1b7ebc9c982ccf2ec4968cc0cd55f12af4660c", "\x72",
+      "92a009a9f0d4cab8720e820b5f642540a2b27b5416503f8fb3762223ebdb69da"
+      "085ac1e43e15996e458f3613d0f11d8c387b2eaeb4302aeeb00d291612bb0c00" },
+};
+
+START_TEST(a_key_read_from_pem_signs_as_rfc_8032_says)
+{
+    struct private_key made, key;
+    uint8_t seed[32], signature[64];
+    char pem[KEY_PEM_BYTES], hex[129];
+    const char *message = vectors[_i].message;
+
+    ck_assert_int_eq(sodium_hex2bin(seed, sizeof(seed), vectors[_i].seed, 64, NULL, NULL, NULL), 0);
+    private_key_from_seed(seed, &made);
+    private_key_to_pem(&made, pem);
+    assert_accepted(private_key_parse(pem, strlen(pem), &key, &fault), &fault);
+    ck_assert_str_eq(sodium_bin2hex(hex, sizeof(hex), key.public.raw, 32), vectors[_i].public);
+    crypto_sign_detached(signature, NULL, (const uint8_t *)message, strlen(message), key.secret);
+    ck_assert_str_eq(sodium_bin2hex(hex, sizeof(hex), signature, 64), vectors[_i].signature);
+}
+END_TEST
+
+static const char *const private_forms[] = { RFC_PRIVATE, RFC_PRIVATE_V2 };
+
+START_TEST(pem_is_as_rfc_8410_says)
+{
+    struct private_key key;
+    char pem[KEY_PEM_BYTES];
+
+    assert_accepted(private_key_parse(private_forms[_i], strlen(private_forms[_i]), &key, &fault), &fault);
+    private_key_to_pem(&key, pem);
+    ck_assert_str_eq(pem, RFC_PRIVATE);
+    public_key_to_pem(&key.public, pem);
+    ck_assert_str_eq(pem, RFC_PUBLIC);
+}
+END_TEST
+
+START_TEST(openssl_reads_our_keys)
+{
+    struct private_key key;
+    private_key_generate(&key);
+    assert_accepted(key_pair_save(&key, "ours", &fault), &fault);
+    shell("openssl pkey -in ours.key | cmp - ours.key && openssl pkey -in ours.key -pubout | cmp - ours.pub");
+}
+END_TEST
+
+START_TEST(we_read_openssl_keys)
+{
+    struct private_key private;
+    struct public_key public;
+    struct bytes id;
+
+    shell("openssl genpkey -algorithm ed25519 -out k.key && openssl pkey -in k.key -pubout -text -out k.pub && "
+          "openssl pkey -in k.key -pubout -outform DER | tail -c 32 | sha256sum | cut -c 1-64 >id");
+    assert_accepted(private_key_load("k.key", &private, &fault), &fault);
+    assert_accepted(public_key_load("k.pub", &public, &fault), &fault);
+    assert_accepted(file_read("id", KIB, &id, &fault), &fault);
+    ck_assert_mem_eq(public.id, id.data, 64);
+    ck_assert_str_eq(private.public.id, public.id);
+    free(id.data);
+}
+END_TEST
+
+static const struct refusal foreign[] = {
+    { "openssl genrsa -out k 1024 2>log", "an RSA key" },
+    { "openssl genrsa -traditional -out k 1024 2>log", "an RSA private key" },
+    { "openssl genrsa 1024 2>log | openssl pkey -pubout -out k", "an RSA key" },
+    { "openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out k", "ECDSA" },
+    { "openssl genpkey -algorithm x25519 -out k", "X25519" },
+    { "openssl genpkey -algorithm ed448 -out k", "Ed448" },
+    { "openssl genpkey -algorithm ed25519 -aes128 -pass pass:test -out k", "encrypted" },
+    { "openssl genpkey -algorithm ed25519 -outform DER -out k", "DER" },
+};
+
+START_TEST(other_openssl_keys_are_named)
+{
+    struct private_key private;
+    struct public_key public;
+
+    shell(foreign[_i].input);
+    assert_refused(public_key_load("k", &public, &fault), &fault, REASON_INVALID_REQUEST, foreign[_i].message);
+    const char *message = strstr(foreign[_i].input, "-pubout") ? "a public key, where" : foreign[_i].message;
+    assert_refused(private_key_load("k", &private, &fault), &fault, REASON_INVALID_REQUEST, message);
+}
+END_TEST
+
+static const struct refusal not_public[] = {
+    { "", "empty" },
+    { "hello", "not a PEM key" },
+    { RFC_PRIVATE, "a private key, where a public key belongs" },
+    { RFC_PUBLIC RFC_PUBLIC, "more than one" },
+    { RFC_PUBLIC RFC_PRIVATE, "a private key among them" },
+    { "ssh-ed25519 AAAA comment", "OpenSSH public key" },
+    { PEM("OPENSSH PRIVATE KEY", "AAAA"), "OpenSSH private key" },
+    { "-----BEGIN PUBLIC KEY-----\n" RFC_PUBLIC_BODY, "END line" },
+    { PEM("PUBLIC KEY", "!!!!"), "not base64" },
+    { PEM("PUBLIC KEY", "MCowBQYDK2VwAyEA"), "damaged" },
+    { PEM("PUBLIC KEY", "MCowBQYDK2VwAyEAAQAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="), "not a valid Ed25519 point" },
+};
+
+START_TEST(what_is_no_public_key_is_named)
+{
+    struct public_key key;
+    int status = public_key_parse(not_public[_i].input, strlen(not_public[_i].input), &key, &fault);
+    assert_refused(status, &fault, REASON_INVALID_REQUEST, not_public[_i].message);
+}
+END_TEST
+
+START_TEST(a_pasted_key_is_read)
+{
+    struct public_key key;
+    char pem[KEY_PEM_BYTES];
+
+    write_text("k",
+               "\ufeff\r\n  -----BEGIN PUBLIC KEY-----\r\n\r\n\t" RFC_PUBLIC_BODY " \r\n  -----END PUBLIC KEY-----");
+    assert_accepted(public_key_load("k", &key, &fault), &fault);
+    public_key_to_pem(&key, pem);
+    ck_assert_str_eq(pem, RFC_PUBLIC);
+}
+END_TEST
+
+START_TEST(saving_is_private_and_never_overwrites)
+{
+    struct private_key key;
+    struct stat status;
+
+    umask(0);
+    private_key_generate(&key);
+    assert_accepted(key_pair_save(&key, "a", &fault), &fault);
+    ck_assert(stat("a.key", &status) == 0 && (status.st_mode & 0777) == 0600);
+    assert_refused(key_pair_save(&key, "a", &fault), &fault, REASON_INVALID_REQUEST, "a.key: already exists");
+
+    write_text("b.pub", "kept");
+    assert_refused(key_pair_save(&key, "b", &fault), &fault, REASON_INVALID_REQUEST, "b.pub: already exists");
+    shell("test -s a.key && test ! -e b.key && grep -qx kept b.pub");
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    add_table_test(tests, a_key_read_from_pem_signs_as_rfc_8032_says, vectors);
+    add_table_test(tests, pem_is_as_rfc_8410_says, private_forms);
+    tcase_add_test(tests, openssl_reads_our_keys);
+    tcase_add_test(tests, we_read_openssl_keys);
+    add_table_test(tests, other_openssl_keys_are_named, foreign);
+    add_table_test(tests, what_is_no_public_key_is_named, not_public);
+    tcase_add_test(tests, a_pasted_key_is_read);
+    tcase_add_test(tests, saving_is_private_and_never_overwrites);
+}
