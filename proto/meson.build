@@ -1,5 +1,15 @@
 # The half that the launcher links: no JSON, no cryptography.
-proto_plan_sources = files('limit.c', 'utf8.c')
+proto_plan_sources = files(
+  'cgroup.c',
+  'channel.c',
+  'control.c',
+  'kernel_file.c',
+  'limit.c',
+  'mountinfo.c',
+  'plan.c',
+  'report.c',
+  'utf8.c',
+)
 
 proto_sources = proto_plan_sources + files(
   'base64.c',
