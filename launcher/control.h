@@ -1,0 +1,44 @@
+/* A control is applied in stages, across three processes, and measured after all of them. */
+#pragma once
+
+#include "launcher/sandbox.h"
+
+enum stage {
+    STAGE_HOST,       /* launcher: whatever needs the host's view or the daemon's privileges */
+    STAGE_INIT,       /* supervisor: before the workload is forked */
+    STAGE_BUILD,      /* supervisor: assembles the new root */
+    STAGE_SEAL,       /* supervisor: enters it */
+    STAGE_ENTER,      /* workload: while the supervisor builds */
+    STAGE_CONFINE,    /* workload: once the root is sealed. The sandbox is then PARKED */
+    STAGE_LIMIT,      /* supervisor: when the limits arrive */
+    STAGE_SELF_LIMIT, /* workload: likewise */
+    STAGE_COUNT
+};
+
+typedef int control_step(struct sandbox *sandbox);
+
+struct control {
+    enum control_id id;
+    control_step *apply[STAGE_COUNT];
+    control_step *measure[PROCESS_COUNT]; /* asks the kernel, never a flag of ours */
+};
+
+extern const struct control *const controls[CONTROL_COUNT];
+
+/* One step of one control. */
+int control_apply(const struct control *control, enum stage stage, struct sandbox *sandbox);
+int control_measure(const struct control *control, struct sandbox *sandbox);
+
+/* That step of every control, in order. A failure is reported and ends the process. */
+void controls_apply(struct sandbox *sandbox, enum stage stage);
+void controls_measure(struct sandbox *sandbox);
+
+extern const struct control control_environment, control_namespaces, control_identity, control_network, control_root,
+    control_workspace, control_cgroup, control_rlimits, control_deadline, control_capabilities, control_no_new_privs,
+    control_parent_death, control_landlock, control_descriptors, control_seccomp;
+
+/* Why this host may be refusing user namespaces. */
+const char *namespaces_remedy(void);
+
+#define LANDLOCK_ABI_UNIX_PATHS 9
+int landlock_abi(void);

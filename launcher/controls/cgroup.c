@@ -1,0 +1,160 @@
+/* The workload's cgroup. The supervisor stays outside it, so that filling it can neither kill nor starve it. */
+#include "launcher/control.h"
+
+#include "launcher/mounts/skeleton.h"
+#include "proto/kernel_file.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/sysinfo.h>
+
+#define REMEDY "start the daemon in a cgroup that is delegated to it (systemd: Delegate=yes), or with --no-cgroup"
+
+static const struct {
+    enum cgroup_role role;
+    const char *files[2]; /* on v1, on v2 */
+    const char *key;
+} knobs[KNOB_COUNT] = {
+    [KNOB_MEMORY] = { CGROUP_MEMORY, { "memory.limit_in_bytes", "memory.max" }, "memory_bytes" },
+    [KNOB_SWAP] = { CGROUP_MEMORY, { "memory.memsw.limit_in_bytes", "memory.swap.max" }, "swap_bytes" },
+    [KNOB_PIDS] = { CGROUP_PIDS, { "pids.max", "pids.max" }, "processes" },
+};
+
+/* v1 bounds memory and swap together, v2 swap alone. */
+static uint64_t knob_value(const struct sandbox *sandbox, enum cgroup_knob knob)
+{
+    uint64_t page = (uint64_t)getpagesize();
+    if (knob == KNOB_PIDS)
+        return sandbox->limits.of[LIMIT_PROCESSES];
+    if (knob == KNOB_SWAP && sandbox->plan.cgroup.version == 2)
+        return 0;
+    return sandbox->limits.of[LIMIT_MEMORY_BYTES] / page * page;
+}
+
+/* Only single files stay open for the supervisor: a folder would be a way back into the host's tree. */
+static int create(struct sandbox *sandbox)
+{
+    const struct cgroup_place *place = &sandbox->plan.cgroup;
+    bool v2 = place->version == 2;
+
+    if (place->version == 0)
+        return 0;
+    for (uint32_t i = 0; i < place->tree_count; i++) {
+        const struct cgroup_tree *tree = &place->trees[i];
+        if (!tree->owned)
+            continue;
+        if (mkdir(tree->path, 0755) < 0)
+            return fail(sandbox, REMEDY, "making %s", tree->path);
+        /* Both ways in avoid the lock of cgroup.procs, which waits for a grace period: v2's is clone3. */
+        sandbox->cgroup_entries[i] = v2 ? cgroup_open(tree, ".", O_PATH) : cgroup_open(tree, "tasks", O_WRONLY);
+        if (sandbox->cgroup_entries[i] < 0 ||
+            (v2 && kernel_file_write(sandbox->cgroup_entries[i], "memory.oom.group", "1") < 0))
+            return fail(sandbox, REMEDY, "setting up %s", tree->path);
+    }
+    for (int i = 0; i < KNOB_COUNT; i++) {
+        sandbox->cgroup_knobs[i] = cgroup_open(cgroup_tree_for(place, knobs[i].role), knobs[i].files[v2], O_WRONLY);
+        if (sandbox->cgroup_knobs[i] < 0 && !(i == KNOB_SWAP && errno == ENOENT))
+            return fail(sandbox, REMEDY, "opening %s", knobs[i].files[v2]);
+    }
+    for (int i = 0; i < FIGURE_COUNT; i++)
+        if (i != FIGURE_MEMORY_BYTES && (sandbox->cgroup_figures[i] = cgroup_figure_open(place, i)) < 0)
+            return fail(sandbox, REMEDY, "opening the cgroup's usage figures");
+    return 0;
+}
+
+static int close_entries(struct sandbox *sandbox)
+{
+    for (size_t i = 0; i < COUNT(sandbox->cgroup_entries); i++)
+        fd_drop(&sandbox->cgroup_entries[i]);
+    return 0;
+}
+
+static int join(struct sandbox *sandbox)
+{
+    for (size_t i = 0; sandbox->plan.cgroup.version == 1 && i < COUNT(sandbox->cgroup_entries); i++)
+        if (sandbox->cgroup_entries[i] >= 0 && write(sandbox->cgroup_entries[i], "0", 1) < 0)
+            return fail(sandbox, REMEDY, "joining %s", sandbox->plan.cgroup.trees[i].path);
+    return close_entries(sandbox);
+}
+
+static int limit(struct sandbox *sandbox)
+{
+    for (int i = 0; i < KNOB_COUNT; i++) {
+        char text[24];
+        auto_fd int knob = fd_release(&sandbox->cgroup_knobs[i]);
+        int length = snprintf(text, sizeof text, "%" PRIu64, knob_value(sandbox, i));
+        if (knob >= 0 && write(knob, text, (size_t)length) < 0)
+            return fail(sandbox, REMEDY, "setting the cgroup's %s", knobs[i].key);
+    }
+    return 0;
+}
+
+static int measure_knob(struct sandbox *sandbox, enum cgroup_knob knob)
+{
+    const struct cgroup_place *place = &sandbox->plan.cgroup;
+    const struct cgroup_tree *tree = cgroup_tree_for(place, knobs[knob].role);
+    char path[160];
+    uint64_t value;
+    struct sysinfo host;
+
+    snprintf(path, sizeof path, CGROUP_VIEW "/%s/%s", tree ? tree->name : "", knobs[knob].files[place->version == 2]);
+    if (kernel_file_number(AT_FDCWD, path, "", &value) < 0) {
+        if (knob != KNOB_SWAP || errno != ENOENT)
+            return fail(sandbox, REMEDY, "reading back %s", path);
+        if (sysinfo(&host) < 0 || host.totalswap > 0)
+            return refuse(sandbox, FAILURE_ENFORCEMENT, 0, "boot with swapaccount=1, or turn swap off",
+                          "this host has swap, and its cgroups cannot limit it");
+    } else if (value != knob_value(sandbox, knob)) {
+        return mismatch(sandbox, "%s is %" PRIu64 ", not what was asked for", path, value);
+    }
+    return note_number(sandbox, knobs[knob].key, knob == KNOB_SWAP ? 0 : value);
+}
+
+/* The process must be a member of the very cgroups whose limits were read. */
+static int measure_membership(struct sandbox *sandbox)
+{
+    const struct cgroup_place *place = &sandbox->plan.cgroup;
+
+    for (uint32_t i = 0; i < place->tree_count; i++) {
+        char path[160];
+        char members[64];
+        char *end = NULL;
+        if (!place->trees[i].owned)
+            continue;
+        snprintf(path, sizeof path, CGROUP_VIEW "/%s/%s", place->trees[i].name,
+                 place->version == 2 ? "cgroup.procs" : "tasks");
+        if (kernel_file_read(AT_FDCWD, path, members, sizeof members) < 0)
+            return fail(sandbox, REMEDY, "reading back %s", path);
+        if (strtol(members, &end, 10) != getpid() || strcmp(end, "\n") != 0)
+            return mismatch(sandbox, "the workload is not the one member of %s", path);
+    }
+    return 0;
+}
+
+static int measure(struct sandbox *sandbox)
+{
+    uint32_t version = sandbox->plan.cgroup.version;
+
+    note_flag(sandbox, "enabled", version != 0);
+    if (version == 0)
+        return 0;
+    note_number(sandbox, "version", version);
+    for (int i = 0; i < KNOB_COUNT; i++)
+        if (measure_knob(sandbox, i) < 0)
+            return -1;
+    return measure_membership(sandbox);
+}
+
+/* Runtimes size their heaps by what they find here. */
+static int show(struct sandbox *sandbox)
+{
+    close_entries(sandbox);
+    return skeleton_show_cgroup(sandbox);
+}
+
+const struct control control_cgroup = {
+    .id = CONTROL_CGROUP,
+    .apply = { [STAGE_HOST] = create, [STAGE_BUILD] = show, [STAGE_ENTER] = join, [STAGE_LIMIT] = limit },
+    .measure = { [PROCESS_WORKLOAD] = measure },
+};

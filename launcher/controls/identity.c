@@ -1,0 +1,135 @@
+/* Under a root daemon each sandbox has a host uid and gid to itself; under any daemon it is not uid 0 inside. */
+#include "launcher/control.h"
+
+#include "proto/kernel_file.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/securebits.h>
+#include <stdio.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define REMEDY_RANGE "set uid_range in sallyportd.json to enough unused ids that this user namespace maps"
+
+/*
+ * An abstract socket name is a lock that other daemons see too and that cannot go stale. Starting from our pid keeps
+ * an id from being taken again just as its last sandbox dies.
+ */
+static int claim_id(struct sandbox *sandbox, uid_t *id)
+{
+    const struct plan *plan = &sandbox->plan;
+
+    sandbox->id_claim = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    for (uint64_t i = 0; sandbox->id_claim >= 0 && i < plan->uid_count; i++) {
+        struct sockaddr_un name = { .sun_family = AF_UNIX };
+        *id = plan->uid_first + (uid_t)(((uint64_t)getpid() + i) % plan->uid_count);
+        int length = snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "sallyport/uid/%u", *id);
+        if (bind(sandbox->id_claim, (void *)&name, (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) ==
+            0)
+            return 0;
+        if (errno != EADDRINUSE)
+            break;
+    }
+    return fail(sandbox, REMEDY_RANGE, "claiming a free uid");
+}
+
+/*
+ * The effective ids own the user namespace, so the kernel's per-user quotas (inotify, queued signals) are the
+ * sandbox's own and not root's. Capabilities and the file-system ids stay root's for the host's side of the work.
+ */
+static int take_host_id(struct sandbox *sandbox)
+{
+    uid_t id = 0;
+
+    if (!sandbox_is_privileged(sandbox))
+        return 0;
+    if (claim_id(sandbox, &id) < 0)
+        return -1;
+    /* A program can reopen /dev/stdout only if it owns the pipe. */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fchown(fd, id, id) < 0)
+            return fail(sandbox, REMEDY_RANGE, "giving the streams to uid %u", id);
+    if (setgroups(0, NULL) < 0 || prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0 ||
+        setresgid(-1, id, -1) < 0 || setresuid(-1, id, -1) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return fail(sandbox, "give the daemon CAP_SETUID, CAP_SETGID and CAP_SETPCAP", "taking uid %u", id);
+    setfsuid(0);
+    setfsgid(0);
+    sandbox->host_uid = sandbox->host_gid = id;
+    return 0;
+}
+
+/* Makes the real, saved and file-system ids the effective ones too. */
+static int settle(struct sandbox *sandbox)
+{
+    uid_t uid = geteuid();
+    gid_t gid = getegid();
+
+    if (setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+        return fail(sandbox, namespaces_remedy(), "taking uid %u inside", uid);
+    /* The daemon reads the waiting workload in /proc; nothing in the sandbox may read the supervisor. */
+    if (prctl(PR_SET_DUMPABLE, sandbox->process == PROCESS_WORKLOAD, 0, 0, 0) < 0)
+        return fail(sandbox, REMEDY_HOST, "setting who may inspect the process");
+    return 0;
+}
+
+static bool ids_are_settled(void)
+{
+    uid_t uids[3];
+    gid_t gids[3];
+
+    if (getresuid(&uids[0], &uids[1], &uids[2]) < 0 || getresgid(&gids[0], &gids[1], &gids[2]) < 0)
+        return false;
+    for (size_t i = 0; i < COUNT(uids); i++)
+        if (uids[i] != SANDBOX_ID || gids[i] != SANDBOX_ID)
+            return false;
+    return setfsuid(-1) == SANDBOX_ID && setfsgid(-1) == SANDBOX_ID;
+}
+
+static int measure_map(struct sandbox *sandbox, const char *path, const char *key)
+{
+    const struct plan *plan = &sandbox->plan;
+    char map[128];
+    char *at = map;
+
+    if (kernel_file_read(AT_FDCWD, path, map, sizeof map) < 0)
+        return fail(sandbox, REMEDY_HOST, "reading %s", path);
+    uint64_t inside = strtoull(at, &at, 10);
+    uint64_t host = strtoull(at, &at, 10);
+    if (inside != SANDBOX_ID || strtoull(at, &at, 10) != 1 || strcmp(at, "\n") != 0)
+        return mismatch(sandbox, "%s maps more than one id", path);
+    if (sandbox_is_privileged(sandbox) && host - plan->uid_first >= plan->uid_count)
+        return mismatch(sandbox, "%s maps an id outside uid_range", path);
+    return note_number(sandbox, key, host);
+}
+
+static int measure_supervisor(struct sandbox *sandbox)
+{
+    if (!ids_are_settled() || prctl(PR_GET_DUMPABLE, 0, 0, 0, 0) != 0)
+        return mismatch(sandbox, "the supervisor has other ids, or is open to inspection");
+    return note_flag(sandbox, "supervisor_dumpable", false);
+}
+
+static int measure_workload(struct sandbox *sandbox)
+{
+    int groups = getgroups(0, NULL);
+
+    if (!ids_are_settled())
+        return mismatch(sandbox, "the workload's ids are not all %d", SANDBOX_ID);
+    if (groups < 0 || (groups > 0 && sandbox_is_privileged(sandbox)))
+        return mismatch(sandbox, "the workload has supplementary groups");
+    note_number(sandbox, "uid", getuid());
+    note_number(sandbox, "gid", getgid());
+    if (measure_map(sandbox, "/proc/self/uid_map", "host_uid") < 0 ||
+        measure_map(sandbox, "/proc/self/gid_map", "host_gid") < 0)
+        return -1;
+    return note_number(sandbox, "supplementary_groups", (uint64_t)groups);
+}
+
+const struct control control_identity = {
+    .id = CONTROL_IDENTITY,
+    .apply = { [STAGE_HOST] = take_host_id, [STAGE_BUILD] = settle, [STAGE_ENTER] = settle },
+    .measure = { [PROCESS_SUPERVISOR] = measure_supervisor, [PROCESS_WORKLOAD] = measure_workload },
+};

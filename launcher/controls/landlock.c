@@ -1,0 +1,152 @@
+/* A second, independent bound on files and, in mode `ports`, the only one on TCP ports. */
+#include "launcher/control.h"
+
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+/* Debian 12's headers stop at ABI 2, so the newer names are ours. */
+#define FS(name) LANDLOCK_ACCESS_FS_##name
+#define FS_TRUNCATE (1ULL << 14)
+#define FS_IOCTL_DEV (1ULL << 15)
+#define FS_RESOLVE_UNIX (1ULL << 16)
+#define NET_BIND_TCP 1ULL
+#define NET_CONNECT_TCP 2ULL
+#define SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS 3ULL
+#define RULE_NET_PORT 2
+
+enum { ABI_NEEDED = 4, ABI_IOCTL = 5, ABI_SCOPES = 6 };
+
+#define READ (FS(READ_FILE) | FS(READ_DIR) | FS(EXECUTE))
+#define USE_FILES (FS(READ_FILE) | FS(WRITE_FILE) | FS_TRUNCATE)
+#define WRITE                                                                                                          \
+    (READ | USE_FILES | FS(REMOVE_DIR) | FS(REMOVE_FILE) | FS(MAKE_DIR) | FS(MAKE_REG) | FS(MAKE_SOCK) |               \
+     FS(MAKE_FIFO) | FS(MAKE_SYM) | FS(REFER))
+
+struct ruleset {
+    uint64_t files, network, scopes;
+};
+
+int landlock_abi(void)
+{
+    return (int)syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+}
+
+static int require_abi(struct sandbox *sandbox)
+{
+    int abi = landlock_abi();
+    if (abi < 0)
+        return fail(sandbox, "use Linux 6.7 or later, with landlock in the kernel's lsm= list", "asking for Landlock");
+    if (abi < ABI_NEEDED)
+        return refuse(sandbox, FAILURE_ENFORCEMENT, 0, "use Linux 6.7 or later",
+                      "this kernel has Landlock ABI %d, and %d is needed", abi, ABI_NEEDED);
+    return 0;
+}
+
+/* RESOLVE_UNIX is handled and granted nowhere: the workload's own sockets need no rule, and the host's get none. */
+static struct ruleset handled(const struct sandbox *sandbox, int abi)
+{
+    return (struct ruleset){
+        .files = (FS_IOCTL_DEV - 1) | (abi >= ABI_IOCTL ? FS_IOCTL_DEV : 0) |
+                 (abi >= LANDLOCK_ABI_UNIX_PATHS ? FS_RESOLVE_UNIX : 0),
+        .network = sandbox->plan.shape.network == NETWORK_PORTS ? NET_BIND_TCP | NET_CONNECT_TCP : 0,
+        .scopes = abi >= ABI_SCOPES ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS : 0,
+    };
+}
+
+/* A path that is not there gets no rule, which only denies more. */
+static int allow_path(struct sandbox *sandbox, int ruleset, const char *path, uint64_t rights)
+{
+    auto_fd int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct landlock_path_beneath_attr rule = { .allowed_access = rights, .parent_fd = folder };
+
+    if (folder < 0 && (errno == ENOENT || errno == ENOTDIR))
+        return 0;
+    if (folder < 0 || syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
+        return fail(sandbox, REMEDY_HOST, "adding the rule for %s", path);
+    return 0;
+}
+
+static int allow_paths(struct sandbox *sandbox, int ruleset, uint64_t known)
+{
+    static const struct {
+        const char *path;
+        uint64_t rights;
+    } fixed[] = {
+        { "/", FS(READ_DIR) },
+        { "/etc", READ },
+        { "/sys", FS(READ_FILE) },
+        { "/proc", USE_FILES },
+        { "/dev", USE_FILES | FS_IOCTL_DEV },
+    };
+
+    for (size_t i = 0; i < COUNT(fixed); i++)
+        if (allow_path(sandbox, ruleset, fixed[i].path, fixed[i].rights & known) < 0)
+            return -1;
+    for (uint32_t i = 0; i < sandbox->layout.count; i++) {
+        const struct planned_mount *mount = &sandbox->layout.mounts[i];
+        if (!(mount->traits & MOUNT_COVERED) && allow_path(sandbox, ruleset, layout_target(&sandbox->layout, mount),
+                                                           mount->traits & MOUNT_WRITABLE ? WRITE : READ) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int allow_ports(struct sandbox *sandbox, int ruleset, const struct port_list *list, uint64_t right)
+{
+    for (uint32_t i = 0; i < list->count; i++) {
+        uint64_t rule[2] = { right, list->ports[i] };
+        if (syscall(SYS_landlock_add_rule, ruleset, RULE_NET_PORT, rule, 0) < 0)
+            return fail(sandbox, REMEDY_HOST, "adding the rule for port %u", list->ports[i]);
+    }
+    return 0;
+}
+
+static int apply(struct sandbox *sandbox)
+{
+    const struct shape *shape = &sandbox->plan.shape;
+    struct ruleset rights = handled(sandbox, landlock_abi());
+
+    auto_fd int ruleset = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof rights, 0);
+    if (ruleset < 0)
+        return fail(sandbox, REMEDY_HOST, "making the ruleset");
+    if (allow_paths(sandbox, ruleset, rights.files) < 0 ||
+        allow_ports(sandbox, ruleset, &shape->connect, NET_CONNECT_TCP) < 0 ||
+        allow_ports(sandbox, ruleset, &shape->bind, NET_BIND_TCP) < 0)
+        return -1;
+    return syscall(SYS_landlock_restrict_self, ruleset, 0) < 0 ? fail(sandbox, REMEDY_HOST, "entering the ruleset") : 0;
+}
+
+/* Port 0 can never be granted, needs no privilege and has no listener to disturb. */
+static int measure_ports(struct sandbox *sandbox)
+{
+    struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+
+    auto_fd int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (bind(probe, (void *)&address, sizeof address) == 0 || errno != EACCES ||
+        connect(probe, (void *)&address, sizeof address) == 0 || errno != EACCES)
+        return mismatch(sandbox, "a TCP port outside every rule is not refused");
+    return note_text(sandbox, "other_tcp_ports", "EACCES");
+}
+
+static int measure(struct sandbox *sandbox)
+{
+    int abi = landlock_abi();
+
+    /* access() sees only the file's mode and open() sees Landlock too: together they show which one refused. */
+    auto_fd int canary = open(CANARY_FILE, O_RDONLY | O_CLOEXEC);
+    if (canary >= 0 || errno != EACCES || access(CANARY_FILE, R_OK) < 0)
+        return mismatch(sandbox, "a readable file outside every rule is not refused");
+    note_number(sandbox, "abi", (uint64_t)abi);
+    note_text(sandbox, "canary", "EACCES");
+    note_flag(sandbox, "scoped", abi >= ABI_SCOPES);
+    return sandbox->plan.shape.network == NETWORK_PORTS ? measure_ports(sandbox) : 0;
+}
+
+const struct control control_landlock = {
+    .id = CONTROL_LANDLOCK,
+    .apply = { [STAGE_HOST] = require_abi, [STAGE_CONFINE] = apply },
+    .measure = { [PROCESS_WORKLOAD] = measure },
+};

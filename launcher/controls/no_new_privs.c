@@ -1,0 +1,26 @@
+/* A setuid file or file capability grants the workload nothing. */
+#include "launcher/control.h"
+
+#include "proto/kernel_file.h"
+
+#include <sys/prctl.h>
+
+static int apply(struct sandbox *sandbox)
+{
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? fail(sandbox, REMEDY_HOST, "setting no_new_privs") : 0;
+}
+
+static int measure(struct sandbox *sandbox)
+{
+    uint64_t value;
+
+    if (kernel_text_number(sandbox->status, "NoNewPrivs:", 10, &value) < 0 || value != 1)
+        return mismatch(sandbox, "no_new_privs is not set");
+    return note_flag(sandbox, "set", true);
+}
+
+const struct control control_no_new_privs = {
+    .id = CONTROL_NO_NEW_PRIVS,
+    .apply = { [STAGE_INIT] = apply },
+    .measure = { [PROCESS_WORKLOAD] = measure },
+};

@@ -1,0 +1,83 @@
+/* A fresh read-only root. The host's tree is not forbidden but absent: pivot_root, then the old root is detached. */
+#include "launcher/control.h"
+
+#include "launcher/mounts/mount_table.h"
+#include "launcher/mounts/skeleton.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+
+/* Its own step, so that no mount below can ever be made in the host's namespace. */
+static int separate(struct sandbox *sandbox)
+{
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return fail(sandbox, namespaces_remedy(), "making the mount namespace");
+    return 0;
+}
+
+static int seal(struct sandbox *sandbox)
+{
+    struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+
+    if (chdir(NEW_ROOT) < 0 || mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof read_only) < 0)
+        return fail(sandbox, REMEDY_HOST, "making the root read-only");
+    if (syscall(SYS_pivot_root, ".", ".") < 0)
+        return fail(sandbox, "run the daemon from a real root file system, not an initramfs or chroot", "pivot_root");
+    if (umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+        return fail(sandbox, REMEDY_HOST, "detaching the host's root");
+    return 0;
+}
+
+/* pivot_root has moved this process's root along with the supervisor's. */
+static int enter(struct sandbox *sandbox)
+{
+    return chdir(WORK_DIR) < 0
+               ? refuse(sandbox, FAILURE_INVALID, errno, "let the folder's owner enter it", "entering " WORK_DIR)
+               : 0;
+}
+
+static int limit_scratch(struct sandbox *sandbox)
+{
+    char options[64];
+    uint64_t bytes = sandbox->limits.of[LIMIT_SCRATCH_BYTES];
+
+    if (bytes == limit_specs[LIMIT_SCRATCH_BYTES].usual)
+        return 0;
+    scratch_options(bytes, options, sizeof options);
+    if (mount(NULL, SCRATCH_VIEW, NULL, MS_REMOUNT | MS_NOSUID | MS_NODEV, options) < 0)
+        return fail(sandbox, REMEDY_HOST, "sizing the scratch space");
+    return 0;
+}
+
+static int measure(struct sandbox *sandbox)
+{
+    struct statvfs scratch;
+    uint64_t wanted = sandbox->limits.of[LIMIT_SCRATCH_BYTES];
+
+    int mounts = mount_table_check(sandbox);
+    if (mounts < 0)
+        return -1;
+    if (statvfs(SCRATCH_VIEW, &scratch) < 0)
+        return fail(sandbox, REMEDY_HOST, "reading the scratch size");
+    if (scratch.f_blocks != howmany(wanted, scratch.f_frsize))
+        return mismatch(sandbox, "the scratch space is not of the size asked for");
+    note_text(sandbox, "system", shape_folder(&sandbox->plan.shape, FOLDER_IMAGE) ? "image" : "host");
+    note_number(sandbox, "mounts", (uint64_t)mounts);
+    note_flag(sandbox, "read_only", true);
+    note_text(sandbox, "propagation", "private");
+    return note_number(sandbox, "scratch_bytes", scratch.f_blocks * scratch.f_frsize);
+}
+
+const struct control control_root = {
+    .id = CONTROL_ROOT,
+    .apply = { [STAGE_INIT] = separate,
+               [STAGE_BUILD] = skeleton_build,
+               [STAGE_SEAL] = seal,
+               [STAGE_CONFINE] = enter,
+               [STAGE_LIMIT] = limit_scratch },
+    .measure = { [PROCESS_WORKLOAD] = measure },
+};

@@ -1,0 +1,85 @@
+/* The syscall allowlist of syscalls/policy.c, and the proof that Unix sockets cannot reach the host. */
+#include "launcher/control.h"
+
+#include "launcher/syscalls/filter.h"
+
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+
+static const struct sockaddr_un canary = { .sun_family = AF_UNIX, .sun_path = CANARY_SOCKET };
+
+/* Unix sockets are allowed next to a host folder only where Landlock can be seen to guard the path. */
+static bool relies_on_landlock(const struct sandbox *sandbox)
+{
+    return sandbox->plan.shape.folder_count > 0 && (policy_profile(&sandbox->plan.shape) & PROFILE_UNIX_SOCKETS);
+}
+
+static int plant_socket(struct sandbox *sandbox)
+{
+    const struct sockaddr_un staged = { .sun_family = AF_UNIX, .sun_path = NEW_ROOT CANARY_SOCKET };
+
+    if (!relies_on_landlock(sandbox))
+        return 0;
+    sandbox->canary_socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (bind(sandbox->canary_socket, (const void *)&staged, sizeof staged) < 0 || listen(sandbox->canary_socket, 1) < 0)
+        return fail(sandbox, REMEDY_HOST, "binding the canary socket");
+    return 0;
+}
+
+static int apply(struct sandbox *sandbox)
+{
+    static struct filter filter;
+    struct sock_fprog program;
+    unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+
+    if (filter_compile(&filter, policy_profile(&sandbox->plan.shape), &program) < 0)
+        return fail(sandbox, "use x86_64 or aarch64", "compiling the filter");
+    sandbox->notifications = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+    /* A container may hold the one listener. Without ours, denied calls still fail and only go uncounted. */
+    if (sandbox->notifications < 0 &&
+        (errno != EBUSY || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0))
+        return fail(sandbox, "use a kernel with CONFIG_SECCOMP_FILTER", "loading the filter");
+    return 0;
+}
+
+static int measure_unix_sockets(struct sandbox *sandbox)
+{
+    bool allowed = policy_profile(&sandbox->plan.shape) & PROFILE_UNIX_SOCKETS;
+
+    /* `root` has shown that the mount table is the plan. */
+    if (allowed && !relies_on_landlock(sandbox))
+        return note_text(sandbox, "unix_sockets", "no_host_folder");
+
+    auto_fd int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (!allowed) {
+        if (probe >= 0 || errno != EAFNOSUPPORT)
+            return mismatch(sandbox, "a Unix socket can be made");
+        return note_text(sandbox, "unix_sockets", "refused");
+    }
+    if (connect(probe, (const void *)&canary, sizeof canary) == 0 || errno != EACCES)
+        return mismatch(sandbox, "a Unix socket bound outside the sandbox is not refused");
+    return note_text(sandbox, "unix_sockets", "landlock");
+}
+
+static int measure(struct sandbox *sandbox)
+{
+    if (prctl(PR_GET_SECCOMP, 0, 0, 0, 0) != SECCOMP_MODE_FILTER)
+        return mismatch(sandbox, "no filter is loaded");
+    /* With no flags it does nothing and cannot fail, except by our filter. */
+    if (unshare(0) == 0 || errno != ENOSYS)
+        return mismatch(sandbox, "a call outside the allowlist is not refused");
+    note_text(sandbox, "mode", "filter");
+    note_text(sandbox, "profile", sandbox->plan.shape.debug_syscalls ? "debug" : "default");
+    note_text(sandbox, "unlisted_call", "ENOSYS");
+    return measure_unix_sockets(sandbox);
+}
+
+const struct control control_seccomp = {
+    .id = CONTROL_SECCOMP,
+    .apply = { [STAGE_BUILD] = plant_socket, [STAGE_CONFINE] = apply },
+    .measure = { [PROCESS_WORKLOAD] = measure },
+};

@@ -1,0 +1,101 @@
+/* Host folders: pinned where they were checked, mounted from the pin, and then seen to be what was pinned. */
+#include "launcher/control.h"
+
+#include "launcher/mounts/overlay.h"
+#include "launcher/mounts/pin.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
+
+static int attach(struct sandbox *sandbox)
+{
+    const struct shape *shape = &sandbox->plan.shape;
+
+    for (uint32_t i = 0; i < shape->folder_count; i++) {
+        const struct folder *folder = &shape->folders[i];
+        int status = 0;
+        if (folder->use == FOLDER_OVERLAY)
+            status = overlay_mount(sandbox, &sandbox->pins[i]);
+        else if (folder->use != FOLDER_IMAGE) /* `root` has built the system from that one */
+            status = layout_attach(sandbox, sandbox->pins[i].fd, folder->target,
+                                   MOUNT_HOST | MOUNT_TREE | (folder->use == FOLDER_WRITE ? MOUNT_WRITABLE : 0));
+        if (status < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* A pin is a working openat base on the host's own mount, which no later control could take away. */
+static int unpin(struct sandbox *sandbox)
+{
+    pins_close(sandbox);
+    return 0;
+}
+
+static int measure_closed(struct sandbox *sandbox)
+{
+    struct stat unused;
+
+    for (uint32_t i = 0; i < sandbox->plan.shape.folder_count; i++)
+        if (fstat(sandbox->pins[i].number, &unused) == 0 || errno != EBADF)
+            return mismatch(sandbox, "the pin of %s is still open", sandbox->plan.shape.folders[i].target);
+    return 0;
+}
+
+static int measure_supervisor(struct sandbox *sandbox)
+{
+    const struct folder *overlay = shape_folder(&sandbox->plan.shape, FOLDER_OVERLAY);
+    struct stat lower;
+
+    if (overlay && (fstat(sandbox->overlay_lower, &lower) < 0 ||
+                    !pin_is(&sandbox->pins[overlay - sandbox->plan.shape.folders], &lower)))
+        return mismatch(sandbox, "the folder beneath the overlay is not the one that was pinned");
+    return measure_closed(sandbox);
+}
+
+static int measure_mounted(struct sandbox *sandbox, const struct folder *folder, const struct pin *pin)
+{
+    struct stat seen;
+    struct statfs mount;
+    long wanted = ST_NOSUID | ST_NODEV | (folder->use == FOLDER_READ ? ST_RDONLY : 0);
+
+    if (stat(folder->target, &seen) < 0 || statfs(folder->target, &mount) < 0)
+        return fail(sandbox, REMEDY_HOST, "looking at %s", folder->target);
+    if (folder->use == FOLDER_OVERLAY ? mount.f_type != OVERLAYFS_SUPER_MAGIC : !pin_is(pin, &seen))
+        return mismatch(sandbox, "%s is not the folder that was pinned", folder->target);
+    if ((mount.f_flags & wanted) != wanted)
+        return mismatch(sandbox, "%s is not mounted with the flags asked for", folder->target);
+    if (strcmp(folder->target, WORK_DIR) == 0) {
+        note_text(sandbox, "mode", folder->use == FOLDER_OVERLAY ? "overlay" : mount.f_flags & ST_RDONLY ? "ro" : "rw");
+        note_number(sandbox, "device", pin->inode.device);
+        note_number(sandbox, "inode", pin->inode.number);
+    }
+    return 0;
+}
+
+/* `root` has checked the flags of every submount. */
+static int measure_workload(struct sandbox *sandbox)
+{
+    const struct shape *shape = &sandbox->plan.shape;
+
+    for (uint32_t i = 0; i < shape->folder_count; i++)
+        if (shape->folders[i].use != FOLDER_IMAGE &&
+            measure_mounted(sandbox, &shape->folders[i], &sandbox->pins[i]) < 0)
+            return -1;
+    if (measure_closed(sandbox) < 0)
+        return -1;
+    note_number(sandbox, "folders", shape->folder_count);
+    return note_number(sandbox, "pins_open", 0);
+}
+
+const struct control control_workspace = {
+    .id = CONTROL_WORKSPACE,
+    .apply = { [STAGE_HOST] = pins_open,
+               [STAGE_INIT] = pins_reopen,
+               [STAGE_BUILD] = attach,
+               [STAGE_SEAL] = unpin,
+               [STAGE_ENTER] = unpin },
+    .measure = { [PROCESS_SUPERVISOR] = measure_supervisor, [PROCESS_WORKLOAD] = measure_workload },
+};

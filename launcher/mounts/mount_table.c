@@ -1,0 +1,112 @@
+#include "launcher/mounts/mount_table.h"
+
+#include "launcher/mounts/pin.h"
+#include "proto/kernel_file.h"
+#include "proto/mountinfo.h"
+
+#include <fcntl.h>
+
+#define TABLE_MAX_BYTES (512 * KIB)
+#define TABLE_MAX_MOUNTS 2048
+
+char *mount_table_read(struct sandbox *sandbox)
+{
+    static char text[TABLE_MAX_BYTES];
+
+    if (kernel_file_read(AT_FDCWD, "/proc/self/mountinfo", text, sizeof text) < 0) {
+        fail(sandbox, "mount folders with fewer mounts beneath them", "reading the mount table");
+        return NULL;
+    }
+    return text;
+}
+
+static const struct planned_mount *find_planned(const struct layout *layout, uint32_t id)
+{
+    for (uint32_t i = 0; i < layout->count; i++)
+        if (layout->mounts[i].id == id)
+            return &layout->mounts[i];
+    return NULL;
+}
+
+/* The nearest planned mount at or above this one. */
+static const struct planned_mount *find_origin(const struct layout *layout, const struct mount_line *lines,
+                                               size_t count, const struct mount_line *line)
+{
+    for (size_t steps = 0; line && steps < count; steps++) {
+        const struct planned_mount *planned = find_planned(layout, line->id);
+        if (planned)
+            return planned;
+        uint32_t parent = line->parent;
+        line = NULL;
+        for (size_t i = 0; !line && i < count; i++)
+            if (lines[i].id == parent)
+                line = &lines[i];
+    }
+    return NULL;
+}
+
+static bool shares_a_device(const struct guarded *guarded, dev_t device)
+{
+    for (uint32_t i = 0; i < guarded->count; i++)
+        if (guarded->inodes[i].device == device)
+            return true;
+    return false;
+}
+
+/* A mount beneath a granted folder can be a second name for the daemon's own, or for the host's /proc or /sys. */
+static int check_host_mount(struct sandbox *sandbox, const struct mount_line *line, bool writable)
+{
+    static const char *const kernel_types[] = {
+        "proc",       "sysfs", "cgroup",   "cgroup2",  "debugfs",     "tracefs",
+        "securityfs", "bpf",   "configfs", "efivarfs", "binfmt_misc", "mqueue"
+    };
+    const struct guarded *guarded = &sandbox->plan.guarded;
+    struct stat seen;
+
+    for (size_t i = 0; i < COUNT(kernel_types); i++)
+        if (strcmp(line->type, kernel_types[i]) == 0 && (writable || i == 0))
+            return refuse(sandbox, FAILURE_DENIED, 0, "unmount it, or mount a narrower folder",
+                          "%s would be the host's %s file system", line->target, line->type);
+    if (stat(line->target, &seen) == 0 ? is_guarded(guarded, guarded->count, &seen)
+                                       : shares_a_device(guarded, line->device))
+        return refuse_guarded(sandbox, line->target);
+    return 0;
+}
+
+static int check_line(struct sandbox *sandbox, const struct mount_line *line, const struct planned_mount *origin)
+{
+    bool is_planned = origin && origin->id == line->id;
+
+    if (!origin || (is_planned ? strcmp(line->target, layout_target(&sandbox->layout, origin)) != 0
+                               : !(origin->traits & MOUNT_TREE)))
+        return mismatch(sandbox, "the mount at %s is not in the plan", line->target);
+    if (line->propagates)
+        return mismatch(sandbox, "the mount at %s is shared with the host", line->target);
+    if (!list_has(line->options, "nosuid") || !(origin->traits & MOUNT_DEVICES || list_has(line->options, "nodev")) ||
+        !(origin->traits & MOUNT_WRITABLE || list_has(line->options, "ro")))
+        return mismatch(sandbox, "the mount at %s has the flags %s", line->target, line->options);
+    return origin->traits & MOUNT_HOST ? check_host_mount(sandbox, line, origin->traits & MOUNT_WRITABLE) : 0;
+}
+
+int mount_table_check(struct sandbox *sandbox)
+{
+    static struct mount_line lines[TABLE_MAX_MOUNTS];
+    size_t count = 0;
+    size_t planned = 0;
+
+    char *rest = mount_table_read(sandbox);
+    if (!rest)
+        return -1;
+    while (*rest)
+        if (count == COUNT(lines) || mountinfo_next(&rest, &lines[count++]) < 0)
+            return mismatch(sandbox, "the mount table is malformed or has over %d mounts", TABLE_MAX_MOUNTS);
+    for (size_t i = 0; i < count; i++) {
+        const struct planned_mount *origin = find_origin(&sandbox->layout, lines, count, &lines[i]);
+        if (check_line(sandbox, &lines[i], origin) < 0)
+            return -1;
+        planned += origin && origin->id == lines[i].id;
+    }
+    if (planned == 0 || planned != sandbox->layout.count)
+        return mismatch(sandbox, "a planned mount is missing");
+    return (int)count;
+}

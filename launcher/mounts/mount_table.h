@@ -1,0 +1,10 @@
+/* The kernel's list of this process's mounts. */
+#pragma once
+
+#include "launcher/sandbox.h"
+
+/* The text, which the next call overwrites; NULL after a failure. */
+char *mount_table_read(struct sandbox *sandbox);
+
+/* The number of mounts, if they are exactly those of the layout: its targets and flags, and no propagation. */
+int mount_table_check(struct sandbox *sandbox);

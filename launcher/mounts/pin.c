@@ -1,0 +1,187 @@
+#include "launcher/mounts/pin.h"
+
+#include "launcher/mounts/idmap.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+/* Above every other descriptor, so that a closed pin's number stays unused and can be read back as closed. */
+#define PIN_FIRST_FD 64
+#define RESOLVE_ATTEMPTS 16
+
+#define NAME "%s%s%s"
+#define NAME_OF(folder) (folder)->granted, *(folder)->below && (folder)->granted[1] ? "/" : "", (folder)->below
+
+static bool same_inode(const struct inode_id *inode, const struct stat *seen)
+{
+    return inode->device == seen->st_dev && inode->number == seen->st_ino;
+}
+
+bool pin_is(const struct pin *pin, const struct stat *seen)
+{
+    return same_inode(&pin->inode, seen);
+}
+
+bool is_guarded(const struct guarded *guarded, uint32_t count, const struct stat *seen)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (same_inode(&guarded->inodes[i], seen))
+            return true;
+    return false;
+}
+
+int refuse_guarded(struct sandbox *sandbox, const char *name)
+{
+    return refuse(sandbox, FAILURE_DENIED, 0, "no grant allows that; mount a narrower folder",
+                  "%s holds or lies within the daemon's own keys, state or socket", name);
+}
+
+/* EAGAIN means that a rename somewhere on the host raced with "..". */
+static int open_folder(int base, const char *path, uint64_t resolve)
+{
+    struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = resolve };
+    int fd;
+    int attempts = 0;
+
+    do
+        fd = (int)syscall(SYS_openat2, base, path, &how, sizeof how);
+    while (fd < 0 && errno == EAGAIN && ++attempts < RESOLVE_ATTEMPTS);
+    return fd;
+}
+
+static int resolve(struct sandbox *sandbox, const struct folder *folder, struct stat *seen)
+{
+    auto_fd int granted = open_folder(AT_FDCWD, folder->granted, RESOLVE_NO_SYMLINKS);
+    auto_fd int fd = granted < 0 ? -1
+                                 : open_folder(granted, *folder->below ? folder->below : ".",
+                                               RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS);
+
+    if (fd < 0 && (errno == EXDEV || errno == ELOOP))
+        return refuse(sandbox, FAILURE_DENIED, 0, "name the real folder, within the key's grant",
+                      "a symlink in " NAME " is absolute or leads out of the granted folder", NAME_OF(folder));
+    if (fd < 0 || fstat(fd, seen) < 0)
+        return refuse(sandbox, FAILURE_INVALID, errno, "name a folder that the daemon can reach", "opening " NAME,
+                      NAME_OF(folder));
+    return fd_release(&fd);
+}
+
+static bool lies_in_private(const struct guarded *guarded, int start)
+{
+    auto_fd int folder = fcntl(start, F_DUPFD_CLOEXEC, 0);
+    struct inode_id below = { 0 };
+    struct stat seen;
+
+    while (fstat(folder, &seen) == 0 && !is_guarded(guarded, guarded->private_count, &seen)) {
+        if (same_inode(&below, &seen))
+            return false;
+        below = (struct inode_id){ seen.st_dev, seen.st_ino };
+        auto_fd int child = fd_release(&folder);
+        folder = openat(child, "..", O_PATH | O_CLOEXEC);
+    }
+    return true;
+}
+
+static int check(struct sandbox *sandbox, const struct folder *folder, int fd, const struct stat *seen)
+{
+    const struct guarded *guarded = &sandbox->plan.guarded;
+
+    if (faccessat(fd, ".", X_OK, AT_EACCESS) < 0)
+        return refuse(sandbox, FAILURE_INVALID, errno, "name a folder that the daemon can enter", "entering " NAME,
+                      NAME_OF(folder));
+    if (is_guarded(guarded, guarded->count, seen) || lies_in_private(guarded, fd))
+        return refuse_guarded(sandbox, *folder->below ? folder->below : folder->granted);
+    if (folder->use == FOLDER_WRITE && seen->st_uid == 0 && !sandbox->plan.shape.write_root_owned)
+        return refuse(sandbox, FAILURE_DENIED, 0,
+                      "mount it ro or overlay, or add \"write_root_owned\": true to the grant",
+                      "root owns " NAME ", and files written there would be root's", NAME_OF(folder));
+    return 0;
+}
+
+/* Private, or the host's later mounts would arrive in the copy, and writable. */
+static int detach(struct sandbox *sandbox, const struct folder *folder, int fd, struct pin *pin)
+{
+    struct mount_attr attributes = {
+        .attr_set = mount_attributes(folder->use == FOLDER_WRITE ? MOUNT_WRITABLE : 0),
+        .propagation = MS_PRIVATE,
+    };
+    auto_fd int tree = open_tree(fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+
+    if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes) < 0 ||
+        (pin->fd = pin->number = fcntl(tree, F_DUPFD_CLOEXEC, PIN_FIRST_FD)) < 0)
+        return fail(sandbox, REMEDY_HOST, "copying the mounts of " NAME, NAME_OF(folder));
+    return 0;
+}
+
+/* Without the mapping a sandbox is nobody to the folder: it can still read what anyone may, but not write. */
+static int act_as_owner(struct sandbox *sandbox, const struct folder *folder, const struct pin *pin)
+{
+    if (folder->use == FOLDER_IMAGE || idmap_tree(sandbox, pin) == 0)
+        return 0;
+    if (folder->use == FOLDER_READ && errno == EINVAL)
+        return 0;
+    return fail(sandbox,
+                "use a folder whose file systems all support idmapped mounts (ext4, XFS, Btrfs, tmpfs), or a daemon "
+                "that runs as its owner",
+                "mapping the owner of " NAME, NAME_OF(folder));
+}
+
+int pins_open(struct sandbox *sandbox)
+{
+    for (uint32_t i = 0; i < sandbox->plan.shape.folder_count; i++) {
+        const struct folder *folder = &sandbox->plan.shape.folders[i];
+        struct pin *pin = &sandbox->pins[i];
+        struct stat seen = { 0 };
+
+        auto_fd int fd = resolve(sandbox, folder, &seen);
+        if (fd < 0 || check(sandbox, folder, fd, &seen) < 0)
+            return -1;
+        *pin = (struct pin){ -1, -1, { seen.st_dev, seen.st_ino }, seen.st_uid, seen.st_gid, seen.st_mode };
+        if (sandbox_is_privileged(sandbox) &&
+            (detach(sandbox, folder, fd, pin) < 0 || act_as_owner(sandbox, folder, pin) < 0))
+            return -1;
+    }
+    return 0;
+}
+
+static int refuse_swapped(struct sandbox *sandbox, const struct folder *folder)
+{
+    return refuse(sandbox, FAILURE_ENFORCEMENT, 0, "send the request again once the folder stays in place",
+                  NAME " was swapped after it was checked", NAME_OF(folder));
+}
+
+int pins_reopen(struct sandbox *sandbox)
+{
+    for (uint32_t i = 0; !sandbox_is_privileged(sandbox) && i < sandbox->plan.shape.folder_count; i++) {
+        const struct folder *folder = &sandbox->plan.shape.folders[i];
+        struct stat seen = { 0 };
+
+        auto_fd int fd = resolve(sandbox, folder, &seen);
+        if (fd < 0 || !pin_is(&sandbox->pins[i], &seen))
+            return refuse_swapped(sandbox, folder);
+        if (detach(sandbox, folder, fd, &sandbox->pins[i]) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int pins_confirm(struct sandbox *sandbox)
+{
+    for (uint32_t i = 0; i < sandbox->plan.shape.folder_count; i++) {
+        const struct folder *folder = &sandbox->plan.shape.folders[i];
+        const struct pin *pin = &sandbox->pins[i];
+        struct stat seen = { 0 };
+
+        auto_fd int fd = resolve(sandbox, folder, &seen);
+        if (fd < 0 || !pin_is(pin, &seen) || seen.st_uid != pin->owner || seen.st_gid != pin->group)
+            return refuse_swapped(sandbox, folder);
+    }
+    return 0;
+}
+
+void pins_close(struct sandbox *sandbox)
+{
+    for (uint32_t i = 0; i < sandbox->plan.shape.folder_count; i++)
+        fd_drop(&sandbox->pins[i].fd);
+}

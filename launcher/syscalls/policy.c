@@ -1,0 +1,144 @@
+#include "launcher/syscalls/policy.h"
+
+#include "launcher/control.h"
+
+#include <fcntl.h>
+#include <linux/ioprio.h>
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/personality.h>
+#include <sys/resource.h>
+
+// clang-format off
+#define ALWAYS 0
+#define ALLOW ACTION_ALLOW, 0, HINT_NONE
+#define QUIET(errnum) ACTION_QUIET, errnum, HINT_NONE
+#define DENY(errnum, hint) ACTION_DENY, errnum, hint
+#define IS(argument, value) { TEST_EQUALS, argument, UINT32_MAX, value }
+#define MASKED(argument, mask, value) { TEST_EQUALS, argument, mask, value }
+#define HAS(argument, bits) { TEST_ANY_BIT, argument, bits, 0 }
+
+#define NEW_NAMESPACES (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET)
+#define OF_TYPE(type) MASKED(1, 0xf, type)
+#define SET_ID(argument) HAS(argument, S_ISUID | S_ISGID)
+#define CREATES(argument) HAS(argument, O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
+#define SPARE_SUPERVISOR(call, argument) { call, ALWAYS, DENY(EPERM, HINT_NONE), { IS(argument, 1) } }
+#define NO_SET_ID(call, ...) { call, PROFILE_WRITES_HOST, DENY(EPERM, HINT_SETUID), { __VA_ARGS__ } }
+#define NO_DEVICE(call, argument) { call, ALWAYS, DENY(EPERM, HINT_NONE), { HAS(argument, S_IFCHR) } }
+#define NO_FAST_OPEN(call, argument) { call, PROFILE_HOST_NETWORK, DENY(EOPNOTSUPP, HINT_NONE), { HAS(argument, MSG_FASTOPEN) } }
+#define DEBUG_ONLY(call) { call, PROFILE_DEBUG, ALLOW }, { call, ALWAYS, DENY(ENOSYS, HINT_DEBUG) }
+#define PROBE(call) { call, ALWAYS, QUIET(ENOSYS) }
+#define IP_SOCKETS(family) \
+    { SYS_socket, ALWAYS, ALLOW, { IS(0, family), OF_TYPE(SOCK_STREAM), IS(2, 0) } }, \
+    { SYS_socket, ALWAYS, ALLOW, { IS(0, family), OF_TYPE(SOCK_STREAM), IS(2, IPPROTO_TCP) } }, \
+    { SYS_socket, PROFILE_OWN_NETWORK, ALLOW, { IS(0, family), OF_TYPE(SOCK_DGRAM), IS(2, 0) } }, \
+    { SYS_socket, PROFILE_OWN_NETWORK, ALLOW, { IS(0, family), OF_TYPE(SOCK_DGRAM), IS(2, IPPROTO_UDP) } }, \
+    { SYS_socket, PROFILE_HOST_NETWORK, DENY(EAFNOSUPPORT, HINT_NETWORK), { IS(0, family), OF_TYPE(SOCK_DGRAM) } }
+
+const struct rule policy_rules[] = {
+    /* clone3 hides its flags from seccomp; libc falls back to clone. unshare(0) is the control's own probe. */
+    { SYS_clone, ALWAYS, DENY(ENOSYS, HINT_NONE), { HAS(0, NEW_NAMESPACES) } },
+    PROBE(SYS_clone3),
+    { SYS_unshare, ALWAYS, QUIET(ENOSYS), { IS(0, 0) } },
+
+    /* Libraries try these and do without. */
+    PROBE(SYS_io_uring_setup), PROBE(SYS_name_to_handle_at), PROBE(SYS_statmount), PROBE(SYS_listmount),
+
+    /* The supervisor is pid 1 and has the workload's uid. Landlock guards it from tracing. */
+    SPARE_SUPERVISOR(SYS_kill, 0), SPARE_SUPERVISOR(SYS_tkill, 0), SPARE_SUPERVISOR(SYS_tgkill, 0),
+    SPARE_SUPERVISOR(SYS_rt_sigqueueinfo, 0), SPARE_SUPERVISOR(SYS_rt_tgsigqueueinfo, 0),
+    SPARE_SUPERVISOR(SYS_pidfd_open, 0), SPARE_SUPERVISOR(SYS_prlimit64, 0),
+    SPARE_SUPERVISOR(SYS_sched_setaffinity, 0), SPARE_SUPERVISOR(SYS_sched_setparam, 0),
+    SPARE_SUPERVISOR(SYS_sched_setscheduler, 0), SPARE_SUPERVISOR(SYS_sched_setattr, 0),
+    SPARE_SUPERVISOR(SYS_setpriority, 1), SPARE_SUPERVISOR(SYS_ioprio_set, 1),
+    { SYS_setpriority, ALWAYS, DENY(EPERM, HINT_NONE), { IS(0, PRIO_USER) } },
+    { SYS_ioprio_set, ALWAYS, DENY(EPERM, HINT_NONE), { IS(0, IOPRIO_WHO_USER) } },
+
+    /* A listener of the workload's own could let through the calls that ours is told of. */
+    { SYS_seccomp, ALWAYS, DENY(EINVAL, HINT_NONE), { HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER) } },
+
+    { SYS_ioctl, ALWAYS, DENY(EPERM, HINT_NONE), { IS(1, TIOCSTI) } },
+    { SYS_ioctl, ALWAYS, DENY(EPERM, HINT_NONE), { IS(1, TIOCLINUX) } },
+    { SYS_ioctl, ALWAYS, DENY(EPERM, HINT_NONE), { IS(1, TIOCSETD) } }, /* would load line disciplines */
+
+    /* Sanitizers and debuggers turn address randomization off for themselves; all ones only asks. */
+    { SYS_personality, ALWAYS, ALLOW, { IS(0, UINT32_MAX) } },
+    { SYS_personality, ALWAYS, DENY(EPERM, HINT_NONE), { HAS(0, ~(uint32_t)(ADDR_NO_RANDOMIZE | PER_LINUX32 | UNAME26)) } },
+
+    DEBUG_ONLY(SYS_ptrace), DEBUG_ONLY(SYS_process_vm_readv), DEBUG_ONLY(SYS_process_vm_writev), DEBUG_ONLY(SYS_kcmp),
+
+    /* A whiteout is a device node that needs no privilege. S_IFBLK has S_IFCHR's bit. */
+    NO_DEVICE(SYS_mknodat, 2),
+    { SYS_renameat2, ALWAYS, DENY(EPERM, HINT_NONE), { HAS(4, RENAME_WHITEOUT) } },
+
+    /* nosuid does not stop these bits from being set, and the host would honour them. openat2 hides its mode. */
+    NO_SET_ID(SYS_fchmod, SET_ID(1)), NO_SET_ID(SYS_fchmodat, SET_ID(2)), NO_SET_ID(SYS_fchmodat2, SET_ID(2)),
+    NO_SET_ID(SYS_mknodat, SET_ID(2)), NO_SET_ID(SYS_openat, CREATES(2), SET_ID(3)),
+    { SYS_openat2, PROFILE_WRITES_HOST, QUIET(ENOSYS) },
+#ifdef __x86_64__
+    NO_DEVICE(SYS_mknod, 1),
+    NO_SET_ID(SYS_chmod, SET_ID(1)), NO_SET_ID(SYS_creat, SET_ID(1)), NO_SET_ID(SYS_mknod, SET_ID(1)),
+    NO_SET_ID(SYS_open, CREATES(1), SET_ID(2)),
+#endif
+
+    /* In the host's network only plain TCP is left, since that is all that Landlock's port rules cover. */
+    IP_SOCKETS(AF_INET), IP_SOCKETS(AF_INET6),
+    { SYS_socket, PROFILE_OWN_NETWORK, ALLOW, { IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE) } },
+    { SYS_socket, ALWAYS, QUIET(EAFNOSUPPORT), { IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE) } }, /* getaddrinfo */
+    { SYS_socket, PROFILE_UNIX_SOCKETS, ALLOW, { IS(0, AF_UNIX) } },
+    { SYS_socket, ALWAYS, QUIET(EAFNOSUPPORT), { IS(0, AF_UNIX), IS(1, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK) } }, /* nscd */
+    { SYS_socket, ALWAYS, DENY(EAFNOSUPPORT, HINT_UNIX_SOCKET), { IS(0, AF_UNIX) } },
+    { SYS_socket, ALWAYS, DENY(EAFNOSUPPORT, HINT_NONE) },
+    NO_FAST_OPEN(SYS_sendto, 3), NO_FAST_OPEN(SYS_sendmsg, 2), NO_FAST_OPEN(SYS_sendmmsg, 3),
+    { SYS_listen, PROFILE_NO_LISTEN, DENY(EACCES, HINT_LISTEN) },
+
+    /* A datagram pair can send to any path; a connected pair only to its other end. */
+    { SYS_socketpair, PROFILE_UNIX_SOCKETS, ALLOW, { IS(0, AF_UNIX) } },
+    { SYS_socketpair, ALWAYS, ALLOW, { IS(0, AF_UNIX), OF_TYPE(SOCK_STREAM) } },
+    { SYS_socketpair, ALWAYS, ALLOW, { IS(0, AF_UNIX), OF_TYPE(SOCK_SEQPACKET) } },
+    { SYS_socketpair, ALWAYS, DENY(EAFNOSUPPORT, HINT_UNIX_SOCKET), { IS(0, AF_UNIX) } },
+    { SYS_socketpair, ALWAYS, DENY(EAFNOSUPPORT, HINT_NONE) },
+};
+// clang-format on
+
+const size_t policy_rule_count = COUNT(policy_rules);
+
+unsigned policy_profile(const struct shape *shape)
+{
+    unsigned profile =
+        (shape->debug_syscalls ? PROFILE_DEBUG : 0) | (shape_folder(shape, FOLDER_WRITE) ? PROFILE_WRITES_HOST : 0);
+
+    if (shape->network == NETWORK_PORTS)
+        return profile | PROFILE_HOST_NETWORK | (shape->bind.count == 0 ? PROFILE_NO_LISTEN : 0);
+    /* A read-only mount does not stop connect() to a socket on it. */
+    if (shape->folder_count == 0 || landlock_abi() >= LANDLOCK_ABI_UNIX_PATHS)
+        profile |= PROFILE_UNIX_SOCKETS;
+    return profile | PROFILE_OWN_NETWORK;
+}
+
+static bool rule_matches(const struct rule *rule, const uint64_t arguments[6])
+{
+    for (size_t i = 0; i < COUNT(rule->tests) && rule->tests[i].kind != TEST_NONE; i++) {
+        const struct test *test = &rule->tests[i];
+        uint32_t bits = (uint32_t)arguments[test->argument] & test->mask;
+        if (test->kind == TEST_EQUALS ? bits != test->value : bits == 0)
+            return false;
+    }
+    return true;
+}
+
+const struct rule *policy_explain(unsigned profile, int syscall, const uint64_t arguments[6])
+{
+    static const struct rule unlisted = { 0, ALWAYS, DENY(ENOSYS, HINT_NONE) };
+
+    for (size_t i = 0; i < COUNT(policy_rules); i++) {
+        const struct rule *rule = &policy_rules[i];
+        if (rule->syscall == syscall && rule_holds_in(rule, profile) && rule_matches(rule, arguments))
+            return rule->action == ACTION_ALLOW ? &unlisted : rule;
+    }
+    return &unlisted;
+}

@@ -1,0 +1,122 @@
+/* From the bytes of a task to its exec. */
+#include "launcher/workload/workload.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+static char *const base_variables[] = {
+    "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "HOME=" HOME_DIR,
+    "LANG=C.UTF-8",
+};
+
+int task_read(void *out, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(FD_TASK, (char *)out + done, size - done));
+        if (got == 0)
+            errno = EPIPE;
+        if (got <= 0)
+            return -1;
+        done += (size_t)got;
+    }
+    return 0;
+}
+
+/* The cwd, the arguments and the variables, in one NULL-ended list that is never freed. */
+static char **read_strings(struct task_header *header)
+{
+    if (task_read(header, sizeof *header) < 0)
+        return NULL;
+    errno = EBADMSG;
+    if (header->arg_count == 0 || header->arg_count > TASK_MAX_ARGS || header->variable_count > TASK_MAX_VARIABLES ||
+        header->string_bytes > 2 * TASK_STRINGS_MAX_BYTES)
+        return NULL;
+
+    size_t count = 1 + (size_t)header->arg_count + header->variable_count;
+    char **strings = calloc(1, (count + 1) * sizeof *strings + header->string_bytes + count);
+    if (!strings)
+        return NULL;
+    /* The spare zeros at the end close every string, however few were sent. */
+    char *text = (char *)(strings + count + 1);
+    if (task_read(text, header->string_bytes) < 0) {
+        free(strings);
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++, text += strlen(text) + 1)
+        strings[i] = text;
+    return strings;
+}
+
+static int write_files(uint32_t count, uint64_t max_bytes)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        struct task_file_header file;
+        char name[PATH_MAX];
+
+        if (task_read(&file, sizeof file) < 0)
+            return -1;
+        errno = file.size > max_bytes ? EFBIG : ENAMETOOLONG;
+        if (file.size > max_bytes || file.name_bytes >= sizeof name || task_read(name, file.name_bytes) < 0)
+            return -1;
+        name[file.name_bytes] = '\0';
+        if (task_file_write(name, file.size, file.executable) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int set_variables(char *const *variables, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (putenv(variables[i]) != 0)
+            return -1;
+    return 0;
+}
+
+/* execvp would hand a file that it cannot run to a shell. */
+static void exec_from_path(char *const *args)
+{
+    const char *search = getenv("PATH");
+    int cause = ENOENT;
+
+    if (strchr(args[0], '/') || !search) {
+        execv(args[0], args);
+        return;
+    }
+    for (;; search++) {
+        char path[PATH_MAX];
+        int length = (int)strcspn(search, ":");
+        if (snprintf(path, sizeof path, "%.*s%s%s", length, search, length ? "/" : "", args[0]) < (int)sizeof path) {
+            execv(path, args);
+            if (errno == EACCES)
+                cause = EACCES;
+            else if (errno != ENOENT && errno != ENOTDIR)
+                return;
+        }
+        search += length;
+        if (!*search)
+            break;
+    }
+    errno = cause;
+}
+
+enum exec_step task_run(const struct limits *limits)
+{
+    struct task_header header;
+    auto_free char **strings = read_strings(&header);
+
+    if (!strings)
+        return EXEC_STEP_TASK;
+    char **args = strings + 1;
+    if (set_variables(base_variables, COUNT(base_variables)) < 0 ||
+        set_variables(args + header.arg_count, header.variable_count) < 0)
+        return EXEC_STEP_TASK;
+    args[header.arg_count] = NULL;
+    if (write_files(header.file_count, limits->of[LIMIT_FILE_BYTES]) < 0)
+        return EXEC_STEP_FILES;
+    if (*strings[0] && chdir(strings[0]) < 0)
+        return EXEC_STEP_CWD;
+    exec_from_path(args);
+    return EXEC_STEP_EXEC;
+}
