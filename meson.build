@@ -30,8 +30,22 @@ libseccomp = dependency('libseccomp')
 # Each folder lists its sources; the programs are linked here so that they sit side by side in the build folder.
 subdir('proto')
 subdir('daemon/config')
+subdir('daemon')
+subdir('launcher')
+subdir('supervisor')
 subdir('client/cli')
 
 sallyport = executable('sallyport', cli_sources, dependencies: proto, install: true)
+
+daemon_dependencies = [proto, libevent, libseccomp]
+daemon_code = static_library('daemon', daemon_sources, config_sources, dependencies: daemon_dependencies)
+sallyportd = executable('sallyportd', link_whole: daemon_code, dependencies: daemon_dependencies, install: true)
+
+# Static, because one starts for every run. Never sanitized: a sanitizer's runtime cannot live inside the sandbox.
+launcher_options = ['b_sanitize=none']
+launcher_code = static_library('launcher', launcher_sources, supervisor_sources, proto_plan_sources,
+  include_directories: top, override_options: launcher_options)
+launcher = executable('sallyport-launcher', link_whole: launcher_code, link_args: '-static-pie', pie: false,
+  override_options: launcher_options + ['b_pie=false'], install: true, install_dir: get_option('libexecdir') / 'sallyport')
 
 subdir('tests')

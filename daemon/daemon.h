@@ -1,0 +1,56 @@
+/* The state that the daemon's parts share. */
+#pragma once
+
+#include "daemon/config/config.h"
+#include "daemon/host/host.h"
+#include "proto/report.h"
+
+#include <event2/event.h>
+#include <sys/queue.h>
+
+struct options {
+    char *socket, *config_dir, *state_dir;
+    bool no_cgroup, check_config;
+};
+
+struct counters {
+    uint64_t outcomes[OUTCOME_COUNT];
+    uint64_t refusals[REASON_COUNT];
+};
+
+struct daemon {
+    struct event_base *base;
+    struct options options;
+    struct config *config;
+    struct host host;
+    char *own_audience; /* used unless the settings give one */
+    uint64_t started_us;
+    bool draining;
+    struct counters counters;
+
+    struct connections *connections;
+    struct scheduler *scheduler;
+    struct ledger *ledger;
+    TAILQ_HEAD(, run) runs; /* from admission to answer */
+    LIST_HEAD(, box) boxes; /* from spawn until nothing of them is left */
+};
+
+static inline const char *daemon_audience(const struct daemon *daemon)
+{
+    return daemon->config->settings.audience ? daemon->config->settings.audience : daemon->own_audience;
+}
+
+static inline void timer_start(struct event *timer, uint64_t ms)
+{
+    event_add(timer, &(struct timeval){ (time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000) });
+}
+
+static inline void event_drop(struct event **event)
+{
+    if (*event)
+        event_free(*event);
+    *event = NULL;
+}
+
+/* The parameters of a libevent callback that needs only its context. */
+#define EVENT_ARGUMENTS(context) UNUSED evutil_socket_t event_fd, UNUSED short event_kinds, void *context

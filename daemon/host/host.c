@@ -1,0 +1,123 @@
+#include "daemon/host/host.h"
+
+#include "daemon/daemon.h"
+#include "daemon/log.h"
+#include "proto/kernel_file.h"
+#include "proto/locations.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#define DESCRIPTORS_WANTED 1048576
+
+const char *const namespace_links[NAMESPACE_COUNT] = { "ns/net", "ns/user", "ns/pid",   "ns/ipc",
+                                                       "ns/uts", "ns/mnt",  "ns/cgroup" };
+
+unsigned status_pid_depth(const char *status, uint64_t *innermost)
+{
+    unsigned depth = 0;
+
+    for (const char *at = kernel_text_field(status, "NSpid:"); at && *at >= '0' && *at <= '9'; depth++) {
+        char *end;
+        *innermost = strtoull(at, &end, 10);
+        at = end + strspn(end, "\t");
+    }
+    return depth;
+}
+
+static int survey_self(struct host *host, struct fault *fault)
+{
+    char status[16384];
+    uint64_t pid = 0;
+
+    auto_fd int self = open("/proc/self", O_PATH | O_CLOEXEC);
+    if (self < 0 || kernel_file_read(self, "status", status, sizeof status) < 0)
+        return fault_invalid(fault, "cannot read /proc/self: %s; mount /proc", strerror(errno));
+    host->pid_depth = status_pid_depth(status, &pid);
+    kernel_text_number(status, "Seccomp_filters:", 10, &host->seccomp_filters);
+    for (size_t i = 0; i < NAMESPACE_COUNT; i++)
+        if (readlinkat(self, namespace_links[i], host->namespaces[i], sizeof host->namespaces[i] - 1) < 0)
+            return fault_invalid(fault, "this kernel has no /proc/self/%s; use one built with every namespace",
+                                 namespace_links[i]);
+    return 0;
+}
+
+static int guard_inode(struct guarded *guarded, const char *path)
+{
+    struct stat seen;
+
+    if (stat(path, &seen) < 0)
+        return -1;
+    for (uint32_t i = 0; i < guarded->count; i++)
+        if (guarded->inodes[i].device == seen.st_dev && guarded->inodes[i].number == seen.st_ino)
+            return 0;
+    errno = ENAMETOOLONG;
+    if (guarded->count == PLAN_MAX_GUARDED)
+        return -1;
+    guarded->inodes[guarded->count++] = (struct inode_id){ seen.st_dev, seen.st_ino };
+    return 0;
+}
+
+static int guard_parents(struct guarded *guarded, const char *path)
+{
+    auto_free char *copy = must(strdup(path));
+
+    for (char *slash; (slash = strrchr(copy, '/'));) {
+        *slash = '\0';
+        if (guard_inode(guarded, *copy ? copy : "/") < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int host_guard(struct host *host, const struct options *options, struct fault *fault)
+{
+    auto_free char *keys = path_join(options->config_dir, "keys");
+    const char *const own[] = { options->config_dir, keys, options->state_dir, options->socket };
+    struct guarded guarded = { 0 };
+    bool in_system = false;
+
+    for (size_t i = 0; i < COUNT(own); i++)
+        if (guard_inode(&guarded, own[i]) < 0)
+            return fault_invalid(fault, "cannot look at %s: %s", own[i], strerror(errno));
+    guarded.private_count = guarded.count;
+    /* The folders above it as it is spelled count too: a symlink among them could be turned elsewhere. */
+    for (size_t i = 0; i < COUNT(own); i++) {
+        auto_free char *real = realpath(own[i], NULL);
+        if (!real || guard_parents(&guarded, real) < 0 || guard_parents(&guarded, own[i]) < 0)
+            return fault_invalid(fault, "cannot look at the folders above %s: %s", own[i], strerror(errno));
+        in_system |= path_below(real, "/usr") != NULL;
+    }
+    host->guarded = guarded;
+    host->system_holds_private = in_system;
+    return 0;
+}
+
+int host_survey(struct host *host, const struct options *options, struct fault *fault)
+{
+    struct rlimit files = { 0 };
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = MIN(files.rlim_max, DESCRIPTORS_WANTED);
+    setrlimit(RLIMIT_NOFILE, &files);
+    host->max_descriptors = files.rlim_cur;
+
+    host->launcher = program_path("sallyport-launcher");
+    if (!host->launcher)
+        return fault_invalid(fault, "cannot find sallyport-launcher beside sallyportd or in " SALLYPORT_LIBEXEC
+                                    "; install Sallyport again");
+    if (survey_self(host, fault) < 0 || host_guard(host, options, fault) < 0)
+        return -1;
+    if (options->no_cgroup)
+        log_line("cgroups are off: only requests that say \"cgroup\": \"optional\" will run");
+    else if (cgroup_home_open(&host->cgroups, options->socket) < 0)
+        log_line("every run will be refused: %s", host->cgroups.trouble.message);
+    return 0;
+}
+
+void host_leave(struct host *host)
+{
+    cgroup_home_close(&host->cgroups);
+    free(host->launcher);
+}

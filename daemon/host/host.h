@@ -1,0 +1,33 @@
+/* What the daemon learns about its host once, at start. */
+#pragma once
+
+#include "daemon/host/cgroup_home.h"
+#include "proto/plan.h"
+
+struct options;
+
+enum { NAMESPACE_NET, NAMESPACE_COUNT = 7 };
+extern const char *const namespace_links[NAMESPACE_COUNT];
+
+struct host {
+    char *launcher;
+    struct cgroup_home cgroups;
+    struct guarded guarded;
+    bool system_holds_private; /* the daemon's own files lie in /usr, which every sandbox sees */
+    uint64_t max_descriptors;
+
+    /* The daemon's own, for a sandbox's to be told from. */
+    char namespaces[NAMESPACE_COUNT][32];
+    unsigned pid_depth;
+    uint64_t seccomp_filters;
+};
+
+/* A host that cannot build sandboxes is no fault here: each run is refused with the cause instead. */
+int host_survey(struct host *host, const struct options *options, struct fault *fault);
+void host_leave(struct host *host);
+
+/* Finds the daemon's own folders again, which an operator may have replaced. */
+int host_guard(struct host *host, const struct options *options, struct fault *fault);
+
+/* How many PID namespaces a process is in, by its /proc/PID/status, and its pid in the innermost. */
+unsigned status_pid_depth(const char *status, uint64_t *innermost);

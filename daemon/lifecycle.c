@@ -1,0 +1,115 @@
+#include "daemon/lifecycle.h"
+
+#include "daemon/log.h"
+#include "daemon/rpc/connection.h"
+#include "daemon/run/run.h"
+#include "daemon/sandbox/box.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#define DRAIN_POLL_MS 5
+/* After the drain: for killed runs to report, and for clients to read their answers. */
+#define FAREWELL_MS 3000
+
+struct lifecycle {
+    struct daemon *daemon;
+    int signals;
+    struct event *signaled, *drain;
+    uint64_t drain_ends_us;
+};
+
+/* Queued runs always go; released ones only once the drain is over. */
+static void stop_runs(struct daemon *daemon, bool released_too)
+{
+    for (struct run *run = TAILQ_FIRST(&daemon->runs), *next; run; run = next) {
+        next = TAILQ_NEXT(run, link);
+        if (released_too || !run_is_released(run))
+            run_stop(run, KILLER_SHUTDOWN);
+    }
+}
+
+static void on_drain(EVENT_ARGUMENTS(context))
+{
+    struct lifecycle *lifecycle = context;
+    struct daemon *daemon = lifecycle->daemon;
+    uint64_t now_us = monotonic_us();
+
+    stop_runs(daemon, now_us >= lifecycle->drain_ends_us);
+    bool sandboxes_gone = TAILQ_EMPTY(&daemon->runs) && LIST_EMPTY(&daemon->boxes);
+    if (sandboxes_gone && connections_are_flushed(daemon->connections))
+        event_base_loopbreak(daemon->base);
+    else if (now_us < lifecycle->drain_ends_us + FAREWELL_MS * 1000ULL)
+        timer_start(lifecycle->drain, DRAIN_POLL_MS);
+    else
+        event_base_loopexit(daemon->base, NULL);
+}
+
+/* A second signal cuts the drain short. */
+static void drain(struct lifecycle *lifecycle)
+{
+    struct daemon *daemon = lifecycle->daemon;
+
+    lifecycle->drain_ends_us =
+        monotonic_us() + (daemon->draining ? 0 : daemon->config->settings.drain_timeout_ms * 1000);
+    if (!daemon->draining)
+        log_line("shutting down");
+    daemon->draining = true;
+    on_drain(-1, 0, lifecycle);
+}
+
+static void on_signal(EVENT_ARGUMENTS(context))
+{
+    struct lifecycle *lifecycle = context;
+    struct signalfd_siginfo signal;
+
+    if (read(lifecycle->signals, &signal, sizeof signal) != sizeof signal)
+        return;
+    if (signal.ssi_signo != SIGCHLD) {
+        drain(lifecycle);
+        return;
+    }
+    for (pid_t child; (child = waitpid(-1, NULL, WNOHANG)) > 0;)
+        boxes_note_reaped(lifecycle->daemon, child);
+}
+
+struct lifecycle *lifecycle_new(struct daemon *daemon, struct fault *fault)
+{
+    sigset_t handled;
+
+    sigemptyset(&handled);
+    sigaddset(&handled, SIGCHLD);
+    sigaddset(&handled, SIGTERM);
+    sigaddset(&handled, SIGINT);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigprocmask(SIG_SETMASK, &handled, NULL);
+
+    /* The supervisor of a killed launcher is ours to reap, since a container's pid 1 may never do so. */
+    int signals =
+        prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 ? -1 : signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (signals < 0) {
+        fault_invalid(fault, "cannot watch for signals: %s", strerror(errno));
+        return NULL;
+    }
+    struct lifecycle *lifecycle = must(calloc(1, sizeof *lifecycle));
+    lifecycle->daemon = daemon;
+    lifecycle->signals = signals;
+    lifecycle->signaled = must(event_new(daemon->base, signals, EV_READ | EV_PERSIST, on_signal, lifecycle));
+    lifecycle->drain = must(evtimer_new(daemon->base, on_drain, lifecycle));
+    event_add(lifecycle->signaled, NULL);
+    return lifecycle;
+}
+
+void lifecycle_free(struct lifecycle *lifecycle)
+{
+    if (!lifecycle)
+        return;
+    event_free(lifecycle->signaled);
+    event_free(lifecycle->drain);
+    close(lifecycle->signals);
+    free(lifecycle);
+}

@@ -1,0 +1,7 @@
+/* What signals do: reap launchers, reload, and drain. */
+#pragma once
+
+#include "daemon/daemon.h"
+
+struct lifecycle *lifecycle_new(struct daemon *daemon, struct fault *fault);
+void lifecycle_free(struct lifecycle *lifecycle);

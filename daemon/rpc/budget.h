@@ -1,0 +1,21 @@
+/*
+ * max_buffered_bytes, shared by all connections: an eighth for lines that are still arriving, three eighths for answers
+ * that have not been read, and half for requests that wait in the queue. A short excess only makes clients wait;
+ * whoever keeps it up for a second is disconnected.
+ */
+#pragma once
+
+#include "daemon/rpc/connection.h"
+
+bool budget_allows_reading(struct connection *connection);
+size_t budget_read_size(const struct connection *connection, size_t wanted);
+void budget_note_input(struct connection *connection, size_t held_before, bool line_ended);
+
+/* While this holds, no run starts. */
+bool budget_output_is_spent(const struct connections *connections);
+void budget_note_output(struct connections *connections);
+
+uint64_t budget_queue_bytes(const struct daemon *daemon);
+
+void budget_release(struct connection *connection);
+void budget_relieve(evutil_socket_t fd, short kinds, void *connections);

@@ -1,0 +1,87 @@
+#include "daemon/rpc/reply.h"
+
+#include "proto/base64.h"
+
+#include <stdio.h>
+
+struct call call_keep(const struct call *call)
+{
+    return (struct call){ call->connection, json_object_get(call->id) };
+}
+
+static void answer(struct call *call, const char *member, struct json_object *taken)
+{
+    auto_json struct json_object *body = taken;
+    auto_json struct json_object *id = call->id;
+    struct connection *connection = call->connection;
+    size_t size;
+
+    *call = (struct call){ 0 };
+    if (!connection || connection->closing)
+        return;
+    size_t before = evbuffer_get_length(connection->output);
+    const char *text = document_text(body, &size);
+    if (evbuffer_add_printf(connection->output, "{\"jsonrpc\":\"2.0\",\"id\":%s,\"%s\":",
+                            id ? document_text(id, NULL) : "null", member) < 0 ||
+        evbuffer_expand(connection->output, size + 2) < 0 || evbuffer_add(connection->output, text, size) < 0 ||
+        evbuffer_add(connection->output, "}\n", 2) < 0)
+        connection_close(connection);
+    connection_queued(connection, evbuffer_get_length(connection->output) - before);
+}
+
+void reply_result(struct call *call, struct json_object *result)
+{
+    answer(call, "result", result);
+}
+
+void reply_error(struct call *call, enum rpc_code code, const struct fault *fault, struct json_object *data)
+{
+    struct json_object *error = must(json_object_new_object());
+
+    if (call->connection)
+        call->connection->daemon->counters.refusals[fault->reason]++;
+    data = data ? data : must(json_object_new_object());
+    put_string(data, "reason", reason_name(fault->reason));
+    if (fault->control)
+        put_string(data, "control", fault->control);
+    put_integer(error, "code", code);
+    put_string(error, "message", fault->message);
+    put_field(error, "data", data);
+    answer(call, "error", error);
+}
+
+void reply_refusal(struct call *call, const struct fault *fault)
+{
+    reply_error(call, RPC_REFUSED, fault, NULL);
+}
+
+void notify_started(struct connection *connection, const char *run)
+{
+    int size = evbuffer_add_printf(connection->output,
+                                   "{\"jsonrpc\":\"2.0\",\"method\":\"started\",\"params\":{\"run\":\"%s\"}}\n", run);
+    connection_queued(connection, (size_t)MAX(size, 0));
+}
+
+/* Encoded straight into the socket's buffer, since this is where streaming spends its time. */
+void notify_output(struct connection *connection, const char *run, const char *stream, const void *data, size_t size)
+{
+    static const char tail[] = "\"}}\n";
+    char head[160];
+    struct evbuffer_iovec space;
+
+    size_t head_size = (size_t)snprintf(
+        head, sizeof head,
+        "{\"jsonrpc\":\"2.0\",\"method\":\"output\",\"params\":{\"run\":\"%s\",\"stream\":\"%s\",\"data\":\"", run,
+        stream);
+    size_t total = head_size + BASE64_BYTES(size) + strlen(tail);
+    if (evbuffer_reserve_space(connection->output, (ssize_t)total, &space, 1) != 1) {
+        connection_close(connection);
+        return;
+    }
+    char *encoded = mempcpy(space.iov_base, head, head_size);
+    base64_encode(encoded, data, size);
+    memcpy(encoded + BASE64_BYTES(size), tail, sizeof tail - 1);
+    space.iov_len = total;
+    evbuffer_commit_space(connection->output, &space, 1);
+    connection_queued(connection, total);
+}

@@ -1,0 +1,23 @@
+/* Files and names that the supervisor sends after the verdict, held to the run's limits once more. */
+#pragma once
+
+#include "proto/document.h"
+#include "proto/limit.h"
+#include "proto/report.h"
+
+#include <event2/buffer.h>
+
+struct gather {
+    struct json_object *files, *omitted, *changes[ENTRY_KIND_COUNT];
+    struct path_entry open; /* the file whose data is arriving, if `contents` is set */
+    struct evbuffer *contents;
+    uint64_t bytes, file_count, change_count, name_bytes;
+    struct done done; /* its type is 0 until the end has come */
+};
+
+/* Returns -1 for a report that does not belong here or goes beyond the limits. */
+int gather_take(struct gather *gather, const struct limits *limits, const union report *report, size_t size);
+
+/* Adds files, omitted and, for an overlay, changes. */
+void gather_into_result(struct gather *gather, bool expected, bool overlay, struct json_object *result);
+void gather_clear(struct gather *gather);

@@ -1,0 +1,167 @@
+/* A run's states. Whatever is not expected in a state refuses the run or, after release, kills it. */
+#include "daemon/admission/shape.h"
+#include "daemon/run/run.h"
+
+#include <inttypes.h>
+
+#define BACKSTOP_MS 3000
+#define STOP_GRACE_MS 1000 /* for the supervisor to kill the workload and report */
+#define COLLECT_MS 30000
+#define TIMER_SLACK_MS 10 /* libevent's clock is coarse, and the backstop must never come early */
+
+static void kill_sandbox(struct run *run, enum killer by)
+{
+    if (run->state == RUN_ACTIVE) {
+        run->state = RUN_STOPPING;
+        run->stopped_by = by;
+    }
+    event_del(run->timer);
+    box_kill(run->box);
+}
+
+static void on_fault(void *owner, const struct fault *fault)
+{
+    struct run *run = owner;
+
+    if (run_is_released(run)) {
+        kill_sandbox(run, KILLER_NONE);
+        return;
+    }
+    box_kill(run->box);
+    run_refuse(run, fault);
+}
+
+static void break_off(struct run *run, const char *finding)
+{
+    struct fault fault;
+
+    fault_control(&fault, CONTROL_NAMESPACES, "%s", finding);
+    run->distrusted = run->state != RUN_COLLECTING;
+    on_fault(run, &fault);
+}
+
+static void on_ready(struct run *run, const struct ready *ready)
+{
+    struct fault fault;
+
+    if (run_release(run, ready, &fault) < 0) {
+        on_fault(run, &fault);
+        return;
+    }
+    run->state = RUN_ACTIVE;
+    event_base_update_cache_time(run->daemon->base);
+    timer_start(run->timer, run->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS + TIMER_SLACK_MS);
+}
+
+static void on_report_starting(struct run *run, const union report *report)
+{
+    struct fault fault;
+
+    if (report->type == MESSAGE_FAILED) {
+        fault_from_failure(&fault, &report->failure);
+        on_fault(run, &fault);
+    } else if (report->type == MESSAGE_READY && run->box->parked) {
+        on_ready(run, &report->ready);
+    } else if (report->type != MESSAGE_PARKED) {
+        break_off(run, "the launcher sent a report out of turn");
+    }
+}
+
+static void on_verdict(struct run *run, const struct verdict *verdict)
+{
+    run->verdict = *verdict;
+    if (!verdict->files_follow) {
+        run_finish(run);
+        return;
+    }
+    run->state = RUN_COLLECTING;
+    timer_start(run->timer, COLLECT_MS);
+}
+
+static void on_report(void *owner, const union report *report, size_t size)
+{
+    struct run *run = owner;
+
+    if (run->distrusted)
+        return;
+    if (run->state == RUN_STARTING)
+        on_report_starting(run, report);
+    else if (run->state != RUN_COLLECTING && report->type == MESSAGE_VERDICT)
+        on_verdict(run, &report->verdict);
+    else if (run->state != RUN_COLLECTING || gather_take(&run->gather, &run->admitted.limits, report, size) < 0)
+        break_off(run, "the supervisor sent a report out of turn");
+    else if (report->type == MESSAGE_DONE)
+        run_finish(run);
+}
+
+static void on_gone(void *owner)
+{
+    struct run *run = owner;
+
+    if (run_is_released(run))
+        run_finish(run);
+    else
+        break_off(run, "the sandbox died before it was ready");
+}
+
+static const struct box_listener listener = { on_report, on_fault, on_gone };
+
+void run_on_timer(EVENT_ARGUMENTS(context))
+{
+    struct run *run = context;
+    struct fault fault;
+
+    if (run_is_released(run)) {
+        kill_sandbox(run, KILLER_BACKSTOP);
+        return;
+    }
+    fault_set(&fault, REASON_ENFORCEMENT_UNAVAILABLE,
+              "deadline: the sandbox sent no READY within %" PRIu64
+              " ms; look for a stalled mount or an overloaded host, or raise ready_timeout_ms",
+              run->daemon->config->settings.ready_timeout_ms);
+    fault.control = control_names[CONTROL_DEADLINE];
+    on_fault(run, &fault);
+}
+
+void run_start(struct run *run)
+{
+    static struct shape shape;
+    struct daemon *daemon = run->daemon;
+    const struct client_key *key = config_find_key(daemon->config, run->admitted.key_id);
+    const struct limits_message limits = { .type = MESSAGE_LIMITS, .limits = run->admitted.limits };
+    struct fault fault;
+
+    run->state = RUN_STARTING;
+    if (shape_from_scope(&run->admitted.request.scope, &key->grant, &shape, &fault) < 0 ||
+        !(run->box = box_launch(daemon, &shape, &fault))) {
+        run_refuse(run, &fault);
+        return;
+    }
+    box_adopt(run->box, &listener, run);
+    box_send(run->box, &limits, sizeof limits);
+    timer_start(run->timer, daemon->config->settings.ready_timeout_ms);
+}
+
+void run_stop(struct run *run, enum killer by)
+{
+    const uint32_t stop = MESSAGE_STOP;
+    struct fault fault;
+
+    if (run->state == RUN_ACTIVE) {
+        run->state = RUN_STOPPING;
+        run->stopped_by = by;
+        box_send(run->box, &stop, sizeof stop);
+        timer_start(run->timer, STOP_GRACE_MS);
+    }
+    if (run_is_released(run))
+        return;
+    if (by == KILLER_SHUTDOWN)
+        fault_set(&fault, REASON_SHUTTING_DOWN,
+                  "the daemon shut down before the run started; send the request again once it is back");
+    else if (by == KILLER_REVOCATION)
+        fault_set(&fault, REASON_REVOKED,
+                  "the key or its grant was withdrawn before the run started; ask the operator");
+    else
+        fault_set(&fault, REASON_CANCELLED, "the %s cancelled the run before it started", killer_names[by]);
+    run_refuse(run, &fault);
+}

@@ -1,0 +1,111 @@
+#include "daemon/run/run.h"
+
+#include "daemon/admission/ledger.h"
+#include "daemon/log.h"
+#include "daemon/run/result.h"
+#include "daemon/run/scheduler.h"
+#include "proto/utf8.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static void leave_connection(struct run *run)
+{
+    struct connection *connection = run->connection;
+
+    if (!connection)
+        return;
+    LIST_REMOVE(run, connection_link);
+    run->connection = run->call.connection = run->input_call.connection = NULL;
+    connection_review(connection);
+}
+
+static void run_free(struct run *run)
+{
+    input_clear(run);
+    leave_connection(run);
+    scheduler_remove(run);
+    TAILQ_REMOVE(&run->daemon->runs, run, link);
+    output_clear(run);
+    feeder_clear(&run->task);
+    if (run->box)
+        box_discard(run->box);
+    event_free(run->timer);
+    gather_clear(&run->gather);
+    json_object_put(run->controls);
+    request_clear(&run->admitted.request);
+    free(run);
+}
+
+void run_refuse(struct run *run, const struct fault *fault)
+{
+    if (fault->reason == REASON_ENFORCEMENT_UNAVAILABLE)
+        log_line("run %s key %s refused: %s", run->admitted.id, run->admitted.key_name, fault->message);
+    ledger_forget(run->daemon->ledger, run->entry);
+    reply_refusal(&run->call, fault);
+    run_free(run);
+}
+
+void run_finish(struct run *run)
+{
+    output_drain(run);
+    result_conclude(run);
+
+    const struct verdict *verdict = &run->verdict;
+    run->daemon->counters.outcomes[verdict->outcome]++;
+    ledger_settle(run->daemon->ledger, run->entry, verdict->outcome == OUTCOME_LOST ? LEDGER_LOST : LEDGER_FINISHED);
+    reply_result(&run->call, result_build(run));
+    log_line("run %s key %s uid %u %s %d wall %" PRIu64 " ms cpu %" PRIu64 " ms peak %" PRIu64 " KiB program %s",
+             run->admitted.id, run->admitted.key_name, run->peer_uid, outcome_names[verdict->outcome], verdict->code,
+             verdict->wall_us / 1000, verdict->cpu_us / 1000, verdict->memory_peak_bytes / 1024, run->program);
+    run_free(run);
+}
+
+void run_abandon(struct run *run)
+{
+    leave_connection(run);
+    run_stop(run, KILLER_CLIENT);
+}
+
+static void refuse_request(struct call *call, const struct admitted *admitted, const struct fault *fault)
+{
+    struct json_object *data = NULL;
+
+    if (fault->reason == REASON_REPLAYED) {
+        const struct ledger_entry *entry = ledger_find(call->connection->daemon->ledger, admitted->id);
+        data = must(json_object_new_object());
+        put_string(data, "state", ledger_state_names[entry->state]);
+    }
+    reply_error(call, RPC_REFUSED, fault, data);
+}
+
+void run_request(struct call *call, struct json_object *envelope)
+{
+    struct connection *connection = call->connection;
+    struct daemon *daemon = connection->daemon;
+    struct run *run = must(calloc(1, sizeof *run));
+    struct admitted *admitted = &run->admitted;
+    struct fault fault;
+
+    run->admitted_us = monotonic_us();
+    if (admit(daemon, envelope, admitted, &fault) < 0 ||
+        !(run->entry = ledger_reserve(daemon->ledger, admitted->id, admitted->request.expires_at, &fault))) {
+        refuse_request(call, admitted, &fault);
+        request_clear(&admitted->request);
+        free(run);
+        return;
+    }
+    run->entry->run = run;
+    run->daemon = daemon;
+    run->connection = connection;
+    run->call = call_keep(call);
+    run->peer_uid = connection->peer.uid;
+    run->timer = must(evtimer_new(daemon->base, run_on_timer, run));
+    snprintf(run->program, sizeof run->program, "%s", admitted->request.task.args[0]);
+    utf8_make_printable(run->program);
+    feeder_init(&run->task, NULL, NULL);
+    input_init(run);
+    TAILQ_INSERT_TAIL(&daemon->runs, run, link);
+    LIST_INSERT_HEAD(&connection->runs, run, connection_link);
+    scheduler_add(run);
+}

@@ -1,0 +1,58 @@
+/* A sandbox as the daemon sees it: a launcher, its channel and pipes, and what is left to clear up after it. */
+#pragma once
+
+#include "daemon/daemon.h"
+
+enum box_pipe { PIPE_STDIN, PIPE_STDOUT, PIPE_STDERR, PIPE_TASK, PIPE_COUNT };
+
+/* A process that the launcher says is ours. Its pidfd makes sure that /proc speaks of that very process. */
+struct witness {
+    int pidfd, proc;
+    pid_t pid;
+};
+
+/* These are called from the event loop only, never from within a box_ function. */
+struct box_listener {
+    /* A well-formed report; PARKED only once its processes have been checked. */
+    void (*report)(void *owner, const union report *report, size_t size);
+    /* The sandbox broke the protocol or failed that check, and is being killed. `gone` follows. */
+    void (*fault)(void *owner, const struct fault *fault);
+    /* No more reports will come, and every process inside is dead. */
+    void (*gone)(void *owner);
+};
+
+struct box {
+    LIST_ENTRY(box) link;
+    struct daemon *daemon;
+    const struct box_listener *listener; /* NULL once discarded */
+    void *owner;
+
+    uint64_t serial; /* names its cgroup */
+    uint32_t network, uid_first, uid_count;
+    pid_t launcher; /* our child, so the number is safe until we reap it; 0 afterwards */
+    struct witness supervisor, workload;
+    int channel;
+    int pipes[PIPE_COUNT]; /* our ends, which the owner may take */
+
+    bool parked;
+    unsigned removals_tried;
+    struct event *reports, *death, *timer;
+};
+
+/* Spawns a launcher and sends it the plan for `shape`. */
+struct box *box_launch(struct daemon *daemon, const struct shape *shape, struct fault *fault);
+void box_adopt(struct box *box, const struct box_listener *listener, void *owner);
+
+/* A sandbox that cannot be told is dying, and `gone` will say so. */
+void box_send(struct box *box, const void *message, size_t size);
+void box_kill(struct box *box);
+
+/* Ends the owner's interest. The box frees itself once its processes and cgroup are gone. */
+void box_discard(struct box *box);
+
+int box_figure(const struct box *box, enum cgroup_figure figure, uint64_t *out);
+void boxes_note_reaped(struct daemon *daemon, pid_t child);
+
+/* Returns -1. */
+PRINTF_LIKE(3) int fault_control(struct fault *fault, enum control_id control, const char *format, ...);
+void fault_from_failure(struct fault *fault, const struct failure *failure);

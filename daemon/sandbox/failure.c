@@ -1,0 +1,35 @@
+/* Refusals that name a control. */
+#include "daemon/sandbox/box.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+int fault_control(struct fault *fault, enum control_id control, const char *format, ...)
+{
+    char finding[256];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(finding, sizeof finding, format, arguments);
+    va_end(arguments);
+    fault_set(fault, REASON_ENFORCEMENT_UNAVAILABLE,
+              "%s: %s; run 'sallyport doctor', and check that the launcher is the daemon's own", control_names[control],
+              finding);
+    fault->control = control_names[control];
+    return -1;
+}
+
+void fault_from_failure(struct fault *fault, const struct failure *failure)
+{
+    static const enum reason reasons[] = {
+        [FAILURE_ENFORCEMENT] = REASON_ENFORCEMENT_UNAVAILABLE,
+        [FAILURE_DENIED] = REASON_SCOPE_DENIED,
+        [FAILURE_INVALID] = REASON_INVALID_REQUEST,
+    };
+    bool enforcement = failure->kind == FAILURE_ENFORCEMENT;
+
+    fault_set(fault, reasons[failure->kind], "%s: %s%s%s; %s", enforcement ? control_names[failure->control] : "scope",
+              failure->step, failure->errnum ? ": " : "", failure->errnum ? strerror(failure->errnum) : "",
+              failure->remedy);
+    fault->control = enforcement ? control_names[failure->control] : NULL;
+}

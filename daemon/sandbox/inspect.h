@@ -1,0 +1,10 @@
+/* The daemon's own check of a sandbox, from outside and in /proc. It takes the launcher's word for nothing. */
+#pragma once
+
+#include "daemon/sandbox/box.h"
+
+/* Takes the pidfds of supervisor and workload into the box, if they are the processes that they should be. */
+int inspect_parked(struct box *box, struct passed_fds *passed, struct fault *fault);
+
+/* Whether READY lists every control, and the waiting processes are as confined as it says. */
+int inspect_ready(const struct box *box, const struct ready *ready, struct fault *fault);

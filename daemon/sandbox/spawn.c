@@ -1,0 +1,100 @@
+#include "daemon/sandbox/spawn.h"
+
+#include "daemon/config/cores.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+/* The daemon's lowest descriptors are opened at start and stay open, so no source can be overwritten as a target. */
+pid_t spawn_program(const char *path, const int *fds, int count)
+{
+    char *const args[] = { basename(path), NULL };
+    char *const no_variables[] = { NULL };
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    pid_t child = -1;
+    int status = 0;
+
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+    posix_spawn_file_actions_init(&actions);
+    for (int i = 0; status == 0 && i < count; i++)
+        status = posix_spawn_file_actions_adddup2(&actions, fds[i], i);
+    if (status == 0)
+        status = posix_spawn_file_actions_addclosefrom_np(&actions, count);
+    if (status == 0)
+        status = posix_spawn(&child, path, &actions, &attributes, args, no_variables);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    errno = status;
+    return status == 0 ? child : -1;
+}
+
+static int open_ends(struct box *box, int theirs[FD_FIRST_FREE])
+{
+    static const int numbers[PIPE_COUNT] = { STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, FD_TASK };
+    int pair[2];
+
+    for (size_t i = 0; i < PIPE_COUNT; i++) {
+        bool we_write = i == PIPE_STDIN || i == PIPE_TASK;
+        if (pipe2(pair, O_CLOEXEC) < 0)
+            return -1;
+        box->pipes[i] = pair[we_write];
+        theirs[numbers[i]] = pair[!we_write];
+        if (fcntl(box->pipes[i], F_SETFL, O_NONBLOCK) < 0)
+            return -1;
+    }
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return -1;
+    box->channel = pair[0];
+    theirs[FD_CHANNEL] = pair[1];
+    theirs[FD_DAEMON] = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    return theirs[FD_DAEMON] < 0 ? -1 : fcntl(box->channel, F_SETFL, O_NONBLOCK);
+}
+
+static int send_plan(struct box *box, const struct shape *shape)
+{
+    static struct plan plan = { .type = MESSAGE_PLAN, .version = PLAN_VERSION };
+    struct host *host = &box->daemon->host;
+    const struct settings *settings = &box->daemon->config->settings;
+
+    box->serial = host->cgroups.next_run++;
+    box->network = shape->network;
+    box->uid_first = plan.uid_first = settings->uid_first;
+    box->uid_count = plan.uid_count = geteuid() == 0 ? settings->uid_count : 0;
+    plan.cores = online_cores();
+    plan.guarded = host->guarded;
+    cgroup_home_place(&host->cgroups, box->serial, &plan.cgroup);
+    memcpy(&plan.shape, shape, shape_size(shape));
+    return channel_send(box->channel, &plan, plan_size(&plan), NULL);
+}
+
+int spawn_launcher(struct box *box, const struct shape *shape, struct fault *fault)
+{
+    const char *path = box->daemon->host.launcher;
+    int theirs[FD_FIRST_FREE];
+
+    memset(theirs, -1, sizeof theirs);
+    memset(box->pipes, -1, sizeof box->pipes);
+    box->channel = -1;
+    bool started = open_ends(box, theirs) == 0 && send_plan(box, shape) == 0 &&
+                   (box->launcher = spawn_program(path, theirs, FD_FIRST_FREE)) > 0;
+    for (size_t i = 0; i < COUNT(theirs); i++)
+        fd_drop(&theirs[i]);
+    if (started)
+        return 0;
+
+    fd_drop(&box->channel);
+    for (size_t i = 0; i < PIPE_COUNT; i++)
+        fd_drop(&box->pipes[i]);
+    if (errno == EMFILE || errno == ENFILE || errno == EAGAIN || errno == ENOMEM)
+        return fault_set(fault, REASON_BUSY, "the daemon cannot start a sandbox now (%s); try again shortly",
+                         strerror(errno));
+    return fault_control(fault, CONTROL_NAMESPACES, "cannot start %s: %s", path, strerror(errno));
+}

@@ -1,0 +1,70 @@
+#include "daemon/state.h"
+
+#include "proto/locations.h"
+#include "proto/request.h"
+#include "proto/text.h"
+#include "proto/utf8.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+int folder_make(const char *path, mode_t mode, struct fault *fault)
+{
+    auto_free char *copy = must(strdup(path));
+
+    for (char *slash = strchr(copy + 1, '/'); slash && slash[1]; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(copy, 0755);
+        *slash = '/';
+    }
+    if (mkdir(path, mode) < 0 && errno != EEXIST)
+        return fault_invalid(fault, "cannot make %s: %s", path, strerror(errno));
+    return 0;
+}
+
+int state_open(const char *folder, struct fault *fault)
+{
+    if (folder_make(folder, 0700, fault) < 0)
+        return -1;
+    auto_fd int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return fault_invalid(fault, "cannot open %s: %s", folder, strerror(errno));
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return fault_invalid(fault, "another daemon is using %s; give this one its own --state-dir", folder);
+    return fd_release(&fd);
+}
+
+/* The random part keeps a request for one daemon from being good at another on a host of the same name. */
+static int write_audience(const char *folder, const char *path, struct fault *fault)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    auto_free char *draft = path_join(folder, "audience.new");
+
+    gethostname(host, sizeof host - 1);
+    utf8_make_printable(host);
+    auto_fd int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+    if (fd < 0 || dprintf(fd, "%s-%08x\n", host, randombytes_random()) < 0 || fsync(fd) < 0 || rename(draft, path) < 0)
+        return fault_invalid(fault, "cannot write %s: %s", path, strerror(errno));
+    return 0;
+}
+
+char *state_audience(const char *folder, struct fault *fault)
+{
+    auto_free char *path = path_join(folder, "audience");
+    struct bytes text;
+
+    if ((access(path, F_OK) < 0 && write_audience(folder, path, fault) < 0) ||
+        text_read_file(path, AUDIENCE_MAX_BYTES, &text, fault) < 0)
+        return NULL;
+    char *audience = (char *)text.data;
+    audience[strcspn(audience, "\r\n")] = '\0';
+    if (*audience && utf8_is_printable(audience, strlen(audience)))
+        return audience;
+    free(audience);
+    fault_invalid(fault, "%s holds no audience; remove it to have a new one made", path);
+    return NULL;
+}
