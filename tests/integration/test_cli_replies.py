@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+
 from support.client import b64
 from support.keys import open_envelope
 from support.scripted import ScriptedDaemon, refusal, result

@@ -7,6 +7,7 @@ import signal
 import subprocess
 
 import pytest
+
 from support.client import unb64
 from support.host import MIB
 from support.processes import is_alive, proc_status

@@ -8,6 +8,7 @@ import stat
 from pathlib import Path
 
 import pytest
+
 from support import CGROUP_VERSION, IS_ROOT
 from support.host import give_folder
 from support.processes import descendants, is_alive

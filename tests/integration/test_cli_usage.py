@@ -6,6 +6,7 @@ import stat
 import time
 
 import pytest
+
 from support.host import REPOSITORY
 from support.keys import Key, open_envelope
 
