@@ -27,7 +27,7 @@ void usage_error(const struct command *command, const char *format, ...)
     va_list values;
 
     va_start(values, format);
-    vsnprintf(text, sizeof text, format, values);
+    (void)vsnprintf(text, sizeof text, format, values);
     va_end(values);
     say("%s (see `sallyport %s --help`)", text, command->name);
     exit(EXIT_OURS);

@@ -41,7 +41,7 @@ static void put_sysctl(struct json_object *facts, const char *name, const char *
     else
         put_field(facts, name, NULL);
     if (file)
-        fclose(file);
+        (void)fclose(file);
 }
 
 struct json_object *host_facts(void)

@@ -17,15 +17,15 @@ static const struct command *const commands[] = {
 
 static void print_overview(FILE *to)
 {
-    fputs("Usage: sallyport COMMAND [OPTIONS]\n\n"
-          "Runs programs in sandboxes whose every control is measured first.\n\nCommands:\n",
-          to);
+    (void)fputs("Usage: sallyport COMMAND [OPTIONS]\n\n"
+                "Runs programs in sandboxes whose every control is measured first.\n\nCommands:\n",
+                to);
     for (size_t i = 0; i < COUNT(commands); i++)
         fprintf(to, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
-    fputs("\n`sallyport COMMAND --help` describes one; `sallyport --version` prints the version.\n\nExamples:\n"
-          "  sallyport doctor\n"
-          "  sallyport run --standalone -- python3 -c 'print(6*7)'\n",
-          to);
+    (void)fputs("\n`sallyport COMMAND --help` describes one; `sallyport --version` prints the version.\n\nExamples:\n"
+                "  sallyport doctor\n"
+                "  sallyport run --standalone -- python3 -c 'print(6*7)'\n",
+                to);
 }
 
 static int dispatch(const char *name, int argc, char **argv)
@@ -77,7 +77,7 @@ int main(int argc, char **argv)
     if (fill_closed_streams() < 0)
         return EXIT_OURS;
     /* A closed pipe is met as EPIPE, so that the run is cancelled and a private daemon stopped first. */
-    signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGPIPE, SIG_IGN);
 
     int status = interpret(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout))

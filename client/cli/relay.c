@@ -173,7 +173,7 @@ int relay_run(struct connection *connection, const struct signed_request *reques
     };
 
     *end = (struct relay_end){ 0 };
-    signal(SIGTTIN, SIG_IGN); /* in the background, reading ahead of the program must not stop us */
+    (void)signal(SIGTTIN, SIG_IGN); /* in the background, reading ahead of the program must not stop us */
     while (!end->reply && advance(&relay))
         if (wait_and_move(&relay, fault) < 0)
             return -1;

@@ -98,15 +98,15 @@ int write_json(int fd, struct json_object *object)
             continue;
         size_t length = utf8_character_bytes(text + at, size - at);
         if (length == 0 || !utf8_is_printable((const char *)text + at, length)) {
-            fwrite(text + copied, 1, at - copied, out);
+            (void)fwrite(text + copied, 1, at - copied, out);
             fprintf(out, "\\u%04x", length ? code_point(text + at, length) : 0xfffdU);
             copied = at + MAX(length, 1);
         }
         at += MAX(length, 1) - 1;
     }
-    fwrite(text + copied, 1, size - copied, out);
-    fputc('\n', out);
-    fclose(out);
+    (void)fwrite(text + copied, 1, size - copied, out);
+    (void)fputc('\n', out);
+    (void)fclose(out);
     return write_patiently(fd, (const uint8_t *)line, line_size);
 }
 

@@ -120,3 +120,20 @@ def test_doctor_prints_every_measured_control(cli):
 def test_doctor_can_examine_a_running_daemon(daemon):
     assert daemon.cli("doctor", "--socket", daemon.socket, *CGROUP_FLAGS).returncode == 0
     assert daemon.status()["outcomes"]["exited"] == 1
+
+
+@pytest.mark.root
+@pytest.mark.skipif(" cgroup2 " not in Path("/proc/mounts").read_text(), reason="needs a cgroup2 mount to imitate")
+def test_on_cgroup_v2_systemd_is_asked_for_a_scope_first(cli, folder):
+    """The host's look is made up in a mount namespace, and both programs are scripts that record their call."""
+    shutil.copy(programs().cli, folder)
+    for name in ("systemd-run", "sallyportd"):
+        (folder / name).write_text(f'#!/bin/sh\necho {name} "$@" >> {folder}/calls; exit 1\n')
+        (folder / name).chmod(0o755)
+    script = """mount --bind -o ro "$(findmnt -nft cgroup2 -o TARGET)" /sys/fs/cgroup &&
+        mount -t tmpfs none /run && mkdir -p /run/systemd/system"""
+    prefix = ["unshare", "--mount", "sh", "-c", script + ' && exec "$@"', "sh"]
+    env = {"PATH": f"{folder}:{os.environ['PATH']}"}
+    assert cli("run", "--standalone", "true", program=folder / "sallyport", prefix=prefix, env=env).returncode == 125
+    scoped, direct = (folder / "calls").read_text().splitlines()
+    assert scoped == f"systemd-run --system --scope --quiet --collect -p Delegate=yes -- {folder}/{direct}"

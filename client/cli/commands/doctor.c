@@ -73,7 +73,7 @@ static void print_control(const char *control, struct json_object *measured)
         json_object_object_foreach(measured, name, value)
             fprintf(out, " %s=%s", name, value_text(value));
     }
-    fclose(out);
+    (void)fclose(out);
     print_line("  ok  %-13s%s", control, text);
 }
 

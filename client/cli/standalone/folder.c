@@ -102,7 +102,7 @@ char *private_folder_create(const struct public_key *key, struct json_object *sc
 
 static int remove_entry(const char *path, UNUSED const struct stat *info, UNUSED int type, UNUSED struct FTW *walk)
 {
-    remove(path);
+    (void)remove(path);
     return 0;
 }
 

@@ -49,8 +49,8 @@ static _Noreturn void become_daemon(const struct standalone *daemon, pid_t clien
 static _Noreturn void become_sweeper(const struct standalone *daemon, pid_t client)
 {
     setpgid(0, 0);
-    signal(SIGTERM, SIG_IGN);
-    signal(SIGHUP, SIG_IGN);
+    (void)signal(SIGTERM, SIG_IGN);
+    (void)signal(SIGHUP, SIG_IGN);
     dup2(daemon->pidfd, 0);
     close_range(1, ~0U, 0);
     struct pollfd ended[] = { { .fd = 0, .events = POLLIN },
@@ -141,7 +141,7 @@ int standalone_start(struct standalone *daemon, const struct public_key *key, st
     daemon->folder = private_folder_create(key, scope, fault);
     if (!daemon->folder)
         return -1;
-    signal(SIGCHLD, SIG_DFL); /* if it is ignored, children vanish unreaped and their pids can be reused */
+    (void)signal(SIGCHLD, SIG_DFL); /* if it is ignored, children vanish unreaped and their pids can be reused */
 
     auto_free char *socket = path_join(daemon->folder, "socket");
     auto_free char *config = path_join(daemon->folder, "config");
