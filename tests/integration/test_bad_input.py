@@ -85,8 +85,6 @@ def test_an_unknown_method(client):
         ("cancel", {}, "run"),
         ("cancel", {"run": 5}, "run"),
         ("cancel", {"run": "0" * 32, "force": True}, "force"),
-        ("stdin", {"run": "0" * 32, "data": 5}, "data"),
-        ("stdin", {"run": "0" * 32, "data": "", "eof": "yes"}, "eof"),
         ("run", {}, "payload"),
     ],
 )

@@ -45,13 +45,12 @@ def test_no_process_descriptor_cgroup_or_mount_outlives_its_run(make_daemon, dae
     assert mount_table.read_text() == mounts
 
 
-def test_closed_connections_free_their_descriptors(daemon, client):
-    client.run(["true"]).check()
+def test_closed_connections_free_their_descriptors(make_daemon):
+    daemon = make_daemon(settings={"warm_sandboxes": 0})
 
     def sockets():
         return {target for target in open_descriptors(daemon.pid).values() if target.startswith("socket:")}
 
-    wait_until(lambda: client.call("status")["pool"]["waiting"] == 4, "the pool to fill")
     before = len(sockets())
     others = [daemon.connect() for _ in range(50)]
     assert all(other.hello for other in others)

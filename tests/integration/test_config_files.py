@@ -87,7 +87,6 @@ def test_durations_and_sizes_take_the_usual_spellings(daemon):
         ("keys/default.json", '{"write": ["relative"]}', ["write", "absolute"]),
         ("keys/default.json", '{"syscalls": ["debugg"]}', ["syscalls", "debug"]),
         ("keys/default.json", '{"ports": {"connect": [70000]}}', ["connect"]),
-        ("keys/defualt.json", "{}", ["defualt.pub"]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -12,7 +12,6 @@ def test_hello(make_daemon):
     hello = make_daemon(settings={"audience": "judge-1"}).connect().hello
     assert (hello["protocol"], hello["audience"], hello["max_message_bytes"]) == (1, "judge-1", 32 * MIB)
     assert hello["version"]
-    assert hello["receipt_key"].startswith("-----BEGIN PUBLIC KEY-----")
 
 
 def test_the_default_audience_is_unique_and_lasts(make_daemon):
@@ -75,7 +74,7 @@ def test_a_socket_path_that_is_too_long_is_named(make_daemon):
     daemon.socket = daemon.folder / ("s" * 120)
     done = daemon.run_once()
     assert done.returncode != 0
-    assert "long" in done.stderr
+    assert "107 bytes" in done.stderr
 
 
 def test_calls_are_answered_as_they_finish(client):

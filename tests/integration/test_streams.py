@@ -111,6 +111,16 @@ def test_stdin_from_another_connection(daemon, client):
     assert run.output() == b"holding\nown"
 
 
+@pytest.mark.parametrize(("field", "value"), [("data", 5), ("data", "***"), ("eof", "yes"), ("end", True)])
+def test_bad_stdin_params_are_named_and_the_stream_goes_on(client, field, value):
+    run = client.start(["cat"], stream_stdin=True)
+    refusal = client.call_refused("stdin", {"run": run.id, "data": b64("bad"), field: value})
+    assert refusal.reason == "INVALID_REQUEST"
+    assert field in refusal.message
+    run.write("good", eof=True)
+    assert run.result().check() == "good"
+
+
 def test_stdin_takes_one_mebibyte_at_most(client):
     run = client.start(["wc", "-c"], stream_stdin=True)
     assert client.call_refused("stdin", {"run": run.id, "data": b64(bytes(MIB + 1))}).reason == "TOO_LARGE"

@@ -103,7 +103,8 @@ def test_overlay_reports_changes_and_leaves_the_host_alone(writer, job):
     script = "echo more >> input; rm doomed; mkdir made; echo new > made/file; cat input sub/nested"
     result = writer.run(script, workspace=at(job, "overlay"))
     assert result.check() == "original\nmore\ndeep\n"
-    assert result["changes"] == {"added": ["made/file"], "changed": ["input"], "deleted": ["doomed"], "complete": True}
+    changes = {"added": ["made", "made/file"], "changed": ["input"], "deleted": ["doomed"], "complete": True}
+    assert result["changes"] == changes
     assert result.files == {"input": b"original\nmore\n", "made/file": b"new\n"}
     assert snapshot(job) == before
 
