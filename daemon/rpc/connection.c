@@ -96,7 +96,7 @@ static void on_line_timeout(EVENT_ARGUMENTS(context))
     fault_invalid(&fault, "a line was begun and not ended within %" PRIu64 " ms; end every message with a newline",
                   call.connection->daemon->config->settings.message_timeout_ms);
     reply_error(&call, RPC_INVALID_REQUEST, &fault, NULL);
-    connection_close(call.connection);
+    connection_close(context);
 }
 
 static void take_input(struct connection *connection, const char *data, size_t size)
