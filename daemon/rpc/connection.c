@@ -90,11 +90,12 @@ static void on_line(void *context, const char *line, size_t size)
 
 static void on_line_timeout(EVENT_ARGUMENTS(context))
 {
-    struct call call = { .connection = context };
+    struct connection *connection = context;
+    struct call call = { .connection = connection };
     struct fault fault;
 
     fault_invalid(&fault, "a line was begun and not ended within %" PRIu64 " ms; end every message with a newline",
-                  call.connection->daemon->config->settings.message_timeout_ms);
+                  connection->daemon->config->settings.message_timeout_ms);
     reply_error(&call, RPC_INVALID_REQUEST, &fault, NULL);
     connection_close(context);
 }
