@@ -26,6 +26,7 @@ json_c = dependency('json-c')
 sodium = dependency('libsodium')
 libevent = dependency('libevent_core')
 libseccomp = dependency('libseccomp')
+libsystemd = dependency('libsystemd')
 
 # Each folder lists its sources; the programs are linked here so that they sit side by side in the build folder.
 subdir('proto')
@@ -37,7 +38,7 @@ subdir('client/cli')
 
 sallyport = executable('sallyport', cli_sources, dependencies: proto, install: true)
 
-daemon_dependencies = [proto, libevent, libseccomp]
+daemon_dependencies = [proto, libevent, libseccomp, libsystemd]
 daemon_code = static_library('daemon', daemon_sources, config_sources, dependencies: daemon_dependencies)
 sallyportd = executable('sallyportd', link_whole: daemon_code, dependencies: daemon_dependencies, install: true)
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/config/config.h"
+#include "daemon/histogram.h"
 #include "daemon/host/host.h"
 #include "proto/report.h"
 
@@ -16,6 +17,8 @@ struct options {
 struct counters {
     uint64_t outcomes[OUTCOME_COUNT];
     uint64_t refusals[REASON_COUNT];
+    struct histogram launch, queue_wait;
+    bool reload_failed;
 };
 
 struct daemon {

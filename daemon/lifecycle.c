@@ -1,9 +1,11 @@
 #include "daemon/lifecycle.h"
 
 #include "daemon/log.h"
+#include "daemon/reload.h"
 #include "daemon/rpc/connection.h"
 #include "daemon/run/run.h"
 #include "daemon/sandbox/box.h"
+#include "daemon/service.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -17,7 +19,7 @@
 struct lifecycle {
     struct daemon *daemon;
     int signals;
-    struct event *signaled, *drain;
+    struct event *signaled, *drain, *watchdog;
     uint64_t drain_ends_us;
 };
 
@@ -57,6 +59,7 @@ static void drain(struct lifecycle *lifecycle)
     if (!daemon->draining)
         log_line("shutting down");
     daemon->draining = true;
+    service_stopping();
     on_drain(-1, 0, lifecycle);
 }
 
@@ -67,12 +70,18 @@ static void on_signal(EVENT_ARGUMENTS(context))
 
     if (read(lifecycle->signals, &signal, sizeof signal) != sizeof signal)
         return;
-    if (signal.ssi_signo != SIGCHLD) {
+    switch (signal.ssi_signo) {
+    case SIGCHLD:
+        for (pid_t child; (child = waitpid(-1, NULL, WNOHANG)) > 0;)
+            boxes_note_reaped(lifecycle->daemon, child);
+        break;
+    case SIGHUP:
+        if (!lifecycle->daemon->draining)
+            reload(lifecycle->daemon);
+        break;
+    default:
         drain(lifecycle);
-        return;
     }
-    for (pid_t child; (child = waitpid(-1, NULL, WNOHANG)) > 0;)
-        boxes_note_reaped(lifecycle->daemon, child);
 }
 
 struct lifecycle *lifecycle_new(struct daemon *daemon, struct fault *fault)
@@ -83,6 +92,7 @@ struct lifecycle *lifecycle_new(struct daemon *daemon, struct fault *fault)
     sigaddset(&handled, SIGCHLD);
     sigaddset(&handled, SIGTERM);
     sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGHUP);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -100,6 +110,7 @@ struct lifecycle *lifecycle_new(struct daemon *daemon, struct fault *fault)
     lifecycle->signals = signals;
     lifecycle->signaled = must(event_new(daemon->base, signals, EV_READ | EV_PERSIST, on_signal, lifecycle));
     lifecycle->drain = must(evtimer_new(daemon->base, on_drain, lifecycle));
+    lifecycle->watchdog = service_watchdog(daemon->base);
     event_add(lifecycle->signaled, NULL);
     return lifecycle;
 }
@@ -110,6 +121,7 @@ void lifecycle_free(struct lifecycle *lifecycle)
         return;
     event_free(lifecycle->signaled);
     event_free(lifecycle->drain);
+    event_drop(&lifecycle->watchdog);
     close(lifecycle->signals);
     free(lifecycle);
 }

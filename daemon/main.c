@@ -6,6 +6,7 @@
 #include "daemon/rpc/connection.h"
 #include "daemon/rpc/listener.h"
 #include "daemon/run/scheduler.h"
+#include "daemon/service.h"
 #include "daemon/state.h"
 
 #include <fcntl.h>
@@ -35,6 +36,7 @@ static int serve(struct daemon *daemon, struct listener *listener, struct fault 
 
     listener_start(listener);
     log_line("listening on %s", daemon->options.socket);
+    service_ready();
     event_base_dispatch(daemon->base);
 
     connections_free(daemon->connections);

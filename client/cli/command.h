@@ -22,4 +22,5 @@ extern const struct command command_sign;
 extern const struct command command_send;
 extern const struct command command_status;
 extern const struct command command_cancel;
+extern const struct command command_metrics;
 extern const struct command command_doctor;

@@ -3,6 +3,7 @@ cli_sources = files(
   'commands/cancel.c',
   'commands/doctor.c',
   'commands/keygen.c',
+  'commands/metrics.c',
   'commands/run.c',
   'commands/send.c',
   'commands/sign.c',

@@ -1,6 +1,7 @@
 #include "daemon/rpc/listener.h"
 
 #include "daemon/rpc/connection.h"
+#include "daemon/service.h"
 #include "daemon/state.h"
 
 #include <fcntl.h>
@@ -97,10 +98,16 @@ static void on_readable(EVENT_ARGUMENTS(context))
 struct listener *listener_open(struct daemon *daemon, struct fault *fault)
 {
     struct listener *listener = must(calloc(1, sizeof *listener));
+    char *inherited = NULL;
 
     listener->daemon = daemon;
     listener->fd = -1;
-    if (bind_socket(listener, daemon->options.socket, fault) < 0) {
+    int activated = service_socket(&listener->fd, &inherited, fault);
+    if (activated > 0) {
+        free(daemon->options.socket);
+        daemon->options.socket = inherited;
+    }
+    if (activated < 0 || (activated == 0 && bind_socket(listener, daemon->options.socket, fault) < 0)) {
         listener_close(listener);
         return NULL;
     }

@@ -3,7 +3,7 @@
 
 #include "daemon/daemon.h"
 
-/* Replaces a stale socket, never a live one. Clients wait in the backlog until listener_start. */
+/* Takes the socket that systemd passed, or binds one: over a stale socket, never a live one. */
 struct listener *listener_open(struct daemon *daemon, struct fault *fault);
 void listener_start(struct listener *listener);
 void listener_close(struct listener *listener);

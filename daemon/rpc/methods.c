@@ -93,8 +93,17 @@ static int call_status(struct call *call, struct json_object *params, struct fau
     return 0;
 }
 
-static const char *const method_names[] = { "hello", "run", "stdin", "cancel", "status", NULL };
-static method *const methods[COUNT(method_names) - 1] = { call_hello, call_run, call_stdin, call_cancel, call_status };
+static int call_metrics(struct call *call, struct json_object *params, struct fault *fault)
+{
+    if (require_operator(call, "metrics", fault) < 0 || fields_known(params, "params", no_fields, fault) < 0)
+        return -1;
+    reply_result(call, status_metrics(call->connection->daemon));
+    return 0;
+}
+
+static const char *const method_names[] = { "hello", "run", "stdin", "cancel", "status", "metrics", NULL };
+static method *const methods[COUNT(method_names) - 1] = { call_hello,  call_run,    call_stdin,
+                                                          call_cancel, call_status, call_metrics };
 
 /* Takes the id as soon as it is known to be one, so that an error can carry it. */
 static int read_call(struct json_object *message, struct call *call, const char **name, struct fault *fault)

@@ -49,6 +49,7 @@ static void on_ready(struct run *run, const struct ready *ready)
         return;
     }
     run->state = RUN_ACTIVE;
+    histogram_add(&run->daemon->counters.launch, run->released_us - run->started_us);
     event_base_update_cache_time(run->daemon->base);
     timer_start(run->timer, run->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS + TIMER_SLACK_MS);
 }
@@ -132,6 +133,8 @@ void run_start(struct run *run)
     struct fault fault;
 
     run->state = RUN_STARTING;
+    run->started_us = monotonic_us();
+    histogram_add(&daemon->counters.queue_wait, run->started_us - run->admitted_us);
     if (shape_from_scope(&run->admitted.request.scope, &key->grant, &shape, &fault) < 0 ||
         !(run->box = box_launch(daemon, &shape, &fault))) {
         run_refuse(run, &fault);

@@ -39,7 +39,7 @@ struct run {
     enum run_state state;
     struct box *box;
     struct event *timer;
-    uint64_t admitted_us, released_us;
+    uint64_t admitted_us, started_us, released_us;
 
     struct feeder task, input;
     struct call input_call; /* the outstanding stdin call */

@@ -71,6 +71,7 @@ static int measure_mounted(struct sandbox *sandbox, const struct folder *folder,
         note_text(sandbox, "mode", folder->use == FOLDER_OVERLAY ? "overlay" : mount.f_flags & ST_RDONLY ? "ro" : "rw");
         note_number(sandbox, "device", pin->inode.device);
         note_number(sandbox, "inode", pin->inode.number);
+        note_number(sandbox, "owner_uid", pin->owner);
     }
     return 0;
 }

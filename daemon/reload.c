@@ -1,0 +1,58 @@
+#include "daemon/reload.h"
+
+#include "daemon/config/grant.h"
+#include "daemon/log.h"
+#include "daemon/run/scheduler.h"
+#include "daemon/service.h"
+
+/* Only the launcher learns who owns a workspace, so until READY we assume the worst. */
+static bool may_write_as_root(const struct run *run)
+{
+    if (run->admitted.request.scope.workspace_mode != WORKSPACE_RW || run->state == RUN_QUEUED)
+        return false;
+    if (!run_is_released(run))
+        return run->box->write_root_owned;
+    return get_integer(get_field(run->controls, control_names[CONTROL_WORKSPACE]), "owner_uid") == 0;
+}
+
+static bool is_still_allowed(const struct config *config, const struct run *run)
+{
+    const struct client_key *key = config_find_key(config, run->admitted.key_id);
+
+    return key && grant_still_allows(&key->grant, &run->admitted.request, &run->admitted.limits) &&
+           (key->grant.write_root_owned || !may_write_as_root(run));
+}
+
+static unsigned revoke_runs(struct daemon *daemon)
+{
+    unsigned revoked = 0;
+
+    for (struct run *run = TAILQ_FIRST(&daemon->runs), *next; run; run = next) {
+        next = TAILQ_NEXT(run, link);
+        if (!is_still_allowed(daemon->config, run)) {
+            revoked++;
+            run_stop(run, KILLER_REVOCATION);
+        }
+    }
+    return revoked;
+}
+
+void reload(struct daemon *daemon)
+{
+    struct fault fault;
+
+    service_reloading();
+    struct config *config = config_load(daemon->options.config_dir, &fault);
+    daemon->counters.reload_failed = !config || host_guard(&daemon->host, &daemon->options, &fault) < 0;
+    if (daemon->counters.reload_failed) {
+        config_free(config);
+        log_line("reload failed, and the old configuration stays: %s", fault.message);
+    } else {
+        config_free(daemon->config);
+        daemon->config = config;
+        unsigned revoked = revoke_runs(daemon);
+        scheduler_wake(daemon->scheduler);
+        log_line("reloaded: keys %zu, runs revoked %u", config->key_count, revoked);
+    }
+    service_ready();
+}
