@@ -5,6 +5,7 @@
 #include "daemon/sandbox/spawn.h"
 
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -65,6 +66,11 @@ static void await_death(struct box *box)
         event_add(box->death, NULL);
 }
 
+static bool has_ended(int pidfd)
+{
+    return poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) > 0;
+}
+
 static int take_report(struct box *box, const union report *report, ssize_t size, struct passed_fds *passed,
                        struct fault *fault)
 {
@@ -74,10 +80,11 @@ static int take_report(struct box *box, const union report *report, ssize_t size
         return fault_control(fault, CONTROL_NAMESPACES, "the launcher sent a malformed report");
     if (report->type != MESSAGE_PARKED)
         return 0;
-    if (box->parked || passed->count < 2)
+    if (box->supervisor.pidfd >= 0 || passed->count < 2)
         return fault_control(fault, CONTROL_NAMESPACES, "the launcher did not name its processes exactly once");
-    box->parked = true;
-    return inspect_parked(box, passed, fault);
+    box->parked = inspect_parked(box, passed, fault) == 0;
+    /* A sandbox can fail before we have looked at it. It is never released, and its next report says why. */
+    return box->parked || has_ended(passed->fds[1]) ? 0 : -1;
 }
 
 static void on_report(EVENT_ARGUMENTS(context))
@@ -96,7 +103,7 @@ static void on_report(EVENT_ARGUMENTS(context))
         await_death(box);
     if (status < 0)
         box->listener->fault(box->owner, &fault);
-    else if (size > 0)
+    else if (size > 0 && (box->parked || report.type != MESSAGE_PARKED))
         box->listener->report(box->owner, &report, (size_t)size);
 }
 

@@ -162,7 +162,11 @@ def test_nor_are_they_mounted_through_a_bind_mount(make_daemon, daemon_uid, gran
     daemon = make_daemon(uid=daemon_uid, grant={"write": [granted], "write_root_owned": True}, start=False)
     script = 'mount --bind "$1" "$2" && shift 2 && exec "$@"'
     daemon.prefix = ["unshare", "--mount", "sh", "-c", script, "sh", daemon.state_dir, job / where]
-    assert_unreachable(daemon.start().connect(), job)
+    client = daemon.start().connect()
+    assert_unreachable(client, job)
+    # In a burst, some sandboxes have failed before the daemon first looks at them. The reason must be the same.
+    burst = [client.start(["true"], workspace={"path": job, "mode": "ro"}) for _ in range(30)]
+    assert {run.refusal().reason for run in burst} == {"SCOPE_DENIED"}
 
 
 def test_a_host_socket_in_a_mounted_folder_cannot_be_reached(writer, job):
