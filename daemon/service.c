@@ -21,7 +21,7 @@ void service_stopping(void)
     sd_notify(0, "STOPPING=1");
 }
 
-static void on_watchdog(EVENT_ARGUMENTS(UNUSED unused))
+static void on_watchdog(UNUSED evutil_socket_t fd, UNUSED short kinds, UNUSED void *context)
 {
     sd_notify(0, "WATCHDOG=1");
 }
