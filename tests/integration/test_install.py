@@ -54,6 +54,9 @@ def test_a_build_for_its_own_prefix_works_with_the_sources_deleted(make_daemon, 
 def test_the_quick_start_prints_only_the_programs_output(cli, build, folder):
     if build != REPOSITORY / "build":
         pytest.skip("the quick start uses build/, and other programs are under test")
+    targets = ["sallyport", "sallyportd", "sallyport-launcher"]
+    if "no work to do" not in subprocess.check_output(["ninja", "-n", "-C", build, *targets], text=True):
+        pytest.skip("build/ is out of date, and the quick start would relink programs that other tests are running")
     arguments = [*CGROUP_FLAGS, "--"] if CGROUP_FLAGS else []
     script = "import socket; print(6 * int(input()), socket.gethostname())"
     quickstart = REPOSITORY / "packaging/quickstart"
