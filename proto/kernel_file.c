@@ -37,8 +37,9 @@ const char *kernel_text_field(const char *text, const char *key)
     const char *line = text;
     while (strncmp(line, key, length) != 0) {
         line = strchr(line, '\n');
-        if (!line++)
+        if (!line)
             return NULL;
+        line++;
     }
     return line + length + strspn(line + length, " \t");
 }
