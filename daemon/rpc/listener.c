@@ -61,7 +61,7 @@ static int bind_socket(struct listener *listener, const char *path, struct fault
         return fault_invalid(fault, "--socket: a socket's path has %zu bytes at most", sizeof address.sun_path - 1);
     if (folder_make(folder, geteuid() == 0 ? 0755 : 0700, fault) < 0)
         return -1;
-    auto_fd int lock = lock_folder(folder);
+    UNUSED auto_fd int lock = lock_folder(folder);
     if (clear_stale(&address, fault) < 0)
         return -1;
 
