@@ -14,6 +14,9 @@ packages_for() {
     workloads) # large programs that tests run in the sandbox; without one, its tests are skipped
         echo default-jdk-headless nodejs g++ gfortran gdb strace sqlite3 perl python3-venv
         ;;
+    fuzz)
+        echo clang libclang-rt-dev llvm
+        ;;
     lint)
         echo clang clang-format clang-tidy shellcheck
         ;;

@@ -3,3 +3,8 @@ check = dependency('check', required: false)
 if check.found()
   subdir('unit')
 endif
+
+# libFuzzer comes with clang.
+if cc.get_id() == 'clang'
+  subdir('fuzz')
+endif

@@ -1,0 +1,52 @@
+#include "tests/fuzz/fuzz.h"
+
+#include "proto/utf8.h"
+
+#include <stdio.h>
+
+void property_broken(const char *file, int line, const char *property)
+{
+    (void)fprintf(stderr, "%s:%d: this does not hold: %s\n", file, line, property);
+    abort();
+}
+
+bool accepted(int status, const struct fault *fault)
+{
+    if (status >= 0)
+        return true;
+    size_t length = strnlen(fault->message, sizeof fault->message);
+    REQUIRE(fault->reason < REASON_COUNT);
+    REQUIRE(length > 0 && length < sizeof fault->message);
+    REQUIRE(utf8_is_printable(fault->message, length));
+    return false;
+}
+
+char *text_copy(const uint8_t *data, size_t size)
+{
+    return memcpy(must(calloc(size + 1, 1)), data, size);
+}
+
+bool is_plain_relative_path(const char *path)
+{
+    auto_free char *framed = NULL;
+
+    REQUIRE(asprintf(&framed, "/%s/", path) > 0);
+    return !strstr(framed, "//") && !strstr(framed, "/./") && !strstr(framed, "/../");
+}
+
+bool is_plain_absolute_path(const char *path)
+{
+    return path[0] == '/' && (!path[1] || is_plain_relative_path(path + 1));
+}
+
+void require_round_trip(struct json_object *document)
+{
+    auto_json struct json_object *again = NULL;
+    struct fault fault;
+    size_t size = 0;
+    const char *text = document_text(document, &size);
+
+    REQUIRE(!memchr(text, '\n', size));
+    REQUIRE(document_parse(text, size, &again, &fault) == 0);
+    REQUIRE(json_object_equal(document, again));
+}

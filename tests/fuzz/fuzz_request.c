@@ -1,0 +1,92 @@
+/* The payload behind the signature, through the grant to the plan that a launcher would get. */
+#include "tests/fuzz/fuzz.h"
+
+#include "daemon/admission/shape.h"
+#include "daemon/config/grant.h"
+#include "daemon/config/parse.h"
+
+#define MEMORY_CEILING (256 * MIB)
+
+static const struct grant *the_grant(void)
+{
+    static const char text[] =
+        "{\"read\": [\"/r\"], \"write\": [\"/w\"], \"hosts\": [\"canary.invalid:443\"],"
+        "\"ports\": {\"connect\": [80], \"bind\": [81]}, \"limits\": {\"memory_bytes\": \"256M\"}}";
+    static struct grant grant;
+    auto_json struct json_object *document = NULL;
+    struct fault fault;
+
+    if (!grant.read) {
+        REQUIRE(document_parse_object(text, strlen(text), &document, &fault) == 0);
+        REQUIRE(grant_from_json(document, &grant, &fault) == 0);
+    }
+    return &grant;
+}
+
+static void check_task(const struct task *task)
+{
+    REQUIRE(task->arg_count > 0 && task->args[0][0] && !task->args[task->arg_count]);
+    for (size_t i = 0; i < task->variable_count; i++)
+        REQUIRE(task->variables[i][0] != '=' && strchr(task->variables[i], '='));
+    for (size_t i = 0; i < task->file_count; i++)
+        REQUIRE(is_plain_relative_path(task->files[i].name) && strlen(task->files[i].name) < SCOPE_PATH_BYTES);
+    REQUIRE(task->pattern_count <= TASK_MAX_PATTERNS);
+    for (size_t i = 0; i < task->pattern_count; i++)
+        REQUIRE(is_plain_relative_path(task->patterns[i]) && strlen(task->patterns[i]) < TASK_PATTERN_BYTES);
+}
+
+static void check_limits(const struct request *request, const struct limits *limits)
+{
+    uint64_t unstreamed = request->task.stream_output ? 0 : limits->of[LIMIT_OUTPUT_BYTES];
+
+    REQUIRE(limits_are_valid(limits));
+    REQUIRE(limits->of[LIMIT_MEMORY_BYTES] <= MEMORY_CEILING);
+    REQUIRE(limits->of[LIMIT_COLLECT_BYTES] + unstreamed <= RESULT_DATA_MAX_BYTES);
+    for (int i = 0; i < LIMIT_COUNT; i++) {
+        REQUIRE(request->scope.limits.of[i] == LIMIT_UNSET || request->scope.limits.of[i] == limits->of[i]);
+        REQUIRE(limits->of[i] <= limit_specs[i].ceiling);
+    }
+    REQUIRE(grant_still_allows(the_grant(), request, limits));
+}
+
+/* The launcher would take the plan, and it holds nothing that the grant does not. */
+static void check_plan(const struct scope *scope)
+{
+    static struct plan plan = { .type = MESSAGE_PLAN, .version = PLAN_VERSION, .cores = 1 };
+    const struct shape *shape = &plan.shape;
+    struct fault fault;
+
+    REQUIRE(shape_from_scope(scope, the_grant(), &plan.shape, &fault) == 0);
+    REQUIRE(plan_is_valid(&plan, plan_size(&plan)));
+    REQUIRE(!shape->debug_syscalls && !shape->write_root_owned);
+    REQUIRE(shape->connect.count == 0 || (shape->connect.count == 1 && shape->connect.ports[0] == 80));
+    REQUIRE(shape->bind.count == 0 || (shape->bind.count == 1 && shape->bind.ports[0] == 81));
+    for (uint32_t i = 0; i < shape->folder_count; i++) {
+        const struct folder *folder = &shape->folders[i];
+        REQUIRE(strcmp(folder->granted, "/w") == 0 ||
+                (strcmp(folder->granted, "/r") == 0 && folder->use != FOLDER_WRITE));
+        REQUIRE(!folder->below[0] || is_plain_relative_path(folder->below));
+        REQUIRE(is_plain_absolute_path(folder->target));
+        REQUIRE(!path_below(folder->target, "/proc") && !path_below(folder->target, "/dev"));
+        REQUIRE(i == 0 || strcmp(folder[-1].target, folder->target) < 0);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    __attribute__((cleanup(request_clear))) struct request request = { 0 };
+    struct fault fault = { 0 };
+    struct limits limits;
+
+    if (!accepted(request_decode(data, size, &request, &fault), &fault))
+        return 0;
+    REQUIRE(request.issued_at >= 0 && request.issued_at < request.expires_at);
+    check_task(&request.task);
+    if (!accepted(grant_check(the_grant(), &request, &limits, &fault), &fault)) {
+        REQUIRE(fault.reason == REASON_SCOPE_DENIED);
+        return 0;
+    }
+    check_limits(&request, &limits);
+    check_plan(&request.scope);
+    return 0;
+}
