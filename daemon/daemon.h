@@ -33,6 +33,7 @@ struct daemon {
 
     struct connections *connections;
     struct scheduler *scheduler;
+    struct pool *pool;
     struct ledger *ledger;
     TAILQ_HEAD(, run) runs; /* from admission to answer */
     LIST_HEAD(, box) boxes; /* from spawn until nothing of them is left */

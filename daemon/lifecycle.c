@@ -4,7 +4,7 @@
 #include "daemon/reload.h"
 #include "daemon/rpc/connection.h"
 #include "daemon/run/run.h"
-#include "daemon/sandbox/box.h"
+#include "daemon/sandbox/pool.h"
 #include "daemon/service.h"
 
 #include <signal.h>
@@ -60,6 +60,7 @@ static void drain(struct lifecycle *lifecycle)
         log_line("shutting down");
     daemon->draining = true;
     service_stopping();
+    pool_flush(daemon->pool);
     on_drain(-1, 0, lifecycle);
 }
 

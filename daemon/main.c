@@ -6,6 +6,7 @@
 #include "daemon/rpc/connection.h"
 #include "daemon/rpc/listener.h"
 #include "daemon/run/scheduler.h"
+#include "daemon/sandbox/pool.h"
 #include "daemon/service.h"
 #include "daemon/state.h"
 
@@ -31,6 +32,7 @@ static int serve(struct daemon *daemon, struct listener *listener, struct fault 
         host_survey(&daemon->host, &daemon->options, fault) < 0)
         return -1;
     daemon->ledger = ledger_new(daemon);
+    daemon->pool = pool_new(daemon);
     daemon->scheduler = scheduler_new(daemon);
     daemon->connections = connections_new(daemon);
 
@@ -41,6 +43,7 @@ static int serve(struct daemon *daemon, struct listener *listener, struct fault 
 
     connections_free(daemon->connections);
     scheduler_free(daemon->scheduler);
+    pool_free(daemon->pool);
     ledger_free(daemon->ledger);
     return 0;
 }

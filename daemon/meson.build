@@ -31,6 +31,7 @@ daemon_sources = files(
   'sandbox/box.c',
   'sandbox/failure.c',
   'sandbox/inspect.c',
+  'sandbox/pool.c',
   'sandbox/spawn.c',
   'service.c',
   'state.c',

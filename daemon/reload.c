@@ -3,6 +3,7 @@
 #include "daemon/config/grant.h"
 #include "daemon/log.h"
 #include "daemon/run/scheduler.h"
+#include "daemon/sandbox/pool.h"
 #include "daemon/service.h"
 
 /* Only the launcher learns who owns a workspace, so until READY we assume the worst. */
@@ -11,7 +12,7 @@ static bool may_write_as_root(const struct run *run)
     if (run->admitted.request.scope.workspace_mode != WORKSPACE_RW || run->state == RUN_QUEUED)
         return false;
     if (!run_is_released(run))
-        return run->box->write_root_owned;
+        return run->shape->write_root_owned;
     return get_integer(get_field(run->controls, control_names[CONTROL_WORKSPACE]), "owner_uid") == 0;
 }
 
@@ -50,6 +51,7 @@ void reload(struct daemon *daemon)
     } else {
         config_free(daemon->config);
         daemon->config = config;
+        pool_flush(daemon->pool);
         unsigned revoked = revoke_runs(daemon);
         scheduler_wake(daemon->scheduler);
         log_line("reloaded: keys %zu, runs revoked %u", config->key_count, revoked);

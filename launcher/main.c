@@ -13,11 +13,11 @@ static struct sandbox sandbox;
 /* A sandbox may wait long for its task. Only this process can still see whether the folders are the ones named. */
 static void confirm_pins(int supervisor)
 {
-    uint32_t question;
-    if (channel_receive(supervisor, &question, sizeof question, NULL, 0) <= 0)
+    struct limits_message question;
+    if (channel_receive(supervisor, &question, sizeof question, NULL, 0) != sizeof question)
         return;
     sandbox.control = CONTROL_WORKSPACE;
-    if (pins_confirm(&sandbox) < 0)
+    if (pins_confirm(&sandbox, question.built_ahead) < 0)
         channel_send(supervisor, &sandbox.failure, sizeof sandbox.failure, NULL);
     else
         channel_send_type(supervisor, MESSAGE_READY);

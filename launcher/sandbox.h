@@ -17,6 +17,7 @@ struct pin {
     uid_t owner;
     gid_t group;
     mode_t mode;
+    struct timespec changed;
 };
 
 enum cgroup_knob { KNOB_MEMORY, KNOB_SWAP, KNOB_PIDS, KNOB_COUNT };

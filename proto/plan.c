@@ -5,6 +5,11 @@ size_t shape_size(const struct shape *shape)
     return offsetof(struct shape, folders) + shape->folder_count * sizeof(struct folder);
 }
 
+struct shape *shape_copy(const struct shape *shape)
+{
+    return memcpy(must(malloc(shape_size(shape))), shape, shape_size(shape));
+}
+
 size_t plan_size(const struct plan *plan)
 {
     return offsetof(struct plan, shape) + shape_size(&plan->shape);

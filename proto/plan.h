@@ -51,7 +51,8 @@ struct plan {
 };
 
 struct limits_message {
-    uint32_t type, padding;
+    uint32_t type;
+    uint32_t built_ahead; /* the sandbox has waited, so its folders may have changed */
     struct limits limits;
 };
 
@@ -74,6 +75,8 @@ struct task_file_header {
 };
 
 size_t shape_size(const struct shape *shape);
+/* The caller frees it. Only the part in use is there. */
+struct shape *shape_copy(const struct shape *shape);
 size_t plan_size(const struct plan *plan);
 bool plan_is_valid(const struct plan *plan, size_t size);
 

@@ -116,7 +116,7 @@ static void measure(struct watch *watch)
         _exit(EXIT_FAILURE);
     sandbox->limits = limits.limits;
     if (sandbox->to_launcher >= 0)
-        channel_send_type(sandbox->to_launcher, MESSAGE_LIMITS);
+        channel_send(sandbox->to_launcher, &limits, sizeof limits, NULL);
     controls_apply(sandbox, STAGE_LIMIT);
     channel_send(sandbox->inner, &limits, sizeof limits, NULL);
     controls_measure(sandbox);

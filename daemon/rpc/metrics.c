@@ -2,6 +2,7 @@
 #include "daemon/rpc/status.h"
 
 #include "daemon/run/scheduler.h"
+#include "daemon/sandbox/pool.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -60,6 +61,13 @@ static void write_gauges(FILE *out, const struct daemon *daemon)
            "Time since the daemon started.");
 }
 
+static void write_pool(FILE *out, struct pool_figures pool)
+{
+    single(out, "pool_waiting", "gauge", pool.waiting, "Sandboxes that were built ahead and wait for a run.");
+    single(out, "pool_hits_total", "counter", pool.hits, "Runs released into a sandbox that was built ahead.");
+    single(out, "pool_misses_total", "counter", pool.misses, "Runs that waited for their sandbox to be built.");
+}
+
 struct json_object *status_metrics(const struct daemon *daemon)
 {
     struct json_object *metrics = must(json_object_new_object());
@@ -69,6 +77,7 @@ struct json_object *status_metrics(const struct daemon *daemon)
     FILE *out = must(open_memstream(&text, &size));
     write_counters(out, &daemon->counters);
     write_gauges(out, daemon);
+    write_pool(out, pool_figures(daemon->pool));
     fclose(out);
     put_string(metrics, "text", text);
     return metrics;

@@ -2,6 +2,7 @@
 
 #include "daemon/run/run.h"
 #include "daemon/run/scheduler.h"
+#include "daemon/sandbox/pool.h"
 
 static struct json_object *describe(const struct daemon *daemon)
 {
@@ -61,6 +62,13 @@ struct json_object *status_report(const struct daemon *daemon)
     put_integer(capacity, "warm_sandboxes", settings->warm_sandboxes);
     put_integer(status, "running", daemon->scheduler->running);
     put_integer(status, "queued", daemon->scheduler->queued);
+    struct pool_figures figures = pool_figures(daemon->pool);
+    struct json_object *pool = put_object(status, "pool");
+    put_integer(pool, "waiting", figures.waiting);
+    put_integer(pool, "hits", (int64_t)figures.hits);
+    put_integer(pool, "misses", (int64_t)figures.misses);
+    uint64_t percent = figures.hits * 100 / MAX(figures.hits + figures.misses, 1);
+    put_integer(pool, "hit_percent", (int64_t)percent);
 
     struct json_object *runs = put_array(status, "runs");
     TAILQ_FOREACH(run, &daemon->runs, link)

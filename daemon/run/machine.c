@@ -1,6 +1,7 @@
 /* A run's states. Whatever is not expected in a state refuses the run or, after release, kills it. */
 #include "daemon/admission/shape.h"
 #include "daemon/run/run.h"
+#include "daemon/sandbox/pool.h"
 
 #include <inttypes.h>
 
@@ -19,6 +20,9 @@ static void kill_sandbox(struct run *run, enum killer by)
     box_kill(run->box);
 }
 
+static void use_sandbox(struct run *run, struct box *box);
+
+/* What went wrong with a sandbox that waited may be its age. The task has not left, so a fresh one gets its turn. */
 static void on_fault(void *owner, const struct fault *fault)
 {
     struct run *run = owner;
@@ -28,7 +32,13 @@ static void on_fault(void *owner, const struct fault *fault)
         return;
     }
     box_kill(run->box);
-    run_refuse(run, fault);
+    if (!run->from_pool) {
+        run_refuse(run, fault);
+        return;
+    }
+    box_discard(run->box);
+    run->distrusted = false;
+    use_sandbox(run, NULL);
 }
 
 static void break_off(struct run *run, const char *finding)
@@ -49,6 +59,7 @@ static void on_ready(struct run *run, const struct ready *ready)
         return;
     }
     run->state = RUN_ACTIVE;
+    pool_note_release(run->daemon->pool, run->shape, run->built_ahead);
     histogram_add(&run->daemon->counters.launch, run->released_us - run->started_us);
     event_base_update_cache_time(run->daemon->base);
     timer_start(run->timer, run->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS + TIMER_SLACK_MS);
@@ -124,25 +135,41 @@ void run_on_timer(EVENT_ARGUMENTS(context))
     on_fault(run, &fault);
 }
 
+/* `box` is from the pool, or NULL to have one built. */
+static void use_sandbox(struct run *run, struct box *box)
+{
+    struct daemon *daemon = run->daemon;
+    struct fault fault;
+
+    run->from_pool = box != NULL;
+    run->built_ahead = box && box->parked;
+    run->box = box ? box : box_launch(daemon, run->shape, &fault);
+    if (!run->box) {
+        run_refuse(run, &fault);
+        return;
+    }
+    const struct limits_message limits = { MESSAGE_LIMITS, run->from_pool, run->admitted.limits };
+    box_adopt(run->box, &listener, run);
+    box_send(run->box, &limits, sizeof limits);
+    timer_start(run->timer, daemon->config->settings.ready_timeout_ms);
+}
+
 void run_start(struct run *run)
 {
     static struct shape shape;
     struct daemon *daemon = run->daemon;
     const struct client_key *key = config_find_key(daemon->config, run->admitted.key_id);
-    const struct limits_message limits = { .type = MESSAGE_LIMITS, .limits = run->admitted.limits };
     struct fault fault;
 
     run->state = RUN_STARTING;
     run->started_us = monotonic_us();
     histogram_add(&daemon->counters.queue_wait, run->started_us - run->admitted_us);
-    if (shape_from_scope(&run->admitted.request.scope, &key->grant, &shape, &fault) < 0 ||
-        !(run->box = box_launch(daemon, &shape, &fault))) {
+    if (shape_from_scope(&run->admitted.request.scope, &key->grant, &shape, &fault) < 0) {
         run_refuse(run, &fault);
         return;
     }
-    box_adopt(run->box, &listener, run);
-    box_send(run->box, &limits, sizeof limits);
-    timer_start(run->timer, daemon->config->settings.ready_timeout_ms);
+    run->shape = shape_copy(&shape);
+    use_sandbox(run, pool_take(daemon->pool, run->shape));
 }
 
 void run_stop(struct run *run, enum killer by)

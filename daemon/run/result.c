@@ -133,6 +133,7 @@ struct json_object *result_build(struct run *run)
     put_integer(usage, "cpu_us", (int64_t)verdict->cpu_us);
     put_integer(usage, "memory_peak_bytes", (int64_t)verdict->memory_peak_bytes);
     put_field(result, "limits", limits_to_json(&run->admitted.limits));
+    put_bool(result, "built_ahead", run->built_ahead);
     put_string(result, "cgroup", cgroup_home_kind(&run->daemon->host.cgroups));
     put_field(result, "controls", json_object_get(run->controls));
     put_denied(result, verdict);

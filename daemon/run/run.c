@@ -4,6 +4,7 @@
 #include "daemon/log.h"
 #include "daemon/run/result.h"
 #include "daemon/run/scheduler.h"
+#include "daemon/sandbox/pool.h"
 #include "proto/utf8.h"
 
 #include <inttypes.h>
@@ -30,6 +31,8 @@ static void run_free(struct run *run)
     feeder_clear(&run->task);
     if (run->box)
         box_discard(run->box);
+    pool_note_answer(run->daemon->pool);
+    free(run->shape);
     event_free(run->timer);
     gather_clear(&run->gather);
     json_object_put(run->controls);

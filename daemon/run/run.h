@@ -37,7 +37,9 @@ struct run {
     uint64_t waiting_bytes; /* what it takes of the queue's memory */
 
     enum run_state state;
+    struct shape *shape;
     struct box *box;
+    bool from_pool, built_ahead; /* one from the pool may still have been building */
     struct event *timer;
     uint64_t admitted_us, started_us, released_us;
 

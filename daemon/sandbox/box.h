@@ -29,7 +29,6 @@ struct box {
 
     uint64_t serial; /* names its cgroup */
     uint32_t network, uid_first, uid_count;
-    bool write_root_owned;
     pid_t launcher; /* our child, so the number is safe until we reap it; 0 afterwards */
     struct witness supervisor, workload;
     int channel;

@@ -66,7 +66,6 @@ static int send_plan(struct box *box, const struct shape *shape)
 
     box->serial = host->cgroups.next_run++;
     box->network = shape->network;
-    box->write_root_owned = shape->write_root_owned;
     box->uid_first = plan.uid_first = settings->uid_first;
     box->uid_count = plan.uid_count = geteuid() == 0 ? settings->uid_count : 0;
     plan.cores = online_cores();

@@ -137,7 +137,8 @@ int pins_open(struct sandbox *sandbox)
         auto_fd int fd = resolve(sandbox, folder, &seen);
         if (fd < 0 || check(sandbox, folder, fd, &seen) < 0)
             return -1;
-        *pin = (struct pin){ -1, -1, { seen.st_dev, seen.st_ino }, seen.st_uid, seen.st_gid, seen.st_mode };
+        *pin =
+            (struct pin){ -1, -1, { seen.st_dev, seen.st_ino }, seen.st_uid, seen.st_gid, seen.st_mode, seen.st_ctim };
         if (sandbox_is_privileged(sandbox) &&
             (detach(sandbox, folder, fd, pin) < 0 || act_as_owner(sandbox, folder, pin) < 0))
             return -1;
@@ -166,7 +167,14 @@ int pins_reopen(struct sandbox *sandbox)
     return 0;
 }
 
-int pins_confirm(struct sandbox *sandbox)
+/* Of an image or an overlay, the sandbox has not the folder itself but what was at its top when it was built. */
+static bool is_outdated(const struct folder *folder, const struct pin *pin, const struct stat *seen)
+{
+    return (folder->use == FOLDER_IMAGE || folder->use == FOLDER_OVERLAY) &&
+           (seen->st_ctim.tv_sec != pin->changed.tv_sec || seen->st_ctim.tv_nsec != pin->changed.tv_nsec);
+}
+
+int pins_confirm(struct sandbox *sandbox, bool built_ahead)
 {
     for (uint32_t i = 0; i < sandbox->plan.shape.folder_count; i++) {
         const struct folder *folder = &sandbox->plan.shape.folders[i];
@@ -174,8 +182,11 @@ int pins_confirm(struct sandbox *sandbox)
         struct stat seen = { 0 };
 
         auto_fd int fd = resolve(sandbox, folder, &seen);
-        if (fd < 0 || !pin_is(pin, &seen) || seen.st_uid != pin->owner || seen.st_gid != pin->group)
+        if (fd < 0 || !pin_is(pin, &seen) || seen.st_uid != pin->owner || seen.st_gid != pin->group ||
+            (built_ahead && is_outdated(folder, pin, &seen)))
             return refuse_swapped(sandbox, folder);
+        if (check(sandbox, folder, fd, &seen) < 0)
+            return -1;
     }
     return 0;
 }

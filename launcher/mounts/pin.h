@@ -10,7 +10,7 @@ int pins_open(struct sandbox *sandbox);
 int pins_reopen(struct sandbox *sandbox);
 
 /* In the launcher: whether each path still names the folder that was pinned. */
-int pins_confirm(struct sandbox *sandbox);
+int pins_confirm(struct sandbox *sandbox, bool built_ahead);
 
 void pins_close(struct sandbox *sandbox);
 bool pin_is(const struct pin *pin, const struct stat *seen);
