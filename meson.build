@@ -38,7 +38,7 @@ subdir('client/cli')
 
 sallyport = executable('sallyport', cli_sources, dependencies: proto, install: true)
 
-daemon_dependencies = [proto, libevent, libseccomp, libsystemd]
+daemon_dependencies = [proto, libevent, libseccomp, libsystemd, dependency('threads')]
 daemon_code = static_library('daemon', daemon_sources, config_sources, dependencies: daemon_dependencies)
 sallyportd = executable('sallyportd', link_whole: daemon_code, dependencies: daemon_dependencies, install: true)
 

@@ -27,6 +27,7 @@ struct daemon {
     struct config *config;
     struct host host;
     char *own_audience; /* used unless the settings give one */
+    struct private_key receipt_key;
     uint64_t started_us;
     bool draining;
     struct counters counters;
@@ -35,6 +36,7 @@ struct daemon {
     struct scheduler *scheduler;
     struct pool *pool;
     struct ledger *ledger;
+    struct audit *audit;
     TAILQ_HEAD(, run) runs; /* from admission to answer */
     LIST_HEAD(, box) boxes; /* from spawn until nothing of them is left */
 };

@@ -1,5 +1,5 @@
 /* sallyportd: start-up and the orderly end. */
-#include "daemon/admission/ledger.h"
+#include "daemon/audit/audit.h"
 #include "daemon/lifecycle.h"
 #include "daemon/log.h"
 #include "daemon/options.h"
@@ -32,6 +32,11 @@ static int serve(struct daemon *daemon, struct listener *listener, struct fault 
         host_survey(&daemon->host, &daemon->options, fault) < 0)
         return -1;
     daemon->ledger = ledger_new(daemon);
+    if (audit_open(daemon, state, fault) < 0) {
+        audit_close(daemon);
+        ledger_free(daemon->ledger);
+        return -1;
+    }
     daemon->pool = pool_new(daemon);
     daemon->scheduler = scheduler_new(daemon);
     daemon->connections = connections_new(daemon);
@@ -44,6 +49,7 @@ static int serve(struct daemon *daemon, struct listener *listener, struct fault 
     connections_free(daemon->connections);
     scheduler_free(daemon->scheduler);
     pool_free(daemon->pool);
+    audit_close(daemon);
     ledger_free(daemon->ledger);
     return 0;
 }

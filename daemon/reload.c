@@ -1,5 +1,6 @@
 #include "daemon/reload.h"
 
+#include "daemon/audit/audit.h"
 #include "daemon/config/grant.h"
 #include "daemon/log.h"
 #include "daemon/run/scheduler.h"
@@ -51,6 +52,7 @@ void reload(struct daemon *daemon)
     } else {
         config_free(daemon->config);
         daemon->config = config;
+        audit_reloaded(daemon->audit);
         pool_flush(daemon->pool);
         unsigned revoked = revoke_runs(daemon);
         scheduler_wake(daemon->scheduler);

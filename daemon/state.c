@@ -38,6 +38,19 @@ int state_open(const char *folder, struct fault *fault)
     return fd_release(&fd);
 }
 
+int state_replace_file(int folder, const char *name, mode_t mode, const char *text)
+{
+    char draft[NAME_MAX + 1];
+
+    snprintf(draft, sizeof draft, "%s.new", name);
+    unlinkat(folder, draft, 0);
+    auto_fd int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0 || write_all(fd, text, strlen(text)) < 0 || fdatasync(fd) < 0 ||
+        renameat(folder, draft, folder, name) < 0)
+        return -1;
+    return fsync(folder) < 0 && errno != EINVAL ? -1 : 0;
+}
+
 /* The random part keeps a request for one daemon from being good at another on a host of the same name. */
 static int write_audience(const char *folder, const char *path, struct fault *fault)
 {

@@ -12,7 +12,11 @@ proto_plan_sources = files(
 )
 
 proto_sources = proto_plan_sources + files(
+  'audit_record.c',
+  'audit_seal.c',
+  'audit_segment.c',
   'base64.c',
+  'digest.c',
   'document_field.c',
   'document_parse.c',
   'document_string.c',
@@ -31,6 +35,7 @@ proto_sources = proto_plan_sources + files(
   'text_file.c',
   'text_nearest.c',
   'text_units.c',
+  'timestamp.c',
 )
 
 proto = declare_dependency(

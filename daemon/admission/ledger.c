@@ -1,5 +1,7 @@
 #include "daemon/admission/ledger.h"
 
+#include "daemon/audit/audit.h"
+
 #include <search.h>
 
 #define LEDGER_MAX_ENTRIES 1000000
@@ -8,6 +10,7 @@
 const char *const ledger_state_names[] = { "queued", "running", "finished", "lost" };
 
 struct ledger {
+    struct daemon *daemon;
     void *by_id;
     size_t count;
     TAILQ_HEAD(, ledger_entry) settled;
@@ -30,6 +33,7 @@ static void on_sweep(EVENT_ARGUMENTS(context))
         next = TAILQ_NEXT(entry, link);
         if (entry->expires_at <= now && entry->keep_until_us <= now_us) {
             TAILQ_REMOVE(&ledger->settled, entry, link);
+            audit_forget(ledger->daemon->audit, entry);
             ledger_forget(ledger, entry);
         }
     }
@@ -41,6 +45,7 @@ struct ledger *ledger_new(struct daemon *daemon)
 {
     struct ledger *ledger = must(calloc(1, sizeof *ledger));
 
+    ledger->daemon = daemon;
     TAILQ_INIT(&ledger->settled);
     ledger->sweep = must(evtimer_new(daemon->base, on_sweep, ledger));
     return ledger;
@@ -76,6 +81,14 @@ struct ledger_entry *ledger_reserve(struct ledger *ledger, const char *id, int64
     return entry;
 }
 
+void ledger_keep_until(const struct ledger *ledger, struct ledger_entry *entry, uint64_t until_us)
+{
+    const struct settings *settings = &ledger->daemon->config->settings;
+    uint64_t latest_us = monotonic_us() + ((uint64_t)settings->max_lifetime_s + settings->max_skew_s) * 1000000;
+
+    entry->keep_until_us = MAX(entry->keep_until_us, MIN(until_us, latest_us));
+}
+
 void ledger_forget(struct ledger *ledger, struct ledger_entry *entry)
 {
     tdelete(entry, &ledger->by_id, by_id);
@@ -83,10 +96,8 @@ void ledger_forget(struct ledger *ledger, struct ledger_entry *entry)
     free(entry);
 }
 
-void ledger_settle(struct ledger *ledger, struct ledger_entry *entry, enum ledger_state state)
+void ledger_settle(struct ledger *ledger, struct ledger_entry *entry)
 {
-    entry->state = (uint8_t)state;
-    entry->run = NULL;
     if (TAILQ_EMPTY(&ledger->settled))
         timer_start(ledger->sweep, SWEEP_MS);
     TAILQ_INSERT_TAIL(&ledger->settled, entry, link);

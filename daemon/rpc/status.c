@@ -17,7 +17,10 @@ static struct json_object *describe(const struct daemon *daemon)
 struct json_object *status_hello(const struct daemon *daemon)
 {
     struct json_object *hello = describe(daemon);
+    char pem[KEY_PEM_BYTES];
 
+    public_key_to_pem(&daemon->receipt_key.public, pem);
+    put_string(hello, "receipt_key", pem);
     put_integer(hello, "protocol", PROTOCOL_VERSION);
     put_integer(hello, "max_message_bytes", MESSAGE_MAX_BYTES);
     return hello;

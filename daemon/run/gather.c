@@ -17,6 +17,18 @@ static void drop_open_file(struct gather *gather)
     gather->contents = NULL;
 }
 
+static void keep_digest(struct gather *gather)
+{
+    char sha256[SHA256_HEX_BYTES];
+
+    if (!gather->digests)
+        gather->digests = must(json_object_new_object());
+    struct json_object *digest = put_object(gather->digests, gather->open.path);
+    digest_hex(&gather->digest, sha256);
+    put_string(digest, "sha256", sha256);
+    put_integer(digest, "size", (int64_t)gather->digest.size);
+}
+
 static void close_file(struct gather *gather)
 {
     if (!gather->contents)
@@ -25,6 +37,7 @@ static void close_file(struct gather *gather)
     size_t size = evbuffer_get_length(gather->contents);
     put_bytes(file, "data", size > 0 ? must(evbuffer_pullup(gather->contents, -1)) : "", size);
     put_bool(file, "executable", gather->open.executable);
+    keep_digest(gather);
     drop_open_file(gather);
 }
 
@@ -54,6 +67,7 @@ static int take_entry(struct gather *gather, const struct limits *limits, const 
         return -1;
     if (entry->kind == ENTRY_FILE) {
         gather->open = *entry;
+        gather->digest = (struct digest){ 0 };
         gather->contents = must(evbuffer_new());
     } else {
         append_string(array_at(&gather->changes[entry->kind]), entry->path);
@@ -71,6 +85,7 @@ int gather_take(struct gather *gather, const struct limits *limits, const union 
         gather->bytes += size;
         if (!gather->contents || gather->bytes > limits->of[LIMIT_COLLECT_BYTES])
             return -1;
+        digest_add(&gather->digest, report->data.bytes, size);
         return evbuffer_add(gather->contents, report->data.bytes, size);
     case MESSAGE_DONE:
         close_file(gather);
@@ -104,6 +119,7 @@ void gather_clear(struct gather *gather)
 {
     drop_open_file(gather);
     json_object_put(gather->files);
+    json_object_put(gather->digests);
     json_object_put(gather->omitted);
     for (size_t i = 0; i < COUNT(gather->changes); i++)
         json_object_put(gather->changes[i]);

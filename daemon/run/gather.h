@@ -1,6 +1,7 @@
 /* Files and names that the supervisor sends after the verdict, held to the run's limits once more. */
 #pragma once
 
+#include "proto/digest.h"
 #include "proto/document.h"
 #include "proto/limit.h"
 #include "proto/report.h"
@@ -11,6 +12,8 @@ struct gather {
     struct json_object *files, *omitted, *changes[ENTRY_KIND_COUNT];
     struct path_entry open; /* the file whose data is arriving, if `contents` is set */
     struct evbuffer *contents;
+    struct digest digest;
+    struct json_object *digests; /* for the receipt: {PATH: {sha256, size}} */
     uint64_t bytes, file_count, change_count, name_bytes;
     struct done done; /* its type is 0 until the end has come */
 };

@@ -30,6 +30,7 @@ void input_init(struct run *run)
     struct task *task = &run->admitted.request.task;
 
     feeder_init(&run->input, on_settled, run);
+    digest_add(&run->input_digest, task->input.data, task->input.size);
     feeder_add(&run->input, task->input.data, task->input.size);
     free(task->input.data);
     task->input.data = NULL;
@@ -48,6 +49,7 @@ int input_offer(struct run *run, const struct call *call, const struct bytes *da
         return -1;
     run->input_call = call_keep(call);
     run->input.ending = eof;
+    digest_add(&run->input_digest, data->data, data->size);
     feeder_add(&run->input, data->data, data->size);
     feeder_push(&run->input);
     return 0;

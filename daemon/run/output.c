@@ -17,6 +17,7 @@ static ssize_t copy(struct stream *stream)
     size_t size = MIN((uint64_t)got, run->admitted.limits.of[LIMIT_OUTPUT_BYTES] - run->output_bytes);
     run->output_overflowed = size < (size_t)got;
     run->output_bytes += size;
+    digest_add(&stream->digest, data, size);
     if (stream->kept && evbuffer_add(stream->kept, data, size) < 0)
         abort();
     if (!stream->kept && run->connection && size > 0)

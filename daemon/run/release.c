@@ -1,5 +1,5 @@
 /* The inner door: the task leaves the daemon here, and only after the daemon's own check. */
-#include "daemon/admission/ledger.h"
+#include "daemon/audit/audit.h"
 #include "daemon/run/result.h"
 #include "daemon/sandbox/inspect.h"
 
@@ -77,8 +77,9 @@ int run_release(struct run *run, const struct ready *ready, struct fault *fault)
         return -1;
     if (has_more_to_say(box))
         return fault_control(fault, CONTROL_NAMESPACES, "the sandbox did not wait in silence after READY");
+    if (audit_release(run, fault) < 0)
+        return -1;
 
-    run->entry->state = LEDGER_RUNNING;
     queue_task(&run->task, task);
     start_clock(run, task);
     feeder_start(&run->task, run->daemon->base, fd_release(&box->pipes[PIPE_TASK]));
@@ -86,6 +87,7 @@ int run_release(struct run *run, const struct ready *ready, struct fault *fault)
         notify_started(run->connection, run->admitted.id);
     feeder_start(&run->input, run->daemon->base, fd_release(&box->pipes[PIPE_STDIN]));
     output_start(run);
+    timestamp_now(run->released_at);
     run->controls = result_controls(ready);
     return 0;
 }

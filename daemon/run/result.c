@@ -1,5 +1,7 @@
 #include "daemon/run/result.h"
 
+#include "daemon/run/receipt.h"
+
 #include <seccomp.h>
 #include <stdio.h>
 
@@ -137,5 +139,6 @@ struct json_object *result_build(struct run *run)
     put_string(result, "cgroup", cgroup_home_kind(&run->daemon->host.cgroups));
     put_field(result, "controls", json_object_get(run->controls));
     put_denied(result, verdict);
+    put_field(result, "receipt", receipt_sign(run, result));
     return result;
 }

@@ -1,6 +1,6 @@
 #include "daemon/run/run.h"
 
-#include "daemon/admission/ledger.h"
+#include "daemon/audit/audit.h"
 #include "daemon/log.h"
 #include "daemon/run/result.h"
 #include "daemon/run/scheduler.h"
@@ -44,6 +44,7 @@ void run_refuse(struct run *run, const struct fault *fault)
 {
     if (fault->reason == REASON_ENFORCEMENT_UNAVAILABLE)
         log_line("run %s key %s refused: %s", run->admitted.id, run->admitted.key_name, fault->message);
+    audit_refusal(run->daemon->audit, &run->admitted, run->peer_uid, fault);
     ledger_forget(run->daemon->ledger, run->entry);
     reply_refusal(&run->call, fault);
     run_free(run);
@@ -56,8 +57,9 @@ void run_finish(struct run *run)
 
     const struct verdict *verdict = &run->verdict;
     run->daemon->counters.outcomes[verdict->outcome]++;
-    ledger_settle(run->daemon->ledger, run->entry, verdict->outcome == OUTCOME_LOST ? LEDGER_LOST : LEDGER_FINISHED);
-    reply_result(&run->call, result_build(run));
+    struct json_object *result = result_build(run);
+    audit_finish(run, result);
+    reply_result(&run->call, result);
     log_line("run %s key %s uid %u %s %d wall %" PRIu64 " ms cpu %" PRIu64 " ms peak %" PRIu64 " KiB program %s",
              run->admitted.id, run->admitted.key_name, run->peer_uid, outcome_names[verdict->outcome], verdict->code,
              verdict->wall_us / 1000, verdict->cpu_us / 1000, verdict->memory_peak_bytes / 1024, run->program);
@@ -72,13 +74,18 @@ void run_abandon(struct run *run)
 
 static void refuse_request(struct call *call, const struct admitted *admitted, const struct fault *fault)
 {
+    struct daemon *daemon = call->connection->daemon;
     struct json_object *data = NULL;
 
     if (fault->reason == REASON_REPLAYED) {
-        const struct ledger_entry *entry = ledger_find(call->connection->daemon->ledger, admitted->id);
+        const struct ledger_entry *entry = ledger_find(daemon->ledger, admitted->id);
+        struct json_object *receipt = audit_find_receipt(daemon->audit, entry);
         data = must(json_object_new_object());
         put_string(data, "state", ledger_state_names[entry->state]);
+        if (receipt)
+            put_field(data, "receipt", receipt);
     }
+    audit_refusal(daemon->audit, admitted, call->connection->peer.uid, fault);
     reply_error(call, RPC_REFUSED, fault, data);
 }
 

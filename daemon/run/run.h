@@ -6,6 +6,7 @@
 #include "daemon/run/feeder.h"
 #include "daemon/run/gather.h"
 #include "daemon/sandbox/box.h"
+#include "proto/timestamp.h"
 
 enum run_state {
     RUN_QUEUED,
@@ -21,6 +22,7 @@ struct stream {
     int fd;
     struct event *readable;
     struct evbuffer *kept; /* unless it is streamed */
+    struct digest digest;
 };
 
 struct run {
@@ -42,9 +44,11 @@ struct run {
     bool from_pool, built_ahead; /* one from the pool may still have been building */
     struct event *timer;
     uint64_t admitted_us, started_us, released_us;
+    char released_at[TIMESTAMP_BYTES];
 
     struct feeder task, input;
     struct call input_call; /* the outstanding stdin call */
+    struct digest input_digest;
     struct stream streams[2];
     uint64_t output_bytes;
     bool output_overflowed;
