@@ -40,5 +40,7 @@ extern const struct control control_environment, control_namespaces, control_ide
 /* Why this host may be refusing user namespaces. */
 const char *namespaces_remedy(void);
 
+int capabilities_drop(struct sandbox *sandbox);
+
 #define LANDLOCK_ABI_UNIX_PATHS 9
 int landlock_abi(void);

@@ -1,14 +1,17 @@
-/* The launcher: prepares one sandbox on the host's side, forks its supervisor and clears up after it. */
+/* The launcher: prepares one sandbox on the host's side, forks its supervisor, relays its streams and clears up. */
 #include "launcher/control.h"
 #include "launcher/fork.h"
 #include "launcher/mounts/pin.h"
+#include "launcher/relay.h"
 #include "supervisor/supervisor.h"
 
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 static struct sandbox sandbox;
+static struct relay relay;
 
 /* A sandbox may wait long for its task. Only this process can still see whether the folders are the ones named. */
 static void confirm_pins(int supervisor)
@@ -33,6 +36,9 @@ static int outlive(pid_t supervisor, int channel)
     pins_close(&sandbox);
     if (channel >= 0)
         confirm_pins(channel);
+    if (capabilities_drop(&sandbox) < 0)
+        return EXIT_FAILURE;
+    relay_run(&relay);
     if (TEMP_FAILURE_RETRY(waitpid(supervisor, &status, 0)) < 0 || status != 0)
         return EXIT_FAILURE;
     return cgroup_remove(&sandbox.plan.cgroup) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -50,7 +56,14 @@ int main(void)
         refuse(&sandbox, FAILURE_ENFORCEMENT, EPROTO, "restart the daemon after an upgrade", "reading the plan");
         sandbox_abandon(&sandbox);
     }
+    prctl(PR_SET_NAME, "sallyport-launcher", 0, 0, 0);
+    close(FD_PROGRAM);
     umask(022);
+    if (relay_open(&relay) < 0) {
+        sandbox.control = CONTROL_DESCRIPTORS;
+        fail(&sandbox, REMEDY_HOST, "making the workload's pipes");
+        sandbox_abandon(&sandbox);
+    }
     controls_apply(&sandbox, STAGE_HOST);
     controls_measure(&sandbox);
 
@@ -66,6 +79,7 @@ int main(void)
         sandbox_abandon(&sandbox);
     }
     if (supervisor == 0) {
+        relay_close(&relay);
         fd_drop(&pair[0]);
         fd_drop(&sandbox.id_claim);
         sandbox.to_launcher = pair[1];

@@ -25,6 +25,7 @@ launcher_sources = files(
   'mounts/skeleton.c',
   'mounts/system_host.c',
   'mounts/system_image.c',
+  'relay.c',
   'sandbox.c',
   'syscalls/allowlist.c',
   'syscalls/filter.c',

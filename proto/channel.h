@@ -5,8 +5,16 @@
 
 #define CHANNEL_MAX_FDS 3
 
-/* What the daemon hands a launcher, beside the workload's 0, 1 and 2. */
-enum { FD_CHANNEL = 3, FD_TASK, FD_DAEMON, FD_FIRST_FREE };
+/* What the daemon hands a launcher, beside the streams at 0, 1 and 2. A waiting workload has none above FD_DAEMON. */
+enum {
+    FD_CHANNEL = 3,
+    FD_TASK,
+    FD_DAEMON,
+    FD_FIRST_FREE,
+    FD_FLUSHED = FD_FIRST_FREE, /* an eventfd: all output has been handed on */
+    FD_PROGRAM,                 /* the launcher's own executable */
+    FD_HANDED_COUNT
+};
 
 enum message_type {
     /* From the daemon, in this order: plan.h */

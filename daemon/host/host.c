@@ -104,7 +104,7 @@ int host_survey(struct host *host, const struct options *options, struct fault *
     host->max_descriptors = files.rlim_cur;
 
     host->launcher = program_path("sallyport-launcher");
-    if (!host->launcher)
+    if (!host->launcher || (host->launcher_file = open(host->launcher, O_PATH | O_CLOEXEC)) < 0)
         return fault_invalid(fault, "cannot find sallyport-launcher beside sallyportd or in " SALLYPORT_LIBEXEC
                                     "; install Sallyport again");
     if (survey_self(host, fault) < 0 || host_guard(host, options, fault) < 0)
@@ -119,5 +119,7 @@ int host_survey(struct host *host, const struct options *options, struct fault *
 void host_leave(struct host *host)
 {
     cgroup_home_close(&host->cgroups);
+    if (host->launcher)
+        fd_drop(&host->launcher_file);
     free(host->launcher);
 }

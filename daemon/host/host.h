@@ -11,6 +11,7 @@ extern const char *const namespace_links[NAMESPACE_COUNT];
 
 struct host {
     char *launcher;
+    int launcher_file; /* what is run, whatever becomes of the path: a workspace may hold it */
     struct cgroup_home cgroups;
     struct guarded guarded;
     bool system_holds_private; /* the daemon's own files lie in /usr, which every sandbox sees */

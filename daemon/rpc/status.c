@@ -30,7 +30,7 @@ static void describe_run(struct json_object *object, const struct run *run, uint
 {
     static const char *const states[] = {
         [RUN_QUEUED] = "queued",     [RUN_STARTING] = "starting",   [RUN_ACTIVE] = "running",
-        [RUN_STOPPING] = "stopping", [RUN_COLLECTING] = "stopping",
+        [RUN_STOPPING] = "stopping", [RUN_COLLECTING] = "stopping", [RUN_FLUSHING] = "stopping",
     };
     uint64_t memory_bytes = 0;
     uint64_t cpu_us = 0;

@@ -8,6 +8,7 @@
 #define BACKSTOP_MS 3000
 #define STOP_GRACE_MS 1000 /* for the supervisor to kill the workload and report */
 #define COLLECT_MS 30000
+#define FLUSH_MS 10000
 #define TIMER_SLACK_MS 10 /* libevent's clock is coarse, and the backstop must never come early */
 
 static void kill_sandbox(struct run *run, enum killer by)
@@ -18,6 +19,18 @@ static void kill_sandbox(struct run *run, enum killer by)
     }
     event_del(run->timer);
     box_kill(run->box);
+}
+
+static void flush(struct run *run)
+{
+    run->state = RUN_FLUSHING;
+    box_adopt(run->box, NULL, NULL);
+    if (output_is_over(run)) {
+        run_finish(run);
+        return;
+    }
+    output_resume(run);
+    timer_start(run->timer, FLUSH_MS);
 }
 
 static void use_sandbox(struct run *run, struct box *box);
@@ -31,7 +44,7 @@ static void on_fault(void *owner, const struct fault *fault)
         kill_sandbox(run, KILLER_NONE);
         return;
     }
-    box_kill(run->box);
+    box_destroy(run->box);
     if (!run->from_pool) {
         run_refuse(run, fault);
         return;
@@ -83,7 +96,7 @@ static void on_verdict(struct run *run, const struct verdict *verdict)
 {
     run->verdict = *verdict;
     if (!verdict->files_follow) {
-        run_finish(run);
+        flush(run);
         return;
     }
     run->state = RUN_COLLECTING;
@@ -103,7 +116,7 @@ static void on_report(void *owner, const union report *report, size_t size)
     else if (run->state != RUN_COLLECTING || gather_take(&run->gather, &run->admitted.limits, report, size) < 0)
         break_off(run, "the supervisor sent a report out of turn");
     else if (report->type == MESSAGE_DONE)
-        run_finish(run);
+        flush(run);
 }
 
 static void on_gone(void *owner)
@@ -111,7 +124,7 @@ static void on_gone(void *owner)
     struct run *run = owner;
 
     if (run_is_released(run))
-        run_finish(run);
+        flush(run);
     else
         break_off(run, "the sandbox died before it was ready");
 }
@@ -123,6 +136,10 @@ void run_on_timer(EVENT_ARGUMENTS(context))
     struct run *run = context;
     struct fault fault;
 
+    if (run->state == RUN_FLUSHING) {
+        run_finish(run);
+        return;
+    }
     if (run_is_released(run)) {
         kill_sandbox(run, KILLER_BACKSTOP);
         return;
@@ -181,6 +198,10 @@ void run_stop(struct run *run, enum killer by)
         run->state = RUN_STOPPING;
         run->stopped_by = by;
         box_send(run->box, &stop, sizeof stop);
+        timer_start(run->timer, STOP_GRACE_MS);
+    }
+    if (run->state == RUN_COLLECTING && run->stopped_by == KILLER_NONE && by != KILLER_DAEMON) {
+        run->stopped_by = by;
         timer_start(run->timer, STOP_GRACE_MS);
     }
     if (run_is_released(run))

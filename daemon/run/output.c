@@ -1,8 +1,6 @@
 /* The workload's stdout and stderr: copied and counted, never parsed. */
 #include "daemon/run/run.h"
 
-#include <sys/ioctl.h>
-
 #define READ_BYTES (96 * KIB)
 
 /* Returns how much was read: 0 at the end, and -1 if there is nothing now. */
@@ -31,13 +29,19 @@ static void on_readable(EVENT_ARGUMENTS(context))
     struct stream *stream = context;
     struct run *run = stream->run;
 
-    if (run->output_overflowed || (!stream->kept && run->connection && connection_is_congested(run->connection))) {
+    /* What a dead workload leaves is bounded by its pipes, and a slow reader must not keep its place taken. */
+    bool held_back =
+        !stream->kept && run->state != RUN_FLUSHING && run->connection && connection_is_congested(run->connection);
+
+    if (run->output_overflowed || held_back) {
         event_del(stream->readable);
     } else if (copy(stream) == 0) {
         event_drop(&stream->readable);
         fd_drop(&stream->fd);
     }
-    if (run->output_overflowed)
+    if (run->state == RUN_FLUSHING && output_is_over(run))
+        run_finish(run);
+    else if (run->output_overflowed)
         run_stop(run, KILLER_DAEMON);
 }
 
@@ -59,16 +63,9 @@ void output_resume(struct run *run)
             event_add(run->streams[i].readable, NULL);
 }
 
-/* Takes what the pipes hold now and no more, which is all there is once the workload is dead. */
-void output_drain(struct run *run)
+bool output_is_over(const struct run *run)
 {
-    for (size_t i = 0; i < COUNT(run->streams); i++) {
-        int left = 0;
-        if (run->streams[i].readable)
-            ioctl(run->streams[i].fd, FIONREAD, &left);
-        for (ssize_t got; left > 0 && !run->output_overflowed && (got = copy(&run->streams[i])) > 0;)
-            left -= (int)got;
-    }
+    return run->output_overflowed || (!run->streams[0].readable && !run->streams[1].readable);
 }
 
 void output_clear(struct run *run)

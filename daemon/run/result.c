@@ -41,6 +41,9 @@ void result_conclude(struct run *run)
         box_figure(run->box, FIGURE_CPU_US, &verdict->cpu_us);
         box_figure(run->box, FIGURE_MEMORY_PEAK_BYTES, &verdict->memory_peak_bytes);
     }
+    /* With the launcher went whatever it had not handed on yet. */
+    if (!run->output_overflowed && !box_output_is_whole(run->box))
+        decide(verdict, OUTCOME_LOST, KILLER_NONE);
     /* A program that ended by itself has still lost output, and a result that hid that would mislead. */
     if (run->output_overflowed && (verdict->outcome == OUTCOME_EXITED || verdict->outcome == OUTCOME_SIGNALED))
         decide(verdict, OUTCOME_OUTPUT_LIMIT, KILLER_DAEMON);

@@ -52,7 +52,6 @@ void run_refuse(struct run *run, const struct fault *fault)
 
 void run_finish(struct run *run)
 {
-    output_drain(run);
     result_conclude(run);
 
     const struct verdict *verdict = &run->verdict;

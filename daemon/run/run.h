@@ -14,6 +14,7 @@ enum run_state {
     RUN_ACTIVE,     /* released */
     RUN_STOPPING,   /* the supervisor has been told to stop, or killed */
     RUN_COLLECTING, /* the verdict is in and files follow */
+    RUN_FLUSHING,   /* every process inside is dead, and the launcher is handing on the last output */
 };
 
 struct stream {
@@ -88,5 +89,5 @@ void input_clear(struct run *run);
 /* output.c */
 void output_start(struct run *run);
 void output_resume(struct run *run);
-void output_drain(struct run *run);
+bool output_is_over(const struct run *run);
 void output_clear(struct run *run);

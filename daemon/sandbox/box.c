@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -112,7 +113,7 @@ static void on_timer(EVENT_ARGUMENTS(context))
     struct box *box = context;
 
     if (box->launcher > 0)
-        box_kill(box);
+        box_destroy(box);
     else
         clear_up(box);
 }
@@ -138,6 +139,8 @@ void box_adopt(struct box *box, const struct box_listener *listener, void *owner
 {
     box->listener = listener;
     box->owner = owner;
+    if (!listener)
+        event_drop(&box->reports);
 }
 
 void box_send(struct box *box, const void *message, size_t size)
@@ -147,20 +150,33 @@ void box_send(struct box *box, const void *message, size_t size)
         box_kill(box);
 }
 
-/* The launcher leads a process group, which holds the supervisor even before we have its pidfd. */
 void box_kill(struct box *box)
 {
     if (box->supervisor.pidfd >= 0)
         syscall(SYS_pidfd_send_signal, box->supervisor.pidfd, SIGKILL, NULL, 0);
+    else
+        box_destroy(box);
+}
+
+/* The launcher leads a process group, which holds the supervisor even before we have its pidfd. */
+void box_destroy(struct box *box)
+{
     if (box->launcher > 0)
         kill(-box->launcher, SIGKILL);
 }
 
+bool box_output_is_whole(const struct box *box)
+{
+    eventfd_t signaled;
+    return eventfd_read(box->flushed, &signaled) == 0;
+}
+
 void box_discard(struct box *box)
 {
-    box->listener = NULL;
-    event_drop(&box->reports);
+    box->discarded = true;
+    box_adopt(box, NULL, NULL);
     fd_drop(&box->channel);
+    fd_drop(&box->flushed);
     for (size_t i = 0; i < PIPE_COUNT; i++)
         fd_drop(&box->pipes[i]);
     witness_drop(&box->workload);
@@ -185,7 +201,7 @@ void boxes_note_reaped(struct daemon *daemon, pid_t child)
             continue;
         box->launcher = 0;
         box_kill(box);
-        if (!box->listener)
+        if (box->discarded)
             clear_up(box);
         return;
     }

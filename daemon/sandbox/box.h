@@ -24,28 +24,36 @@ struct box_listener {
 struct box {
     LIST_ENTRY(box) link;
     struct daemon *daemon;
-    const struct box_listener *listener; /* NULL once discarded */
+    const struct box_listener *listener;
     void *owner;
 
     uint64_t serial; /* names its cgroup */
     uint32_t network, uid_first, uid_count;
     pid_t launcher; /* our child, so the number is safe until we reap it; 0 afterwards */
     struct witness supervisor, workload;
-    int channel;
+    int channel, flushed;
     int pipes[PIPE_COUNT]; /* our ends, which the owner may take */
 
-    bool parked;
+    bool parked, discarded;
     unsigned removals_tried;
     struct event *reports, *death, *timer;
 };
 
 /* Spawns a launcher and sends it the plan for `shape`. */
 struct box *box_launch(struct daemon *daemon, const struct shape *shape, struct fault *fault);
+
+/* With no listener, nothing more is heard from it. */
 void box_adopt(struct box *box, const struct box_listener *listener, void *owner);
 
 /* A sandbox that cannot be told is dying, and `gone` will say so. */
 void box_send(struct box *box, const void *message, size_t size);
+
+/* box_kill ends what is inside, and leaves the launcher to hand on the last output; box_destroy ends that too. */
 void box_kill(struct box *box);
+void box_destroy(struct box *box);
+
+/* Whether the ends of stdout and stderr were the workload's, and not the launcher's death. */
+bool box_output_is_whole(const struct box *box);
 
 /* Ends the owner's interest. The box frees itself once its processes and cgroup are gone. */
 void box_discard(struct box *box);

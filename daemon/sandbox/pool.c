@@ -87,7 +87,7 @@ static void on_spare_fault(void *owner, UNUSED const struct fault *fault)
 {
     struct spare *spare = owner;
 
-    box_kill(spare->box);
+    box_destroy(spare->box);
     demand_free(spare->demand);
 }
 

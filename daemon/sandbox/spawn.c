@@ -5,13 +5,15 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 /* The daemon's lowest descriptors are opened at start and stay open, so no source can be overwritten as a target. */
-pid_t spawn_program(const char *path, const int *fds, int count)
+static pid_t spawn_as(const char *path, char *name, const int *fds, int count)
 {
-    char *const args[] = { basename(path), NULL };
+    char *const args[] = { name, NULL };
     char *const no_variables[] = { NULL };
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -36,7 +38,12 @@ pid_t spawn_program(const char *path, const int *fds, int count)
     return status == 0 ? child : -1;
 }
 
-static int open_ends(struct box *box, int theirs[FD_FIRST_FREE])
+pid_t spawn_program(const char *path, const int *fds, int count)
+{
+    return spawn_as(path, basename(path), fds, count);
+}
+
+static int open_ends(struct box *box, int theirs[FD_HANDED_COUNT])
 {
     static const int numbers[PIPE_COUNT] = { STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, FD_TASK };
     int pair[2];
@@ -54,6 +61,10 @@ static int open_ends(struct box *box, int theirs[FD_FIRST_FREE])
         return -1;
     box->channel = pair[0];
     theirs[FD_CHANNEL] = pair[1];
+    box->flushed = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (box->flushed < 0 || (theirs[FD_FLUSHED] = fcntl(box->flushed, F_DUPFD_CLOEXEC, 0)) < 0 ||
+        (theirs[FD_PROGRAM] = fcntl(box->daemon->host.launcher_file, F_DUPFD_CLOEXEC, 0)) < 0)
+        return -1;
     theirs[FD_DAEMON] = (int)syscall(SYS_pidfd_open, getpid(), 0);
     return theirs[FD_DAEMON] < 0 ? -1 : fcntl(box->channel, F_SETFL, O_NONBLOCK);
 }
@@ -78,19 +89,22 @@ static int send_plan(struct box *box, const struct shape *shape)
 int spawn_launcher(struct box *box, const struct shape *shape, struct fault *fault)
 {
     const char *path = box->daemon->host.launcher;
-    int theirs[FD_FIRST_FREE];
+    char pinned[32];
+    int theirs[FD_HANDED_COUNT];
 
     memset(theirs, -1, sizeof theirs);
     memset(box->pipes, -1, sizeof box->pipes);
-    box->channel = -1;
+    box->channel = box->flushed = -1;
+    snprintf(pinned, sizeof pinned, "/proc/self/fd/%d", FD_PROGRAM);
     bool started = open_ends(box, theirs) == 0 && send_plan(box, shape) == 0 &&
-                   (box->launcher = spawn_program(path, theirs, FD_FIRST_FREE)) > 0;
+                   (box->launcher = spawn_as(pinned, basename(path), theirs, FD_HANDED_COUNT)) > 0;
     for (size_t i = 0; i < COUNT(theirs); i++)
         fd_drop(&theirs[i]);
     if (started)
         return 0;
 
     fd_drop(&box->channel);
+    fd_drop(&box->flushed);
     for (size_t i = 0; i < PIPE_COUNT; i++)
         fd_drop(&box->pipes[i]);
     if (errno == EMFILE || errno == ENFILE || errno == EAGAIN || errno == ENOMEM)

@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-static int drop_held(struct sandbox *sandbox)
+int capabilities_drop(struct sandbox *sandbox)
 {
     struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -50,6 +50,6 @@ static int measure_workload(struct sandbox *sandbox)
 
 const struct control control_capabilities = {
     .id = CONTROL_CAPABILITIES,
-    .apply = { [STAGE_ENTER] = drop_bounding, [STAGE_CONFINE] = drop_held, [STAGE_LIMIT] = drop_held },
+    .apply = { [STAGE_ENTER] = drop_bounding, [STAGE_CONFINE] = capabilities_drop, [STAGE_LIMIT] = capabilities_drop },
     .measure = { [PROCESS_SUPERVISOR] = measure_supervisor, [PROCESS_WORKLOAD] = measure_workload },
 };

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import random
+import signal
+from pathlib import Path
 
 import pytest
 
@@ -161,3 +163,36 @@ def test_an_unknown_or_finished_run(client, method):
     assert client.call_refused(method, {"run": os.urandom(16).hex(), **extra}).reason == "UNKNOWN_RUN"
     finished = client.run(["true"])["run"]
     assert client.call_refused(method, {"run": finished, **extra}).reason in ("UNKNOWN_RUN", "STDIN_CLOSED")
+
+
+HOLD_A_PIPE = {
+    "stdout": "b.send(b'x' * 200)\nwhile True: os.splice(a.fileno(), 1, 1)",
+    "stdin": "a.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)\nwhile True: os.splice(0, a.fileno(), 4096)",
+}
+
+
+@pytest.mark.parametrize("stream", HOLD_A_PIPE)
+def test_a_workload_that_holds_a_pipes_lock_stalls_only_itself(daemon, client, stream):
+    script = f"import os, socket\na, b = socket.socketpair()\nos.write(2, b'go')\n{HOLD_A_PIPE[stream]}"
+    run = client.start(["python3", "-c", script], stdin=bytes(MIB), stream_output=True, limits={"wall_ms": 600_000})
+    workload = daemon.sandbox_of("python3").workload
+    splice = {"x86_64": "275", "aarch64": "76"}[os.uname().machine]
+    wait_until(lambda: Path(f"/proc/{workload}/syscall").read_text().split()[0] == splice, "the splice to block")
+    assert daemon.connect().run("echo served").check() == "served\n"
+    run.cancel()
+    assert run.result()["outcome"] == "cancelled"
+
+
+def test_stdin_goes_on_after_both_outputs_have_closed(client):
+    assert client.run('exec >&- 2>&-; [ "$(wc -c)" = 1048576 ]', stdin=bytes(MIB)).check() == ""
+
+
+def test_output_that_died_with_the_launcher_is_not_passed_off_as_whole(daemon, client):
+    run = client.start("exec sleep 999", stream_output=True)
+    sandbox = daemon.sandbox_of("sleep")
+    os.kill(sandbox.launcher, signal.SIGSTOP)
+    wait_until(lambda: proc_status(sandbox.launcher)["State"].startswith("T"), "the launcher to stop")
+    os.kill(sandbox.workload, signal.SIGTERM)
+    wait_until(lambda: not is_alive(sandbox.supervisor), "the verdict")
+    os.kill(sandbox.launcher, signal.SIGKILL)
+    assert run.result()["outcome"] == "lost"
