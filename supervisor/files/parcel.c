@@ -49,11 +49,13 @@ static int by_text(const void *left, const void *right)
     return strcmp(left, right);
 }
 
-static bool is_first_offer(struct parcel *parcel, const char *path)
+/* Only paths that are sent or listed are kept: the supervisor's memory is outside the run's limit. */
+static bool is_first_offer(struct parcel *parcel, const char *path, enum omission why)
 {
     if (tfind(path, &parcel->offered, by_text))
         return false;
-    must(tsearch(must(strdup(path)), &parcel->offered, by_text));
+    if (why == OMIT_COUNT || parcel->done.omitted_count < ENTRY_MAX_OMITTED)
+        must(tsearch(must(strdup(path)), &parcel->offered, by_text));
     return true;
 }
 
@@ -86,9 +88,9 @@ void parcel_add_file(struct parcel *parcel, int folder, const char *name, const 
 {
     struct stat opened;
 
-    if (!is_first_offer(parcel, path))
-        return;
     enum omission why = why_not(parcel, path, entry);
+    if (!is_first_offer(parcel, path, why))
+        return;
     if (why != OMIT_COUNT) {
         parcel_omit(parcel, path, why);
         return;

@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#define WALK_MAX_ENTRIES 200000
+#define WALK_MAX_ENTRIES 100000
 
 struct walk {
     /* Returns whether to go into the entry, if it is a folder. */
