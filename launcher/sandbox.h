@@ -20,7 +20,7 @@ struct pin {
     struct timespec changed;
 };
 
-enum cgroup_knob { KNOB_MEMORY, KNOB_SWAP, KNOB_PIDS, KNOB_COUNT };
+enum cgroup_knob { KNOB_MEMORY, KNOB_SWAP, KNOB_SOCKETS, KNOB_PIDS, KNOB_COUNT };
 
 struct sandbox {
     enum process process;

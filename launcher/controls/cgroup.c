@@ -18,6 +18,8 @@ static const struct {
 } knobs[KNOB_COUNT] = {
     [KNOB_MEMORY] = { CGROUP_MEMORY, { "memory.limit_in_bytes", "memory.max" }, "memory_bytes" },
     [KNOB_SWAP] = { CGROUP_MEMORY, { "memory.memsw.limit_in_bytes", "memory.swap.max" }, "swap_bytes" },
+    /* v2 counts socket buffers as memory; v1 only if asked, and apart from the rest. */
+    [KNOB_SOCKETS] = { CGROUP_MEMORY, { "memory.kmem.tcp.limit_in_bytes", NULL }, "socket_bytes" },
     [KNOB_PIDS] = { CGROUP_PIDS, { "pids.max", "pids.max" }, "processes" },
 };
 
@@ -53,6 +55,8 @@ static int create(struct sandbox *sandbox)
             return fail(sandbox, REMEDY, "setting up %s", tree->path);
     }
     for (int i = 0; i < KNOB_COUNT; i++) {
+        if (!knobs[i].files[v2])
+            continue;
         sandbox->cgroup_knobs[i] = cgroup_open(cgroup_tree_for(place, knobs[i].role), knobs[i].files[v2], O_WRONLY);
         if (sandbox->cgroup_knobs[i] < 0 && !(i == KNOB_SWAP && errno == ENOENT))
             return fail(sandbox, REMEDY, "opening %s", knobs[i].files[v2]);
@@ -141,7 +145,7 @@ static int measure(struct sandbox *sandbox)
         return 0;
     note_number(sandbox, "version", version);
     for (int i = 0; i < KNOB_COUNT; i++)
-        if (measure_knob(sandbox, i) < 0)
+        if (knobs[i].files[version == 2] && measure_knob(sandbox, i) < 0)
             return -1;
     return measure_membership(sandbox);
 }

@@ -185,3 +185,22 @@ def test_a_run_whose_keeper_is_killed_is_lost(daemon, client, victim):
     assert verdict(run.result())[:3] == ("lost", None, None)
     assert not is_alive(sandbox.workload)
     assert client.run("echo next").check() == "next\n"
+
+
+@pytest.mark.cgroup
+def test_socket_buffers_cannot_outgrow_the_memory_limit(client):
+    script = """
+import socket
+server, held, pairs = socket.create_server(("127.0.0.1", 0)), 0, []
+while held < 96 << 20 and len(pairs) < 64:
+    pairs.append((socket.create_connection(server.getsockname()), server.accept()))
+    pairs[-1][0].setblocking(False)
+    try:
+        while held < 96 << 20:
+            held += pairs[-1][0].send(bytes(65536))
+    except BlockingIOError:
+        pass
+print(held >> 20)
+"""
+    result = client.run(["python3", "-c", script], limits={"memory_bytes": 32 * MIB})
+    assert result["outcome"] == "memory_limit" or int(result.check()) < 48
