@@ -1,6 +1,10 @@
 /* Nothing of the daemon's environment reaches a sandbox; the task's variables are added after READY. */
 #include "launcher/control.h"
 
+#include "proto/kernel_file.h"
+
+#include <fcntl.h>
+
 static int apply(UNUSED struct sandbox *sandbox)
 {
     for (char **variable = environ; variable && *variable; variable++)
@@ -9,10 +13,16 @@ static int apply(UNUSED struct sandbox *sandbox)
     return 0;
 }
 
-/* libc's copy is the one to ask: it is what the exec would hand on. */
+/* The kernel shows what the launcher was started with, and libc has what the exec would hand on. */
 static int measure(struct sandbox *sandbox)
 {
-    if (environ && *environ)
+    static const char wiped[4096];
+    char started_with[sizeof wiped];
+
+    ssize_t size = kernel_file_read(AT_FDCWD, "/proc/self/environ", started_with, sizeof started_with);
+    if (size < 0)
+        return fail(sandbox, REMEDY_HOST, "reading the environment");
+    if (memcmp(started_with, wiped, (size_t)size) != 0 || (environ && *environ))
         return mismatch(sandbox, "the environment is not empty");
     return note_number(sandbox, "inherited", 0);
 }

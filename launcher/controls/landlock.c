@@ -139,6 +139,8 @@ static int measure(struct sandbox *sandbox)
     auto_fd int canary = open(CANARY_FILE, O_RDONLY | O_CLOEXEC);
     if (canary >= 0 || errno != EACCES || access(CANARY_FILE, R_OK) < 0)
         return mismatch(sandbox, "a readable file outside every rule is not refused");
+    if (abi >= ABI_SCOPES && (syscall(SYS_pidfd_send_signal, sandbox->parent, 0, NULL, 0) == 0 || errno != EPERM))
+        return mismatch(sandbox, "a signal to a process outside the ruleset is not refused");
     note_number(sandbox, "abi", (uint64_t)abi);
     note_text(sandbox, "canary", "EACCES");
     note_flag(sandbox, "scoped", abi >= ABI_SCOPES);

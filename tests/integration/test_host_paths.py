@@ -3,6 +3,7 @@
 import collections
 import ctypes
 import os
+import shutil
 import signal
 import socket
 import threading
@@ -181,3 +182,15 @@ def test_a_host_socket_in_a_mounted_folder_cannot_be_reached(writer, job):
             assert (result["exit_code"], b"[Errno" in result.stderr) == (1, True)
         with pytest.raises(BlockingIOError):
             canary.accept()
+
+
+def test_a_workspace_that_holds_the_launcher_cannot_change_what_the_daemon_runs(make_daemon, folder):
+    for program in programs().daemon.parent.glob("sallyport*"):
+        if program.is_file():
+            shutil.copy(program, folder)
+    if not (folder / "sallyport-launcher").exists():
+        pytest.skip("needs the programs side by side, as in a build folder")
+    client = make_daemon(build=folder, grant={"write": [folder], "write_root_owned": True}).connect()
+    script = "! (echo x >> sallyport-launcher) && rm sallyport-launcher && cp /bin/false sallyport-launcher"
+    client.run(script, workspace={"path": folder, "mode": "rw"}).check()
+    assert client.run("echo unchanged").check() == "unchanged\n"
