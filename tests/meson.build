@@ -8,3 +8,5 @@ endif
 if cc.get_id() == 'clang'
   subdir('fuzz')
 endif
+
+subdir('containment/ways_out')
