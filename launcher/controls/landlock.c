@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/landlock.h>
 #include <netinet/in.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -116,7 +117,12 @@ static int apply(struct sandbox *sandbox)
         allow_ports(sandbox, ruleset, &shape->connect, NET_CONNECT_TCP) < 0 ||
         allow_ports(sandbox, ruleset, &shape->bind, NET_BIND_TCP) < 0)
         return -1;
-    return syscall(SYS_landlock_restrict_self, ruleset, 0) < 0 ? fail(sandbox, REMEDY_HOST, "entering the ruleset") : 0;
+    if (syscall(SYS_landlock_restrict_self, ruleset, 0) == 0)
+        return 0;
+    /* This comes before any measurement, so it is the first to find that control missing. */
+    if (errno == EPERM && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0)
+        sandbox->control = CONTROL_NO_NEW_PRIVS;
+    return fail(sandbox, REMEDY_HOST, "entering the Landlock ruleset");
 }
 
 /* Port 0 can never be granted, needs no privilege and has no listener to disturb. */
