@@ -11,8 +11,8 @@
 
 #define DESCRIPTORS_WANTED 1048576
 
-const char *const namespace_links[NAMESPACE_COUNT] = { "ns/net", "ns/user", "ns/pid",   "ns/ipc",
-                                                       "ns/uts", "ns/mnt",  "ns/cgroup" };
+const char *const namespace_links[NAMESPACE_COUNT] = { "ns/net", "ns/mnt", "ns/user",  "ns/pid",
+                                                       "ns/ipc", "ns/uts", "ns/cgroup" };
 
 unsigned status_pid_depth(const char *status, uint64_t *innermost)
 {

@@ -6,7 +6,7 @@
 
 struct options;
 
-enum { NAMESPACE_NET, NAMESPACE_COUNT = 7 };
+enum { NAMESPACE_NET, NAMESPACE_MNT, NAMESPACE_COUNT = 7 };
 extern const char *const namespace_links[NAMESPACE_COUNT];
 
 struct host {

@@ -145,7 +145,9 @@ static int check_processes(const struct box *box, struct fault *fault)
 static int check_namespaces(const struct box *box, struct fault *fault)
 {
     for (size_t i = box->network == NETWORK_PORTS ? NAMESPACE_NET + 1 : 0; i < NAMESPACE_COUNT; i++) {
-        enum control_id control = i == NAMESPACE_NET ? CONTROL_NETWORK : CONTROL_NAMESPACES;
+        enum control_id control = i == NAMESPACE_NET   ? CONTROL_NETWORK
+                                  : i == NAMESPACE_MNT ? CONTROL_ROOT
+                                                       : CONTROL_NAMESPACES;
         char link[sizeof box->daemon->host.namespaces[i]] = "";
         if (readlinkat(box->workload.proc, namespace_links[i], link, sizeof link - 1) < 0)
             return cannot_read(fault, control, "the workload's namespaces");
