@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #define STATUS_BYTES 16384
 
@@ -157,6 +158,19 @@ static int check_namespaces(const struct box *box, struct fault *fault)
     return 0;
 }
 
+/* From inside, a chroot has the same mount table as a pivot_root. From here, ".." leads out of it. */
+static int check_root(const struct box *box, struct fault *fault)
+{
+    struct stat root;
+    struct stat above;
+
+    if (fstatat(box->workload.proc, "root", &root, 0) < 0 || fstatat(box->workload.proc, "root/..", &above, 0) < 0)
+        return cannot_read(fault, CONTROL_ROOT, "the workload's root");
+    if (root.st_dev != above.st_dev || root.st_ino != above.st_ino)
+        return fault_control(fault, CONTROL_ROOT, "there is a folder above the workload's root");
+    return 0;
+}
+
 static int check_cgroup(const struct box *box, struct fault *fault)
 {
     const struct cgroup_home *home = &box->daemon->host.cgroups;
@@ -196,7 +210,7 @@ static int check_descriptors(const struct box *box, struct fault *fault)
 int inspect_ready(const struct box *box, const struct ready *ready, struct fault *fault)
 {
     if (check_listing(ready, fault) < 0 || check_processes(box, fault) < 0 || check_namespaces(box, fault) < 0 ||
-        check_cgroup(box, fault) < 0)
+        check_root(box, fault) < 0 || check_cgroup(box, fault) < 0)
         return -1;
     return check_descriptors(box, fault);
 }
