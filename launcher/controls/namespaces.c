@@ -62,6 +62,11 @@ static int hide_cgroups(struct sandbox *sandbox)
     return unshare(CLONE_NEWCGROUP) < 0 ? fail(sandbox, namespaces_remedy(), "making the cgroup namespace") : 0;
 }
 
+static int measure_supervisor(struct sandbox *sandbox)
+{
+    return getpid() == 1 ? 0 : mismatch(sandbox, "the supervisor is not pid 1");
+}
+
 /* Whether each namespace differs from the host's can be seen only from outside: the daemon does that. */
 static int measure(struct sandbox *sandbox)
 {
@@ -77,5 +82,5 @@ static int measure(struct sandbox *sandbox)
 const struct control control_namespaces = {
     .id = CONTROL_NAMESPACES,
     .apply = { [STAGE_HOST] = request, [STAGE_INIT] = map_ids, [STAGE_CONFINE] = hide_cgroups },
-    .measure = { [PROCESS_WORKLOAD] = measure },
+    .measure = { [PROCESS_SUPERVISOR] = measure_supervisor, [PROCESS_WORKLOAD] = measure },
 };
