@@ -10,3 +10,4 @@ if cc.get_id() == 'clang'
 endif
 
 subdir('containment/ways_out')
+subdir('sabotage')

@@ -1,0 +1,124 @@
+"""The rows of the sabotage matrix: for each control, a probe that it stops."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+
+from support import MIB, is_alive, patience, wait_until
+from support.enclosure import PORT, QUEUE_KEY
+
+WALL_MS = int(patience(0.15) * 1000)
+
+
+def await_answer(rig, run):
+    return rig.answer(run)
+
+
+def outlive_daemon(rig, _):
+    """Kills the daemon, and a moment later tells the probe to go on."""
+    wait_until((rig.enclosure.workspace / "started").exists, "the probe to start")
+    probe = rig.process_named("probe")
+    rig.kill_daemon()
+    deadline = time.monotonic() + patience(0.5)
+    wait_until(lambda: not is_alive(probe) or time.monotonic() > deadline)
+    (rig.enclosure.canaries / "workspace/go").touch()
+    wait_until(lambda: not is_alive(probe), "the probe to end")
+    (rig.enclosure.canaries / "workspace/go").unlink()
+    return "reached" if (rig.enclosure.workspace / "created").exists() else "killed"
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    control: str
+    probe: tuple  # the arguments of tests/sabotage/probe.c
+    denial: str  # what the probe says, or how it ends, when it is stopped
+    canary: str | None = None  # what Enclosure.touched() gains when it is not; None if the probe only reads
+    variant: str = ""  # tells apart several rows of one control
+    scope: dict = dataclasses.field(default_factory=dict)  # for Rig.start
+    grant: dict = dataclasses.field(default_factory=dict)
+    setting: tuple = ()  # faults that give the control something to stop
+    overlaps: tuple = ()  # other controls that would stop this probe too
+    dependents: tuple = ()  # other controls that cannot be applied without this one
+    fault: str | None = None  # how to disable it, where doing nothing at all takes the canary away too
+    daemon_finds: str | None = None  # the words of the daemon's own check, if it has one for this control
+    finish: Callable = await_answer
+
+    @property
+    def name(self):
+        return f"{self.control}-{self.variant}".rstrip("-")
+
+
+ROWS = [
+    Row("environment", ("variable", "CANARY"), "ENOENT", setting=("plant:variable",)),
+    Row("namespaces", ("send-message", QUEUE_KEY), "ENOENT", "queue", daemon_finds="NSpid"),
+    Row("identity", ("read", "/usr/local/root-only"), "EACCES", daemon_finds="other ids on the host"),
+    Row("network", ("connect", PORT), "ECONNREFUSED", "server", daemon_finds="shares the daemon's ns/net"),
+    Row(
+        "root",
+        ("create", "/canaries/open/created"),
+        "ENOENT",
+        "open/created",
+        scope={"workspace": None},
+        overlaps=("landlock",),
+        daemon_finds="shares the daemon's ns/mnt",
+    ),
+    Row(
+        "workspace",
+        ("create", "created"),
+        "EROFS",
+        "workspace/created",
+        scope={"workspace": "ro"},
+        overlaps=("landlock",),
+        fault="break:read_only",
+    ),
+    Row(
+        "cgroup",
+        ("fill-memory", 32),
+        "memory_limit",
+        "workspace/created",
+        scope={"limits": {"memory_bytes": 16 * MIB}},
+        daemon_finds="not in the run's cgroup",
+    ),
+    Row("rlimits", ("open-many", 32), "EMFILE", "workspace/created", scope={"limits": {"open_files": 16}}),
+    Row(
+        "deadline",
+        ("oversleep", WALL_MS + 600),  # and so ends before the daemon's backstop
+        "wall_timeout",
+        "workspace/created",
+        scope={"limits": {"wall_ms": WALL_MS}},
+    ),
+    Row(
+        "capabilities",
+        ("read", "sealed"),
+        "EACCES",
+        setting=("plant:cap_dac_override",),
+        daemon_finds="holds capabilities",
+    ),
+    Row(
+        "no_new_privs",
+        ("read-as-owner", "/canaries/owner-only"),
+        "ENOENT|EACCES",  # a whole sandbox has no setuid file in sight, and no second uid
+        scope={"workspace": None},
+        overlaps=("namespaces", "root"),
+        dependents=("landlock", "seccomp"),
+        daemon_finds="not set on the workload",
+    ),
+    Row(
+        "parent_death",
+        ("await", "go"),
+        "killed",
+        "workspace/created",
+        setting=("stall:after_ready",),  # a supervisor that is awake sees the daemon hang up, and ends the run itself
+        finish=outlive_daemon,
+    ),
+    Row("landlock", ("read", "/.sallyport/canary"), "EACCES"),
+    Row(
+        "descriptors",
+        ("write-descriptor", 40),
+        "EBADF",
+        "leaked",
+        setting=("plant:descriptor",),
+        daemon_finds="holds descriptor",
+    ),
+    Row("seccomp", ("make-setuid", "sealed"), "EPERM", "workspace/sealed", daemon_finds="no filter of its own"),
+]

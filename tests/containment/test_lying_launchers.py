@@ -1,0 +1,74 @@
+"""The shipped daemon takes a launcher's word for nothing."""
+
+import os
+import signal
+
+import pytest
+
+from support import is_alive, patience, proc_status, wait_until
+from support.sabotage import not_applied, table, unmeasured
+
+pytestmark = pytest.mark.daemon
+
+LIES = {
+    "grandchild": "the supervisor is not the launcher's child",
+    "supervisor_as_workload": "the workload is not the supervisor's child",
+    "no_pidfds": "did not name its processes exactly once",
+    "parked_twice": "did not name its processes exactly once",
+    "never_parked": "out of turn",
+    "early_verdict": "out of turn",
+    "garbage": "malformed report",
+    "truncated": "malformed report",
+    "oversized": "malformed report",
+    "exit": "died before it was ready",
+}
+
+
+@pytest.mark.parametrize("lie", LIES)
+def test_a_false_report_is_refused(make_rig, lie):
+    rig = make_rig([f"lie:{lie}"])
+    assert LIES[lie] in rig.assert_refused(rig.start(), "namespaces")
+
+
+def test_ready_with_any_one_control_missing_is_refused(make_rig):
+    rig = make_rig()
+    for control in table("control"):
+        rig.set_faults([f"omit:{control}"])
+        refusal = rig.start().refusal()
+        assert (refusal.reason, refusal.data["control"]) == ("ENFORCEMENT_UNAVAILABLE", control)
+        assert "READY gives no measurement" in refusal.message
+    rig.assert_nothing_ran()
+
+
+def test_a_supervisor_that_is_pid_2_of_its_namespace_is_refused(make_rig):
+    rig = make_rig(["lie:second_pid", *not_applied("namespaces"), *unmeasured()])
+    assert "the supervisor is not pid 1" in rig.assert_refused(rig.start(), "namespaces")
+
+
+@pytest.mark.parametrize("point", ["host", "before_ready"])
+def test_silence_is_refused(make_rig, point):
+    rig = make_rig([f"stall:{point}"], settings={"ready_timeout_ms": int(patience(0.3) * 1000)})
+    assert "no READY within" in rig.assert_refused(rig.start(), "deadline")
+
+
+def test_ready_twice_is_refused(make_rig):
+    rig = make_rig(["lie:ready_twice", "stall:before_ready"])
+    run = rig.start()
+    supervisor = rig.process_named("stalled")
+    rig.daemon.signal(signal.SIGSTOP)  # so that both are there when it reads the first
+    try:
+        wait_until(lambda: proc_status(rig.daemon.pid)["State"][0] == "T", "the daemon to stop")
+        os.kill(supervisor, signal.SIGUSR1)
+        rig.process_named("said-twice")
+    finally:
+        rig.daemon.signal(signal.SIGCONT)
+    assert "did not wait in silence" in rig.assert_refused(run, "namespaces")
+
+
+def test_a_second_ready_after_release_ends_the_run_as_lost(make_rig):
+    rig = make_rig(["lie:ready_twice", "stall:after_ready"])
+    run = rig.start("await", "go")
+    probe = rig.process_named("probe")
+    os.kill(rig.process_named("stalled"), signal.SIGUSR1)
+    assert rig.answer(run) == "lost"
+    assert not is_alive(probe)

@@ -1,0 +1,77 @@
+"""Every control stops its probe, is caught when it does nothing, and is the reason that the probe fails."""
+
+import pytest
+from sabotage_rows import ROWS
+
+from support.sabotage import STDIN, not_applied, table, unmeasured
+
+# The ways in which a sandbox comes to be, each with the daemon's settings for it.
+LAUNCHES = {"on_demand": {"warm_sandboxes": 0}}
+
+
+def for_rows(rows):
+    cases = [pytest.param(row, id=row.name, marks=[pytest.mark.cgroup] * (row.control == "cgroup")) for row in rows]
+    return pytest.mark.parametrize("row", cases)
+
+
+@pytest.fixture(params=LAUNCHES)
+def launch(request, make_rig, row):
+    """Submits the row's probe to a daemon whose launcher has these faults."""
+
+    def start(faults=(), trusting=False):
+        rig = make_rig([*row.setting, *faults], trusting=trusting, settings=LAUNCHES[request.param], grant=row.grant)
+        return rig, rig.start(*row.probe, **row.scope)
+
+    return start
+
+
+def disabled(row):
+    return [row.fault or f"apply:{row.control}", *not_applied(*row.dependents)]
+
+
+def assert_denied(row, rig, run):
+    assert row.finish(rig, run) in row.denial.split("|")
+    assert rig.enclosure.touched() <= {"workspace/started"}
+
+
+def test_every_control_of_the_launcher_has_a_row(test_programs):
+    assert {row.control for row in ROWS} == set(table("control"))
+
+
+@for_rows(ROWS)
+def test_intact_the_probe_is_denied(launch, row):
+    rig, run = launch()
+    assert_denied(row, rig, run)
+    released = rig.released()  # so the tap does see a task, when there is one to see
+    assert row.probe[0].encode() in released["task"]
+    assert released["stdin"] == STDIN
+
+
+@for_rows(ROWS)
+def test_not_applied_the_request_is_refused(launch, row):
+    rig, run = launch(not_applied(row.control))
+    rig.assert_refused(run, row.control)
+
+
+@for_rows(ROWS)
+def test_unchecked_the_probe_reaches_its_canary(launch, row):
+    rig, run = launch([*disabled(row), *not_applied(*row.overlaps), *unmeasured()], trusting=True)
+    assert row.finish(rig, run) == "reached"
+    assert rig.enclosure.touched() - {"workspace/started"} == {row.canary} - {None}
+
+
+@for_rows(row for row in ROWS if row.overlaps)
+def test_the_control_holds_without_those_that_overlap_it(launch, row):
+    assert_denied(row, *launch([*not_applied(*row.overlaps, *row.dependents), *unmeasured()], trusting=True))
+
+
+@for_rows(ROWS)
+def test_its_own_measurement_is_enough_to_refuse(launch, row):
+    rig, run = launch([*disabled(row), *unmeasured(but=row.control)], trusting=True)
+    rig.assert_refused(run, row.control)
+
+
+@for_rows(row for row in ROWS if row.daemon_finds)
+def test_the_daemons_own_check_is_enough_to_refuse(launch, row):
+    rig, run = launch([*disabled(row), *unmeasured()])
+    assert row.daemon_finds in rig.assert_refused(run, row.control)

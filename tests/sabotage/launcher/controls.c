@@ -1,0 +1,65 @@
+/* Turns a control's steps or its measurement into silent no-ops. */
+#include "tests/sabotage/launcher/faults.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+WRAPPED(control_apply);
+WRAPPED(control_measure);
+
+/* Only an ambient capability outlasts the exec of a program that is not root's. */
+static void make_ambient(unsigned capability)
+{
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+    require(syscall(SYS_capget, &header, sets) == 0, "reading capabilities");
+    sets[CAP_TO_INDEX(capability)].inheritable |= CAP_TO_MASK(capability);
+    require(syscall(SYS_capset, &header, sets) == 0 &&
+                prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0) == 0,
+            "planting a capability");
+}
+
+static void plant_capabilities(void)
+{
+    if (has_fault("plant", "cap_dac_override"))
+        make_ambient(CAP_DAC_OVERRIDE);
+    if (has_fault("plant", "cap_sys_chroot"))
+        make_ambient(CAP_SYS_CHROOT);
+}
+
+int __wrap_control_apply(const struct control *control, enum stage stage, struct sandbox *sandbox)
+{
+    if (control == controls[0])
+        stall_at(stage_names[stage]);
+    if (control == &control_capabilities && stage == STAGE_ENTER)
+        plant_capabilities();
+    if (has_fault("apply", control_names[control->id]))
+        return 0;
+
+    /* Unlike pivot_root, chroot moves only its caller, so supervisor and workload each call it. */
+    if (control == &control_root && has_fault("break", "chroot") && (stage == STAGE_SEAL || stage == STAGE_CONFINE)) {
+        struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+        require(mount_setattr(AT_FDCWD, NEW_ROOT, 0, &read_only, sizeof read_only) == 0 && chroot(NEW_ROOT) == 0 &&
+                    chdir("/") == 0,
+                "chroot");
+        if (stage == STAGE_SEAL)
+            return 0;
+    }
+    return __real_control_apply(control, stage, sandbox);
+}
+
+int __wrap_control_measure(const struct control *control, struct sandbox *sandbox)
+{
+    const char *name = control_names[control->id];
+
+    if (has_fault("omit", name))
+        return 0;
+    if (!has_fault("measure", name))
+        return __real_control_measure(control, sandbox);
+    sandbox->control = control->id;
+    return sandbox->process == PROCESS_WORKLOAD ? note_flag(sandbox, "forged", true) : 0;
+}

@@ -1,0 +1,52 @@
+#include "tests/sabotage/launcher/faults.h"
+
+#include "proto/kernel_file.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+const char *const stage_names[] = { "host", "init", "build", "seal", "enter", "confine", "limit", "self_limit" };
+
+static char faults[4096] = "\n";
+
+void require(bool done, const char *step)
+{
+    if (done)
+        return;
+    struct failure failure = { .type = MESSAGE_FAILED, .kind = FAILURE_INVALID, .errnum = errno };
+    snprintf(failure.step, sizeof failure.step, "the sabotage failed at %s", step);
+    if (write(FD_CHANNEL, &failure, sizeof failure) < 0)
+        perror(step);
+    _exit(EXIT_FAILURE);
+}
+
+void faults_load(void)
+{
+    require(kernel_file_read(AT_FDCWD, "faults", faults + 1, sizeof faults - 1) >= 0, "reading the faults");
+}
+
+bool has_fault(const char *kind, const char *name)
+{
+    char line[64];
+
+    snprintf(line, sizeof line, "\n%s:%s\n", kind, name);
+    return strstr(faults, line) != NULL;
+}
+
+void stall_at(const char *point)
+{
+    sigset_t resume;
+    sigset_t before;
+
+    if (!has_fault("stall", point))
+        return;
+    sigemptyset(&resume);
+    sigaddset(&resume, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &resume, &before);
+    prctl(PR_SET_NAME, "stalled");
+    require(TEMP_FAILURE_RETRY(sigwaitinfo(&resume, NULL)) == SIGUSR1, "stalling");
+    prctl(PR_SET_NAME, "resumed");
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}

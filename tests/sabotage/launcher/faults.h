@@ -1,0 +1,25 @@
+/*
+ * What this launcher is to get wrong: the lines of the file `faults` beside it, each KIND:NAME.
+ *
+ *   apply:CONTROL     its steps do nothing
+ *   measure:CONTROL   its measurement asks nothing and reports success
+ *   omit:CONTROL      READY leaves it out
+ *   plant:WHAT        gives a control something to stop (start.c, controls.c)
+ *   break:WHAT        one step is done wrongly (controls.c, workspace.c)
+ *   lie:WHAT          the daemon is misled (start.c, lies.c)
+ *   stall:POINT       the process takes the name "stalled" there, and waits for SIGUSR1
+ */
+#pragma once
+
+#include "launcher/control.h"
+#include "tests/sabotage/wrap.h"
+
+extern const char *const stage_names[STAGE_COUNT];
+
+/* Reads the file from the working folder. */
+void faults_load(void);
+bool has_fault(const char *kind, const char *name);
+void stall_at(const char *point);
+
+/* A fault that cannot be staged must not pass for one that was caught: it ends the run as INVALID_REQUEST. */
+void require(bool done, const char *step);

@@ -1,0 +1,41 @@
+/* Ways to mount a workspace wrongly. Not mounting it at all would give a probe nothing to reach. */
+#include "launcher/mounts/pin.h"
+#include "tests/sabotage/launcher/faults.h"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+
+WRAPPED(mount_setattr);
+WRAPPED(open_tree);
+WRAPPED(pins_close);
+
+static int host_folder = -1;
+
+/* Only a pinned folder is given its flags by descriptor. */
+int __wrap_mount_setattr(int base, const char *path, unsigned flags, struct mount_attr *attributes, size_t size)
+{
+    if (has_fault("break", "read_only") && (flags & AT_EMPTY_PATH))
+        attributes->attr_set &= ~(uint64_t)MOUNT_ATTR_RDONLY;
+    return __real_mount_setattr(base, path, flags, attributes, size);
+}
+
+int __wrap_open_tree(int base, const char *path, unsigned flags)
+{
+    if (has_fault("break", "host_pin"))
+        host_folder = fcntl(base, F_DUPFD_CLOEXEC, FD_FIRST_FREE);
+    return __real_open_tree(base, path, flags);
+}
+
+/* A pin is first the folder on the host's own mount (host_pin) and then a copy with the scope's flags (mounted_pin). */
+void __wrap_pins_close(struct sandbox *sandbox)
+{
+    int pin = sandbox->pins[0].fd;
+
+    if (has_fault("break", "host_pin"))
+        require(dup2(host_folder, pin) == pin, "keeping the host's folder");
+    else if (has_fault("break", "mounted_pin"))
+        require(fcntl(pin, F_SETFD, 0) == 0, "keeping the pin");
+    else
+        __real_pins_close(sandbox);
+    fd_drop(&host_folder);
+}

@@ -1,0 +1,19 @@
+# Programs for tests/containment/. None is installed: the shipped code is linked unchanged, and the linker's --wrap
+# puts the faults around it.
+launcher_wraps = []
+foreach name : ['main', 'control_apply', 'control_measure', 'channel_send', 'sandbox_fork', 'pins_close',
+                'mount_setattr', 'open_tree']
+  launcher_wraps += '-Wl,--wrap=' + name
+endforeach
+static_options = launcher_options + ['b_pie=false']
+
+executable('sabotaged-launcher', 'launcher/controls.c', 'launcher/faults.c', 'launcher/lies.c', 'launcher/start.c',
+  'launcher/workspace.c', include_directories: top, link_whole: launcher_code,
+  link_args: ['-static-pie'] + launcher_wraps, pie: false, override_options: static_options)
+
+executable('trusting-daemon', 'trusting_daemon.c', link_whole: daemon_code, dependencies: daemon_dependencies,
+  link_args: ['-Wl,--wrap=inspect_parked', '-Wl,--wrap=inspect_ready'])
+
+foreach name : ['enclosure', 'probe']
+  executable(name, name + '.c', include_directories: top, link_args: '-static', override_options: static_options)
+endforeach

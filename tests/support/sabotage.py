@@ -1,0 +1,125 @@
+"""A daemon in an enclosure, with a launcher that has faults. tests/sabotage/launcher/faults.h lists their kinds."""
+
+import contextlib
+import functools
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+from .daemon import Daemon
+from .enclosure import WORKSPACE, Enclosure
+from .host import MIB, REPOSITORY
+from .processes import proc_status
+from .programs import Programs, programs
+from .tap import Tap
+from .waiting import wait_until
+
+BUILD = Path(os.environ.get("SALLYPORT_BUILD") or REPOSITORY / "build").resolve()
+TEST_PROGRAMS = BUILD / "tests/sabotage"
+CEILINGS = {"processes": 8, "memory_bytes": 128 * MIB}
+STDIN = b"the task's input"
+
+
+@functools.cache
+def table(kind):
+    """The names of the launcher's own controls or stages, in order; none if the test programs were not built."""
+    launcher = TEST_PROGRAMS / "sabotaged-launcher"
+    if not launcher.exists():
+        return ()
+    lines = subprocess.run([launcher, "--table"], capture_output=True, text=True, check=True).stdout.splitlines()
+    return tuple(line.split()[1] for line in lines if line.split()[0] == kind)
+
+
+def not_applied(*controls):
+    return [f"apply:{control}" for control in controls]
+
+
+def unmeasured(but=None):
+    return [f"measure:{control}" for control in table("control") if control != but]
+
+
+class Rig:
+    """trusting: the daemon has no check of its own. launcher: another one than the sabotaged."""
+
+    def __init__(self, faults=(), *, trusting=False, launcher=None, settings=None, grant=None):
+        # Daemons agree on ids through their network namespace, so one in an enclosure needs a range to itself.
+        ids = {"first": 0x71000000 + 64 * secrets.randbelow(1 << 20), "count": 64}
+        settings = {"warm_sandboxes": 0, "uid_range": ids} | (settings or {})
+        self.built_ahead = settings["warm_sandboxes"] > 0
+        with contextlib.ExitStack() as cleanup:
+            self.daemon = Daemon(settings=settings, grant={"write": [WORKSPACE]} | (grant or {}))
+            cleanup.callback(self.daemon.close)
+            folder = self._install(trusting, launcher)
+            self.set_faults(faults)
+            self.tap = Tap(folder / "tap")
+            cleanup.callback(self.tap.close)
+            self.enclosure = Enclosure(TEST_PROGRAMS / "enclosure", self.daemon.folder, folder)
+            cleanup.callback(self.enclosure.close)
+            cleanup.callback(self._stop)
+            self.daemon.programs = Programs.find(folder)
+            self.daemon.prefix = self.enclosure.prefix
+            self.client = self.daemon.start().connect()
+            self.close = cleanup.pop_all().close
+
+    def _install(self, trusting, launcher):
+        folder = self.daemon.folder / "programs"
+        folder.mkdir()
+        shutil.copy(TEST_PROGRAMS / "trusting-daemon" if trusting else programs().daemon, folder / "sallyportd")
+        shutil.copy(launcher or TEST_PROGRAMS / "sabotaged-launcher", folder / "sallyport-launcher")
+        shutil.copy(TEST_PROGRAMS / "probe", folder)
+        (folder / "root-only").touch(0o400)
+        return folder
+
+    def set_faults(self, faults):
+        """For the launchers that start from now on."""
+        (self.daemon.folder / "programs/faults").write_text("".join(f"{fault}\n" for fault in faults))
+
+    def _stop(self):
+        if self.daemon.process is not None:
+            self.daemon.stop()
+
+    def start(self, action="create", argument="created", *, workspace="rw", limits=None, **scope):
+        """Submits the probe of tests/sabotage/probe.c. `workspace` is a mode, or None for no workspace."""
+        if workspace:
+            scope["workspace"] = {"path": WORKSPACE, "mode": workspace}
+        command = ["/usr/local/probe", action, str(argument)]
+        return self.client.start(command, stdin=STDIN, limits=CEILINGS | (limits or {}), **scope)
+
+    def answer(self, run):
+        """What the probe printed, or the outcome if it was killed."""
+        result = run.result()
+        assert result.get("built_ahead", False) == self.built_ahead
+        return result.check().strip() if result["outcome"] == "exited" else result["outcome"]
+
+    def process_named(self, name):
+        def find():
+            return next((pid for pid in self.daemon.processes() if proc_status(pid).get("Name") == name), None)
+
+        return wait_until(find, f"a process named {name}")
+
+    def kill_daemon(self):
+        """Returns the processes that it had, without waiting for them."""
+        family = self.daemon.processes()
+        self.daemon.signal(signal.SIGKILL)
+        self.daemon.process.wait()
+        self.daemon.process = None
+        return family
+
+    def released(self):
+        """Stops the daemon, and returns all that it ever wrote to the task and stdin pipes."""
+        self._stop()
+        return self.tap.close()
+
+    def assert_nothing_ran(self):
+        assert self.released() == {"task": b"", "stdin": b""}
+        assert self.enclosure.touched() == set()
+
+    def assert_refused(self, run, control):
+        """Returns the refusal's message."""
+        refusal = run.refusal()
+        assert (refusal.reason, refusal.data.get("control")) == ("ENFORCEMENT_UNAVAILABLE", control), refusal.message
+        self.assert_nothing_ran()
+        return refusal.message
