@@ -5,21 +5,22 @@ from sabotage_rows import ROWS
 
 from support.sabotage import STDIN, not_applied, table, unmeasured
 
-# The ways in which a sandbox comes to be, each with the daemon's settings for it.
-LAUNCHES = {"on_demand": {"warm_sandboxes": 0}}
-
 
 def for_rows(rows):
     cases = [pytest.param(row, id=row.name, marks=[pytest.mark.cgroup] * (row.control == "cgroup")) for row in rows]
     return pytest.mark.parametrize("row", cases)
 
 
-@pytest.fixture(params=LAUNCHES)
+@pytest.fixture(params=["on_demand", pytest.param("built_ahead", marks=pytest.mark.long)])
 def launch(request, make_rig, row):
     """Submits the row's probe to a daemon whose launcher has these faults."""
 
     def start(faults=(), trusting=False):
-        rig = make_rig([*row.setting, *faults], trusting=trusting, settings=LAUNCHES[request.param], grant=row.grant)
+        ahead = request.param == "built_ahead"
+        faults = [*row.setting, *faults]
+        rig = make_rig(faults, trusting=trusting, settings={"warm_sandboxes": int(ahead)}, grant=row.grant)
+        if ahead:
+            rig.build_ahead(faults, **row.scope)
         return rig, rig.start(*row.probe, **row.scope)
 
     return start

@@ -12,7 +12,7 @@ from pathlib import Path
 from .daemon import Daemon
 from .enclosure import WORKSPACE, Enclosure
 from .host import MIB, REPOSITORY
-from .processes import proc_status
+from .processes import is_alive, proc_status
 from .programs import Programs, programs
 from .tap import Tap
 from .waiting import wait_until
@@ -81,17 +81,36 @@ class Rig:
         if self.daemon.process is not None:
             self.daemon.stop()
 
-    def start(self, action="create", argument="created", *, workspace="rw", limits=None, **scope):
+    def start(self, action="create", argument="created", *, workspace="rw", limits=None, stdin=STDIN, **scope):
         """Submits the probe of tests/sabotage/probe.c. `workspace` is a mode, or None for no workspace."""
         if workspace:
             scope["workspace"] = {"path": WORKSPACE, "mode": workspace}
         command = ["/usr/local/probe", action, str(argument)]
-        return self.client.start(command, stdin=STDIN, limits=CEILINGS | (limits or {}), **scope)
+        return self.client.start(command, stdin=stdin, limits=CEILINGS | (limits or {}), **scope)
+
+    def build_ahead(self, faults, **scope):
+        """Leaves a sandbox with these faults waiting, unless they keep it from getting that far.
+
+        The pool builds only for a scope that has run, so an intact run comes first. The faults change while it stalls.
+        """
+        self.set_faults(["stall:before_ready"])
+        first = self.start("variable", "HOME", **(scope | {"limits": None, "stdin": b""}))
+        supervisor = self.process_named("stalled")
+        self.set_faults(faults)
+        os.kill(supervisor, signal.SIGUSR1)
+        first.result().check()
+        (self.enclosure.workspace / "started").unlink(missing_ok=True)
+        self.tap.forget()
+        wait_until(lambda: self.tap.launchers() == 2, "the pool to start a launcher")
+        wait_until(
+            lambda: self.daemon.status()["pool"]["waiting"] or not any(map(is_alive, self.daemon.processes())),
+            "that launcher to park or fail",
+        )
 
     def answer(self, run):
         """What the probe printed, or the outcome if it was killed."""
         result = run.result()
-        assert result.get("built_ahead", False) == self.built_ahead
+        assert result["built_ahead"] == self.built_ahead
         return result.check().strip() if result["outcome"] == "exited" else result["outcome"]
 
     def process_named(self, name):

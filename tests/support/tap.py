@@ -41,6 +41,14 @@ class Tap:
         os.close(source)
         os.close(sink)
 
+    def launchers(self):
+        """How many have handed over both pipes."""
+        return len(self._relays) // 2
+
+    def forget(self):
+        for record in list(self._records.values()):
+            record.clear()
+
     def close(self):
         """Once the daemon is gone: reads each pipe to its end, and returns {"task": bytes, "stdin": bytes}."""
         if self._acceptor.is_alive():
