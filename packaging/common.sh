@@ -17,6 +17,9 @@ packages_for() {
     fuzz)
         echo clang libclang-rt-dev llvm
         ;;
+    bench)
+        echo bubblewrap
+        ;;
     lint)
         echo clang clang-format clang-tidy shellcheck
         ;;

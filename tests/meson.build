@@ -11,3 +11,5 @@ endif
 
 subdir('containment/ways_out')
 subdir('sabotage')
+
+subdir('bench')

@@ -1,0 +1,206 @@
+"""What a sandbox costs, beside a bare spawn and other sandboxes, interleaved in one run. See docs/performance.md."""
+
+import argparse
+import contextlib
+import os
+import platform
+import shlex
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from support import MIB, Daemon, proc_status, programs, wait_until
+
+BUBBLEWRAP = shlex.split(
+    "--unshare-all --unshare-user --unshare-cgroup --uid 65534 --gid 65534 --die-with-parent --new-session --clearenv "
+    "--cap-drop ALL --ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib --symlink usr/lib64 /lib64 "
+    "--proc /proc --dev /dev --tmpfs /tmp --chdir /tmp --seccomp {seccomp}"
+)
+TRUE = ["/bin/true"]
+PYTHON = ["/usr/bin/python3", "-c", "pass"]
+BLOCK = 10  # runs of one subject before the next has its turn
+CLIENTS = 8
+FOR_EVER = 10**9
+AHEAD, ON_DEMAND, COMMAND_LINE = "sallyport, built ahead", "sallyport, on demand", "sallyport run"
+
+
+def stopwatch(subject, *, clients=1, runs=FOR_EVER, pause_ms=0, seconds=FOR_EVER):
+    """Gives (milliseconds, built ahead) for each run."""
+    program = programs().daemon.parent / "tests/bench/stopwatch"
+    command = [program, *map(str, (clients, runs, pause_ms, seconds)), *subject]
+    lines = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=True).stdout.splitlines()
+    return [(int(line.split()[0]) / 1000, line.endswith(b"1")) for line in lines]
+
+
+def verdict(what, value, unit, *, at_most=None, at_least=None):
+    met = value <= at_most if at_least is None else value >= at_least
+    target = f"at most {at_most}" if at_least is None else f"at least {at_least}"
+    print(f"  {'met   ' if met else 'MISSED'} {what}: {value:.2f} {unit} (target: {target})", flush=True)
+
+
+def latency(subjects, command, runs, pause_ms):
+    samples = defaultdict(list)
+    for subject in subjects.values():
+        stopwatch([*subject, *command], runs=5, pause_ms=pause_ms)
+    for _ in range(runs // BLOCK):
+        for name, subject in subjects.items():
+            samples[name] += stopwatch([*subject, *command], runs=BLOCK, pause_ms=pause_ms)
+    p50 = {name: statistics.median(ms for ms, _ in taken) for name, taken in samples.items()}
+    print(f"\n{shlex.join(command)}: {runs} runs each, one every {pause_ms} ms")
+    print(f"  {'':26}{'p50 ms':>9}{'p99 ms':>9}{'x bare':>9}{'x bwrap':>9}")
+    for name, taken in samples.items():
+        p99 = statistics.quantiles((ms for ms, _ in taken), n=100, method="inclusive")[98]
+        hits = f"  ({sum(ahead for _, ahead in taken)} of {runs} found one waiting)" if name == AHEAD else ""
+        ratios = f"{p50[name] / p50['bare']:9.2f}{p50[name] / p50['bubblewrap']:9.2f}"
+        print(f"  {name:26}{p50[name]:9.2f}{p99:9.2f}{ratios}{hits}")
+    return p50
+
+
+def measure_true(subjects, options):
+    p50 = latency(subjects, TRUE, options.runs, 20)
+    verdict("built ahead", p50[AHEAD] / p50["bare"], "x bare", at_most=1.5)
+    verdict("built ahead", p50["bubblewrap"] / p50[AHEAD], "x faster than bubblewrap", at_least=4)
+    verdict("on demand", p50[ON_DEMAND] / p50["bubblewrap"], "x bubblewrap", at_most=0.7)
+    verdict("the whole command line", p50[COMMAND_LINE] / p50["bubblewrap"], "x bubblewrap", at_most=0.5)
+
+
+def measure_python(subjects, options):
+    p50 = latency({name: subjects[name] for name in ("bare", "bubblewrap", AHEAD)}, PYTHON, options.runs, 20)
+    verdict("built ahead", p50[AHEAD] / p50["bare"], "x bare", at_most=1.05)
+
+
+def measure_sustained(subjects, options):
+    rates = {}
+    print(f"\n/bin/true: {CLIENTS} clients for {options.seconds} s")
+    for name, subject in subjects.items():
+        if name not in (ON_DEMAND, COMMAND_LINE):
+            time.sleep(1)  # the kernel frees the namespaces of the one before in the background
+            rates[name] = len(stopwatch([*subject, *TRUE], clients=CLIENTS, seconds=options.seconds)) / options.seconds
+            print(f"  {'sallyport' if name == AHEAD else name:26}{rates[name]:9.0f} runs/s", flush=True)
+    verdict("sustained", rates[AHEAD] / rates["bubblewrap"], "x bubblewrap", at_least=1.5)
+
+
+def pss_mib(pids):
+    lines = [line for pid in pids for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()]
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
+
+
+def cpu_us(pids):
+    threads = [thread for pid in pids for thread in Path(f"/proc/{pid}/task").iterdir()]
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1000
+
+
+def over_socket(daemon):
+    return ["socket", daemon.socket, daemon.key_file]
+
+
+def measure_stream(_subjects, _options):
+    size = 1024 * MIB
+    with Daemon() as daemon:
+        command = ["run", "-n", "--output-limit", "1G", "--timeout", "5m", "--", "head", "-c", str(size), "/dev/zero"]
+        started = time.monotonic()
+        with daemon.start_cli(*command) as process:
+            counted = subprocess.run(["wc", "-c"], stdin=process.stdout, stdout=subprocess.PIPE, check=True).stdout
+        seconds = time.monotonic() - started
+        assert (process.returncode, int(counted)) == (0, size)
+        print("\n1 GiB of streamed output, through the command line")
+        verdict("rate", size / seconds / 1e6, "MB/s", at_least=150)
+        verdict("the daemon's peak", int(proc_status(daemon.pid)["VmHWM"].split()[0]) / 1024, "MiB", at_most=64)
+
+
+def measure_idle(_subjects, _options):
+    with Daemon() as daemon:
+        stopwatch([*over_socket(daemon), *TRUE], runs=10, pause_ms=20)
+        waiting = daemon.status()["capacity"]["warm_sandboxes"]
+        wait_until(lambda: len(daemon.processes()) == 3 * waiting, "the pool to fill")
+        time.sleep(1)
+        before = cpu_us([daemon.pid]), cpu_us(daemon.processes())
+        time.sleep(3)
+        print(f"\nIdle for 3 s, with {waiting} sandboxes waiting")
+        verdict("the daemon", pss_mib([daemon.pid]), "MiB PSS", at_most=8)
+        verdict("each waiting sandbox", pss_mib(daemon.processes()) / waiting, "MiB PSS", at_most=2)
+        verdict("the daemon", cpu_us([daemon.pid]) - before[0], "us of CPU", at_most=0)
+        verdict("the waiting sandboxes", cpu_us(daemon.processes()) - before[1], "us of CPU", at_most=0)
+
+
+def measure_crowd(_subjects, options):
+    costs = defaultdict(list)
+    with contextlib.ExitStack() as stack:
+        daemons = {alive: stack.enter_context(Daemon(settings={"max_running": 256})) for alive in (20, 200)}
+        for alive, daemon in daemons.items():
+            holder = daemon.connect()
+            for _ in range(alive):
+                holder.start(["sleep", "600"], limits={"wall_ms": 600_000}, stream_output=True).wait_started()
+        time.sleep(2)
+        for _ in range(options.runs // BLOCK):
+            for alive, daemon in daemons.items():
+                before = cpu_us([daemon.pid])
+                stopwatch([*over_socket(daemon), *TRUE], runs=BLOCK, pause_ms=10)
+                costs[alive].append((cpu_us([daemon.pid]) - before) / BLOCK)
+        client, times = daemons[200].connect(), []
+        for _ in range(20):
+            started = time.monotonic()
+            assert client.call("status")["running"] == 200
+            times.append((time.monotonic() - started) * 1000)
+    few, many = statistics.median(costs[20]), statistics.median(costs[200])
+    print(f"\nThe daemon's CPU for one more run: {few:.0f} us beside 20 runs, {many:.0f} us beside 200")
+    verdict("cost a run at 200", many / few, "x that at 20", at_most=1)
+    verdict("status at 200", statistics.median(times), "ms", at_most=20)
+
+
+MEASURES = {
+    "true": measure_true,
+    "python": measure_python,
+    "sustained": measure_sustained,
+    "stream": measure_stream,
+    "idle": measure_idle,
+    "crowd": measure_crowd,
+}
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(prog="tests/bench/launch", description=__doc__)
+    parser.add_argument("--only", action="append", choices=MEASURES, help="take only this measure; may be repeated")
+    parser.add_argument("--runs", type=int, default=300, help="for each latency (default: %(default)s)")
+    parser.add_argument("--seconds", type=int, default=10, help="for each sustained rate (default: %(default)s)")
+    parser.add_argument(
+        "--peer",
+        action="append",
+        default=[],
+        metavar="NAME=COMMAND",
+        help="another sandbox: the timed command is appended; the word {slot} becomes the client's number, from 0",
+    )
+    options = parser.parse_args()
+    if options.runs < BLOCK or options.seconds < 1 or not all("=" in peer for peer in options.peer):
+        parser.error(f"--runs is at least {BLOCK}, --seconds at least 1, and a --peer is NAME=COMMAND")
+    options.runs -= options.runs % BLOCK
+    return options
+
+
+def spawned(program, *arguments):
+    return ["spawn", shutil.which(program) or sys.exit(f"{program} is not installed"), *arguments]
+
+
+def main():
+    options = parse_options()
+    with Daemon() as warm, Daemon(settings={"warm_sandboxes": 0}) as cold:
+        cli = spawned(warm.programs.cli, "run", "--socket", warm.socket, "--key", warm.key_file, "--")
+        subjects = {"bare": ["spawn"], AHEAD: over_socket(warm), ON_DEMAND: over_socket(cold), COMMAND_LINE: cli}
+        subjects["bubblewrap"] = spawned("bwrap", *BUBBLEWRAP)
+        for name, command in (peer.split("=", 1) for peer in options.peer):
+            subjects[name] = spawned(*shlex.split(command))
+        cpu = next((line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line), ": ?")
+        print(f"{os.cpu_count()} x{cpu.split(':')[1]}, Linux {platform.release()}, cgroup {warm.status()['cgroup']}")
+        print(f"load average {os.getloadavg()[0]:.2f}")
+        for name in options.only or MEASURES:
+            MEASURES[name](subjects, options)
+
+
+if __name__ == "__main__":
+    main()
