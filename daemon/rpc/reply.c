@@ -4,9 +4,21 @@
 
 #include <stdio.h>
 
+/* With libevent's header, a piece fills a block of 64 KiB. */
+#define PIECE_BYTES (63 * KIB)
+
 struct call call_keep(const struct call *call)
 {
     return (struct call){ call->connection, json_object_get(call->id) };
+}
+
+/* A block is freed only once all of it is sent, so a single one would hold far more than the budget counts. */
+static int add_in_pieces(struct evbuffer *output, const char *text, size_t size)
+{
+    for (size_t done = 0; done < size; done += PIECE_BYTES)
+        if (evbuffer_add(output, text + done, MIN(size - done, PIECE_BYTES)) < 0)
+            return -1;
+    return 0;
 }
 
 static void answer(struct call *call, const char *member, struct json_object *taken)
@@ -23,8 +35,7 @@ static void answer(struct call *call, const char *member, struct json_object *ta
     const char *text = document_text(body, &size);
     if (evbuffer_add_printf(connection->output, "{\"jsonrpc\":\"2.0\",\"id\":%s,\"%s\":",
                             id ? document_text(id, NULL) : "null", member) < 0 ||
-        evbuffer_expand(connection->output, size + 2) < 0 || evbuffer_add(connection->output, text, size) < 0 ||
-        evbuffer_add(connection->output, "}\n", 2) < 0)
+        add_in_pieces(connection->output, text, size) < 0 || evbuffer_add(connection->output, "}\n", 2) < 0)
         connection_close(connection);
     connection_queued(connection, evbuffer_get_length(connection->output) - before);
 }
