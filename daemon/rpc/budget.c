@@ -3,7 +3,12 @@
 #include "daemon/log.h"
 #include "daemon/run/scheduler.h"
 
-#define RELIEF_MS 1000
+#include <poll.h>
+
+#define RELIEF_MS 250
+/* A client that moves less than this in this time has stalled. */
+#define PACE_BYTES (2 * MIB)
+#define PACE_US 1000000
 /* Ordinary calls are shorter, and are always read. */
 #define SHORT_LINE_BYTES (8 * KIB)
 /* A client that has left this much unread is not heard either, or it could ask for more without end. */
@@ -29,6 +34,31 @@ bool budget_output_is_spent(const struct connections *connections)
     return connections->output_bytes > eighths(connections->daemon, 3);
 }
 
+void pace_restart(struct pace *pace)
+{
+    *pace = (struct pace){ .since_us = monotonic_us() };
+}
+
+void pace_add(struct pace *pace, size_t bytes)
+{
+    pace->bytes += bytes;
+    if (pace->bytes >= PACE_BYTES)
+        pace_restart(pace);
+}
+
+/* While the socket is ready, it is the client that waits for us. */
+static bool has_stalled(const struct connection *connection, const struct pace *pace, short readiness)
+{
+    return monotonic_us() - pace->since_us >= PACE_US &&
+           poll(&(struct pollfd){ .fd = connection->fd, .events = readiness }, 1, 0) == 0;
+}
+
+size_t budget_neglected_bytes(const struct connection *connection)
+{
+    size_t unread = evbuffer_get_length(connection->output);
+    return unread > 0 && has_stalled(connection, &connection->output_pace, POLLOUT) ? unread : 0;
+}
+
 static void expect_relief(struct connections *connections)
 {
     if (!evtimer_pending(connections->relief, NULL))
@@ -45,10 +75,8 @@ bool budget_allows_reading(struct connection *connection)
     if (!input_is_spent(connections) || connection->framer.held_bytes < SHORT_LINE_BYTES)
         return true;
     /* One line at a time goes on, so that long lines cannot all wait for each other. */
-    if (!connections->finisher) {
+    if (!connections->finisher)
         connections->finisher = connection;
-        connections->finisher_since_us = monotonic_us();
-    }
     expect_relief(connections);
     return connections->finisher == connection;
 }
@@ -83,6 +111,10 @@ static void input_changed(struct connection *connection, size_t before, size_t a
 
 void budget_note_input(struct connection *connection, size_t held_before, bool line_ended)
 {
+    if (line_ended || held_before == 0)
+        pace_restart(&connection->input_pace);
+    else if (connection->framer.held_bytes > held_before)
+        pace_add(&connection->input_pace, connection->framer.held_bytes - held_before);
     input_changed(connection, held_before, connection->framer.held_bytes, line_ended);
 }
 
@@ -99,33 +131,57 @@ void budget_release(struct connection *connection)
     scheduler_wake(connection->daemon->scheduler);
 }
 
-static void shed(struct connection *connection, const char *habit)
+static void log_shedding(const struct connection *connection, const char *habit)
 {
     log_line("closing the connection of pid %d, uid %u: it %s while memory is short", connection->peer.pid,
              connection->peer.uid, habit);
-    connection_destroy(connection);
 }
 
-static struct connection *most_unread(const struct connections *connections)
+/* NULL while stalled readers hold under half of the memory for answers: the rest is being read, and will drain. */
+static struct connection *most_neglectful(const struct connections *connections)
 {
-    struct connection *most = TAILQ_FIRST(&connections->all);
+    struct connection *connection, *worst = NULL;
+    uint64_t total = 0, most = 0;
+
+    TAILQ_FOREACH(connection, &connections->all, link) {
+        size_t bytes = budget_neglected_bytes(connection);
+        total += bytes;
+        worst = bytes > most ? connection : worst;
+        most = MAX(most, bytes);
+    }
+    return total > eighths(connections->daemon, 3) / 2 ? worst : NULL;
+}
+
+static void shed_stalled_readers(struct connections *connections)
+{
+    for (struct connection *worst; budget_output_is_spent(connections) && (worst = most_neglectful(connections));) {
+        log_shedding(worst, "leaves its answers unread");
+        connection_destroy(worst);
+    }
+}
+
+/* All at once, or an honest line would wait a second for each of them. */
+static void shed_stalled_senders(struct connections *connections)
+{
     struct connection *connection;
 
-    TAILQ_FOREACH(connection, &connections->all, link)
-        if (evbuffer_get_length(connection->output) > evbuffer_get_length(most->output))
-            most = connection;
-    return most;
+    TAILQ_FOREACH(connection, &connections->all, link) {
+        if (!connection->closing && connection->framer.held_bytes >= SHORT_LINE_BYTES &&
+            has_stalled(connection, &connection->input_pace, POLLIN)) {
+            log_shedding(connection, "does not end a long line");
+            connection_close(connection);
+        }
+    }
 }
 
 void budget_relieve(EVENT_ARGUMENTS(context))
 {
     struct connections *connections = context;
 
-    while (budget_output_is_spent(connections))
-        shed(most_unread(connections), "leaves its answers unread");
-    if (connections->finisher && monotonic_us() - connections->finisher_since_us >= RELIEF_MS * 1000ULL)
-        shed(connections->finisher, "does not end a long line");
-    if (connections->finisher)
+    shed_stalled_readers(connections);
+    if (input_is_spent(connections))
+        shed_stalled_senders(connections);
+    if (input_is_spent(connections) || budget_output_is_spent(connections))
         expect_relief(connections);
     review_paused(connections);
 }

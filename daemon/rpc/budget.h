@@ -1,11 +1,14 @@
 /*
  * max_buffered_bytes, shared by all connections: an eighth for lines that are still arriving, three eighths for answers
- * that have not been read, and half for requests that wait in the queue. A short excess only makes clients wait;
- * whoever keeps it up for a second is disconnected.
+ * that have not been read, and half for requests that wait in the queue. An excess only makes clients wait, but
+ * during one, those that hold memory and have moved less than 2 MiB in a second are disconnected.
  */
 #pragma once
 
 #include "daemon/rpc/connection.h"
+
+void pace_restart(struct pace *pace);
+void pace_add(struct pace *pace, size_t bytes);
 
 bool budget_allows_reading(struct connection *connection);
 size_t budget_read_size(const struct connection *connection, size_t wanted);
@@ -14,6 +17,9 @@ void budget_note_input(struct connection *connection, size_t held_before, bool l
 /* While this holds, no run starts. */
 bool budget_output_is_spent(const struct connections *connections);
 void budget_note_output(struct connections *connections);
+
+/* Its unread answers if it has stalled in reading them, and otherwise 0. */
+size_t budget_neglected_bytes(const struct connection *connection);
 
 uint64_t budget_queue_bytes(const struct daemon *daemon);
 

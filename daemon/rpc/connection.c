@@ -63,6 +63,8 @@ void connection_review(struct connection *connection)
     else
         event_del(connection->readable);
     /* Our own pause is not held against the client. */
+    if (wanted)
+        pace_restart(&connection->input_pace);
     if (wanted && framer_is_mid_line(&connection->framer))
         timer_start(connection->line_timer, connection->daemon->config->settings.message_timeout_ms);
     else
@@ -145,10 +147,12 @@ static bool flush(struct connection *connection)
 {
     int written = evbuffer_write(connection->output, connection->fd);
 
-    if (written > 0)
+    if (written > 0) {
         connection->daemon->connections->output_bytes -= (uint64_t)written;
-    else if (errno != EAGAIN)
+        pace_add(&connection->output_pace, (size_t)written);
+    } else if (errno != EAGAIN) {
         connection_close(connection);
+    }
     return evbuffer_get_length(connection->output) == 0;
 }
 
@@ -170,9 +174,13 @@ static void on_writable(EVENT_ARGUMENTS(context))
 
 void connection_queued(struct connection *connection, size_t added)
 {
+    bool was_empty = evbuffer_get_length(connection->output) == added;
+
     connection->daemon->connections->output_bytes += added;
-    if (connection->closing || (evbuffer_get_length(connection->output) == added && flush(connection)))
+    if (connection->closing || (was_empty && flush(connection)))
         return;
+    if (was_empty)
+        pace_restart(&connection->output_pace);
     event_add(connection->writable, NULL);
     budget_note_output(connection->daemon->connections);
 }

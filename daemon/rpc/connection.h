@@ -7,6 +7,11 @@
 #include <event2/buffer.h>
 #include <sys/socket.h>
 
+/* How much a client has sent or read, and since when. */
+struct pace {
+    uint64_t bytes, since_us;
+};
+
 struct connection {
     TAILQ_ENTRY(connection) link; /* the one heard from longest ago comes first */
     struct daemon *daemon;
@@ -16,6 +21,7 @@ struct connection {
 
     struct framer framer;
     struct evbuffer *output;
+    struct pace input_pace, output_pace;
     struct event *readable, *writable, *line_timer, *closer;
     bool reading, input_ended, closing;
     bool was_congested; /* a run is waiting to be told that there is room again */
@@ -28,8 +34,7 @@ struct connections {
     size_t count;
     uint64_t input_bytes, output_bytes;
     struct connection *finisher; /* may go on with a long line while the others wait for memory */
-    uint64_t finisher_since_us;
-    int hangups; /* an epoll set of the sockets that are not being read */
+    int hangups;                 /* an epoll set of the sockets that are not being read */
     struct event *hangup, *relief;
 };
 
