@@ -11,6 +11,8 @@
 #define PACE_US 1000000
 /* Ordinary calls are shorter, and are always read. */
 #define SHORT_LINE_BYTES (8 * KIB)
+/* An answer can be a hundred times as long as its line, so little is read at once while answers fill their share. */
+#define SPARING_READ_BYTES 512
 /* A client that has left this much unread is not heard either, or it could ask for more without end. */
 #define UNREAD_MAX_BYTES (MESSAGE_MAX_BYTES + 4 * MIB)
 
@@ -84,6 +86,9 @@ bool budget_allows_reading(struct connection *connection)
 size_t budget_read_size(const struct connection *connection, size_t wanted)
 {
     const struct connections *connections = connection->daemon->connections;
+
+    if (budget_output_is_spent(connections))
+        return SPARING_READ_BYTES;
     return input_is_spent(connections) && connections->finisher != connection ? SHORT_LINE_BYTES : wanted;
 }
 
