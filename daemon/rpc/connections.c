@@ -58,16 +58,25 @@ static uint64_t connections_allowed(const struct daemon *daemon)
     return MIN(settings->max_connections, MAX(all / 4, all - MIN(all, reserved)));
 }
 
+static bool is_idle(const struct connection *connection)
+{
+    char unread;
+
+    if (!LIST_EMPTY(&connection->runs))
+        return false;
+    if (evbuffer_get_length(connection->output) > 0)
+        return budget_neglected_bytes(connection) > 0;
+    return recv(connection->fd, &unread, 1, MSG_PEEK) <= 0;
+}
+
 bool connections_make_room(struct connections *connections)
 {
     struct connection *connection;
-    char unread;
 
     if (connections->count < connections_allowed(connections->daemon))
         return true;
     TAILQ_FOREACH(connection, &connections->all, link) {
-        if (LIST_EMPTY(&connection->runs) && evbuffer_get_length(connection->output) == 0 &&
-            recv(connection->fd, &unread, 1, MSG_PEEK) <= 0) {
+        if (is_idle(connection)) {
             connection_destroy(connection);
             return true;
         }
