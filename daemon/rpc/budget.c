@@ -6,6 +6,7 @@
 #include <poll.h>
 
 #define RELIEF_MS 250
+#define RELIEF_LATE_MS 300
 /* A client that moves less than this in this time has stalled. */
 #define PACE_BYTES (2 * MIB)
 #define PACE_US 1000000
@@ -36,22 +37,22 @@ bool budget_output_is_spent(const struct connections *connections)
     return connections->output_bytes > eighths(connections->daemon, 3);
 }
 
-void pace_restart(struct pace *pace)
+void pace_restart(const struct connection *connection, struct pace *pace)
 {
-    *pace = (struct pace){ .since_us = monotonic_us() };
+    *pace = (struct pace){ .since_us = connection->daemon->connections->waited_us };
 }
 
-void pace_add(struct pace *pace, size_t bytes)
+void pace_add(const struct connection *connection, struct pace *pace, size_t bytes)
 {
     pace->bytes += bytes;
     if (pace->bytes >= PACE_BYTES)
-        pace_restart(pace);
+        pace_restart(connection, pace);
 }
 
 /* While the socket is ready, it is the client that waits for us. */
 static bool has_stalled(const struct connection *connection, const struct pace *pace, short readiness)
 {
-    return monotonic_us() - pace->since_us >= PACE_US &&
+    return connection->daemon->connections->waited_us - pace->since_us >= PACE_US &&
            poll(&(struct pollfd){ .fd = connection->fd, .events = readiness }, 1, 0) == 0;
 }
 
@@ -61,10 +62,12 @@ size_t budget_neglected_bytes(const struct connection *connection)
     return unread > 0 && has_stalled(connection, &connection->output_pace, POLLOUT) ? unread : 0;
 }
 
-static void expect_relief(struct connections *connections)
+void budget_expect_relief(struct connections *connections)
 {
-    if (!evtimer_pending(connections->relief, NULL))
-        timer_start(connections->relief, RELIEF_MS);
+    if (evtimer_pending(connections->relief, NULL))
+        return;
+    connections->relief_asked_us = monotonic_us();
+    timer_start(connections->relief, RELIEF_MS);
 }
 
 bool budget_allows_reading(struct connection *connection)
@@ -79,7 +82,7 @@ bool budget_allows_reading(struct connection *connection)
     /* One line at a time goes on, so that long lines cannot all wait for each other. */
     if (!connections->finisher)
         connections->finisher = connection;
-    expect_relief(connections);
+    budget_expect_relief(connections);
     return connections->finisher == connection;
 }
 
@@ -117,16 +120,16 @@ static void input_changed(struct connection *connection, size_t before, size_t a
 void budget_note_input(struct connection *connection, size_t held_before, bool line_ended)
 {
     if (line_ended || held_before == 0)
-        pace_restart(&connection->input_pace);
+        pace_restart(connection, &connection->input_pace);
     else if (connection->framer.held_bytes > held_before)
-        pace_add(&connection->input_pace, connection->framer.held_bytes - held_before);
+        pace_add(connection, &connection->input_pace, connection->framer.held_bytes - held_before);
     input_changed(connection, held_before, connection->framer.held_bytes, line_ended);
 }
 
 void budget_note_output(struct connections *connections)
 {
     if (budget_output_is_spent(connections))
-        expect_relief(connections);
+        budget_expect_relief(connections);
 }
 
 void budget_release(struct connection *connection)
@@ -182,11 +185,15 @@ static void shed_stalled_senders(struct connections *connections)
 void budget_relieve(EVENT_ARGUMENTS(context))
 {
     struct connections *connections = context;
+    uint64_t passed_us = monotonic_us() - connections->relief_asked_us;
 
+    /* A late timer means that we were busy ourselves, which is no client's fault. */
+    if (passed_us < RELIEF_LATE_MS * 1000ULL)
+        connections->waited_us += passed_us;
     shed_stalled_readers(connections);
     if (input_is_spent(connections))
         shed_stalled_senders(connections);
     if (input_is_spent(connections) || budget_output_is_spent(connections))
-        expect_relief(connections);
+        budget_expect_relief(connections);
     review_paused(connections);
 }

@@ -7,8 +7,8 @@
 
 #include "daemon/rpc/connection.h"
 
-void pace_restart(struct pace *pace);
-void pace_add(struct pace *pace, size_t bytes);
+void pace_restart(const struct connection *connection, struct pace *pace);
+void pace_add(const struct connection *connection, struct pace *pace, size_t bytes);
 
 bool budget_allows_reading(struct connection *connection);
 size_t budget_read_size(const struct connection *connection, size_t wanted);
@@ -24,4 +24,7 @@ size_t budget_neglected_bytes(const struct connection *connection);
 uint64_t budget_queue_bytes(const struct daemon *daemon);
 
 void budget_release(struct connection *connection);
+
+/* In a shortage: starts the clock by which clients are found to have stalled. */
+void budget_expect_relief(struct connections *connections);
 void budget_relieve(evutil_socket_t fd, short kinds, void *connections);

@@ -64,7 +64,7 @@ void connection_review(struct connection *connection)
         event_del(connection->readable);
     /* Our own pause is not held against the client. */
     if (wanted)
-        pace_restart(&connection->input_pace);
+        pace_restart(connection, &connection->input_pace);
     if (wanted && framer_is_mid_line(&connection->framer))
         timer_start(connection->line_timer, connection->daemon->config->settings.message_timeout_ms);
     else
@@ -149,7 +149,7 @@ static bool flush(struct connection *connection)
 
     if (written > 0) {
         connection->daemon->connections->output_bytes -= (uint64_t)written;
-        pace_add(&connection->output_pace, (size_t)written);
+        pace_add(connection, &connection->output_pace, (size_t)written);
     } else if (errno != EAGAIN) {
         connection_close(connection);
     }
@@ -180,7 +180,7 @@ void connection_queued(struct connection *connection, size_t added)
     if (connection->closing || (was_empty && flush(connection)))
         return;
     if (was_empty)
-        pace_restart(&connection->output_pace);
+        pace_restart(connection, &connection->output_pace);
     event_add(connection->writable, NULL);
     budget_note_output(connection->daemon->connections);
 }

@@ -7,7 +7,7 @@
 #include <event2/buffer.h>
 #include <sys/socket.h>
 
-/* How much a client has sent or read, and since when. */
+/* How much a client has sent or read, and since when by `waited_us`. */
 struct pace {
     uint64_t bytes, since_us;
 };
@@ -34,7 +34,9 @@ struct connections {
     size_t count;
     uint64_t input_bytes, output_bytes;
     struct connection *finisher; /* may go on with a long line while the others wait for memory */
-    int hangups;                 /* an epoll set of the sockets that are not being read */
+    uint64_t waited_us;          /* a clock that runs only while something is short and the loop keeps up */
+    uint64_t relief_asked_us;
+    int hangups; /* an epoll set of the sockets that are not being read */
     struct event *hangup, *relief;
 };
 

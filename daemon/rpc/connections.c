@@ -81,5 +81,6 @@ bool connections_make_room(struct connections *connections)
             return true;
         }
     }
+    budget_expect_relief(connections);
     return false;
 }
