@@ -8,6 +8,7 @@ import signal
 import socket
 import struct
 import subprocess
+from pathlib import Path
 from typing import NamedTuple
 
 from .cgroups import CGROUP_VERSION, Delegation, delegate
@@ -123,7 +124,7 @@ class Daemon:
 
     # Life cycle
 
-    def start(self):
+    def start(self, stdin=subprocess.DEVNULL):
         assert self.process is None, "the daemon is already running"
         give_folder(self.folder, self.uid)
         starts = self.log().count("listening on")
@@ -131,7 +132,7 @@ class Daemon:
             self.process = subprocess.Popen(
                 [*self.cgroup.prefix(), *self.prefix, *self.command()],
                 env=clean_environment(self.env),
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=log,
                 stderr=log,
                 cwd="/",
@@ -144,12 +145,24 @@ class Daemon:
             self.process = None
             raise AssertionError(f"the daemon did not start:\n{self.log()}")
         with Client(self.socket) as client:  # the prefix may have forked
-            self.pid = struct.unpack("3i", client.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+            listener = struct.unpack("3i", client.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        if listener != os.getpid():  # as it is when the test passes the socket in
+            self.pid = listener
         self.cgroup.attach(self.pid)
         return self
 
     def signal(self, number):
         os.kill(self.pid, number)
+
+    def reload(self):
+        """Sends SIGHUP, and returns the line in which the daemon says how it went."""
+
+        def reports():
+            return re.findall(r"^sallyportd: (reload(?:ed| failed).*)\n", self.log(), re.MULTILINE)
+
+        before = len(reports())
+        self.signal(signal.SIGHUP)
+        return wait_until(lambda: reports()[before:], "the reload")[0]
 
     def stop(self):
         """Hangs up every client, sends SIGTERM and checks the exit."""
@@ -237,6 +250,12 @@ class Daemon:
         with Client(self.socket) as client:
             return client.call("status")
 
+    def metrics(self):
+        """Each sample's value by its name and labels, without the prefix `sallyport_`."""
+        with Client(self.socket) as client:
+            samples = re.findall(r"^sallyport_(\S+) (\S+)$", client.call("metrics")["text"], re.MULTILINE)
+        return {name: float(value) for name, value in samples}
+
     def cli(self, *arguments, **options):
         """`run_cli` with this daemon's socket and default key."""
         return run_cli(*self._cli_arguments(arguments), **self._cli_options(options))
@@ -275,6 +294,12 @@ class Daemon:
             return None
 
         return wait_until(find, f"a sandbox running {program}")
+
+    def memory_bytes(self, figure="RssAnon"):
+        """A figure of /proc/PID/status; None under ASan, which keeps freed memory. Leaks are then found at exit."""
+        if "libasan" in Path(f"/proc/{self.pid}/maps").read_text():
+            return None
+        return int(proc_status(self.pid)[figure].split()[0]) * 1024
 
     def run_cgroups(self):
         return [path for path in self.cgroup.children() if path.name.startswith("run-")]

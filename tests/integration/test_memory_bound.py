@@ -1,0 +1,137 @@
+"""max_buffered_bytes holds across all connections, and honest clients with large messages still get through."""
+
+import contextlib
+import json
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import MIB, wait_until
+
+BUDGET = 128 * MIB
+RESULT_BYTES = 8 * MIB
+LARGE_RESULT = ["head", "-c", str(RESULT_BYTES), "/dev/zero"]
+
+
+@pytest.fixture
+def daemon(make_daemon):
+    # With so long a timeout, only the budget can end a half-sent line.
+    return make_daemon(settings={"max_buffered_bytes": BUDGET, "max_running": 2, "message_timeout_ms": "1h"})
+
+
+def assert_stayed_within_budget(daemon):
+    assert daemon.metrics()["buffered_bytes"] <= BUDGET
+    assert (daemon.memory_bytes("VmHWM") or 0) <= BUDGET
+
+
+def send_until_dropped(client, data):
+    with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+        client.send_raw(data)
+
+
+def count_bytes(client, size):
+    return int(client.run(["wc", "-c"], stdin=bytes(size)).check())
+
+
+def test_a_few_huge_half_sent_lines(daemon, client, long):
+    hoarders = [daemon.connect() for _ in range(40 if long else 12)]
+    line = b"x" * (12 * MIB)
+    with ThreadPoolExecutor(len(hoarders)) as threads:
+        for hoarder in hoarders:
+            threads.submit(send_until_dropped, hoarder, line)
+        daemon.wait_log("does not end a long line")
+        assert client.run("echo served").check() == "served\n"
+        assert_stayed_within_budget(daemon)
+        if not long:  # each takes a second to be found out
+            for hoarder in hoarders:
+                hoarder.socket.shutdown(socket.SHUT_RDWR)
+        assert count_bytes(client, MIB) == MIB
+    assert_stayed_within_budget(daemon)
+
+
+def test_many_half_sent_lines_do_not_hold_up_a_large_request(daemon, client):
+    for _ in range(400):
+        daemon.connect().send_raw(b"x" * 100_000)
+    assert count_bytes(client, MIB) == MIB
+    assert_stayed_within_budget(daemon)
+
+
+def test_unread_results(daemon, client, long):
+    count = 60 if long else 14
+    for _ in range(count):
+        daemon.connect().start(LARGE_RESULT)
+    assert len(client.run(LARGE_RESULT).stdout) == RESULT_BYTES
+    wait_until(lambda: daemon.status()["outcomes"]["exited"] == count + 1, "every run to end", timeout=60)
+    assert "leaves its answers unread" in daemon.log()
+    assert_stayed_within_budget(daemon)
+
+
+def test_results_that_are_read_almost_to_their_end(daemon):
+    for _ in range(14):
+        reader = daemon.connect()
+        reader.start(LARGE_RESULT)
+        left = RESULT_BYTES * 4 // 3 - MIB // 2
+        while left > 0:
+            assert (data := reader.socket.recv(min(left, MIB)))
+            left -= len(data)
+    assert_stayed_within_budget(daemon)
+
+
+def test_short_lines_with_long_answers_that_nobody_reads(daemon, client):
+    for babbler in [daemon.connect() for _ in range(50)]:
+        babbler.send_raw(b"0\n" * 32768)
+    daemon.wait_log("leaves its answers unread")
+    assert client.run("echo served").check() == "served\n"
+    assert_stayed_within_budget(daemon)
+
+
+def test_large_queued_requests_give_way_to_another_keys(daemon, client):
+    modest_key = daemon.add_key("modest")
+    daemon.reload()
+    holders = [client.hold(), client.hold()]
+    flood = [client.start(["true"], stdin=bytes(4 * MIB)) for _ in range(13)]
+    assert "max_buffered_bytes" in flood[-1].refusal().message
+    other = daemon.connect(modest_key)
+    modest = other.start(["wc", "-c"], stdin=bytes(4 * MIB))
+    assert flood[-2].refusal().reason == "BUSY"
+    assert_stayed_within_budget(daemon)
+    for holder in holders:
+        holder.cancel()
+    assert int(modest.result().check()) == 4 * MIB
+
+
+def test_honest_large_requests_at_once(daemon, long):
+    size = (17 if long else 6) * MIB
+    clients = [daemon.connect() for _ in range(3)]
+    with ThreadPoolExecutor(len(clients)) as threads:
+        assert list(threads.map(lambda client: count_bytes(client, size), clients)) == [size] * len(clients)
+
+
+def test_a_steady_sender_may_take_its_time_over_a_line_beyond_the_budget(client):
+    call = json.dumps({"jsonrpc": "2.0", "id": "long", "method": "hello"}).encode()
+    client.send_raw(b" " * (16 * MIB))
+    for _ in range(15):
+        client.send_raw(b" " * MIB)
+        time.sleep(0.1)
+    client.send_raw(call + b"\n")
+    assert client.wait("long")["protocol"] == 1
+
+
+def test_steady_readers_may_take_their_time_over_results_beyond_the_budget(make_daemon):
+    daemon = make_daemon(settings={"max_buffered_bytes": BUDGET})
+    size = 19 * MIB
+
+    def fetch(client):
+        client.start(f"head -c {size} /dev/zero", limits={"output_bytes": size})
+        line = bytearray()
+        while not line.endswith(b"\n"):
+            assert (data := client.socket.recv(MIB)), "the daemon hung up"
+            line += data
+            time.sleep(len(data) / (10 * MIB))
+        return len(line)
+
+    with ThreadPoolExecutor(4) as threads:
+        lengths = threads.map(fetch, [daemon.connect() for _ in range(4)])
+        assert min(lengths) > size * 4 // 3
