@@ -77,8 +77,7 @@ static void on_signal(EVENT_ARGUMENTS(context))
             boxes_note_reaped(lifecycle->daemon, child);
         break;
     case SIGHUP:
-        if (!lifecycle->daemon->draining)
-            reload(lifecycle->daemon);
+        reload(lifecycle->daemon);
         break;
     default:
         drain(lifecycle);

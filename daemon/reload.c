@@ -43,7 +43,8 @@ void reload(struct daemon *daemon)
 {
     struct fault fault;
 
-    service_reloading();
+    if (!daemon->draining)
+        service_reloading();
     struct config *config = config_load(daemon->options.config_dir, &fault);
     daemon->counters.reload_failed = !config || host_guard(&daemon->host, &daemon->options, &fault) < 0;
     if (daemon->counters.reload_failed) {
@@ -58,5 +59,6 @@ void reload(struct daemon *daemon)
         scheduler_wake(daemon->scheduler);
         log_line("reloaded: keys %zu, runs revoked %u", config->key_count, revoked);
     }
-    service_ready();
+    if (!daemon->draining)
+        service_ready();
 }
