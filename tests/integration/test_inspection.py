@@ -114,9 +114,10 @@ def test_a_log_that_nobody_reads_stops_nothing_and_its_loss_is_counted(logger):
     daemon, cat = logger
     client = daemon.connect()
     cat.send_signal(signal.SIGSTOP)
-    count = 50
+    count = flood = 50
     for run in [client.start(["true"]) for _ in range(count)]:
         run.result().check()
+    client.call("hello")  # a run is logged just after it is answered
     cat.send_signal(signal.SIGCONT)
 
     def run_until_noted():
@@ -130,8 +131,7 @@ def test_a_log_that_nobody_reads_stops_nothing_and_its_loss_is_counted(logger):
         return log.count("program true") + sum(map(int, re.findall(r"(\d+) lines were dropped", log)))
 
     wait_until(run_until_noted, "the loss to be noted")
-    assert accounted_for() <= count
-    assert accounted_for() >= 50
+    assert flood <= accounted_for() <= count
 
 
 def test_a_log_whose_reader_has_gone_stops_nothing(logger):

@@ -23,12 +23,20 @@ def daemon(make_daemon):
 
 def assert_stayed_within_budget(daemon):
     assert daemon.metrics()["buffered_bytes"] <= BUDGET
-    assert (daemon.memory_bytes("VmHWM") or 0) <= BUDGET
+    if peak := daemon.memory_bytes("VmHWM"):
+        print(f"peak resident memory: {peak // MIB} MiB")
+        assert peak <= BUDGET
 
 
 def send_until_dropped(client, data):
     with contextlib.suppress(BrokenPipeError, ConnectionResetError):
         client.send_raw(data)
+
+
+def receive_some(client, most):
+    data = client.socket.recv(most)
+    assert data, "the daemon hung up"
+    return data
 
 
 def count_bytes(client, size):
@@ -74,8 +82,7 @@ def test_results_that_are_read_almost_to_their_end(daemon):
         reader.start(LARGE_RESULT)
         left = RESULT_BYTES * 4 // 3 - MIB // 2
         while left > 0:
-            assert (data := reader.socket.recv(min(left, MIB)))
-            left -= len(data)
+            left -= len(receive_some(reader, min(left, MIB)))
     assert_stayed_within_budget(daemon)
 
 
@@ -127,7 +134,7 @@ def test_steady_readers_may_take_their_time_over_results_beyond_the_budget(make_
         client.start(f"head -c {size} /dev/zero", limits={"output_bytes": size})
         line = bytearray()
         while not line.endswith(b"\n"):
-            assert (data := client.socket.recv(MIB)), "the daemon hung up"
+            data = receive_some(client, MIB)
             line += data
             time.sleep(len(data) / (10 * MIB))
         return len(line)
