@@ -24,3 +24,5 @@ extern const struct command command_status;
 extern const struct command command_cancel;
 extern const struct command command_metrics;
 extern const struct command command_doctor;
+extern const struct command command_verify;
+extern const struct command command_audit;

@@ -6,13 +6,16 @@
 #include <signal.h>
 
 static const struct command *const commands[] = {
-    &command_run,                      //
-    &command_keygen,                   //
-    &command_sign,                     //
-    &command_send,                     //
-    &command_status,                   //
-    &command_cancel,                   //
-    &command_metrics, &command_doctor, //
+    &command_run,     //
+    &command_keygen,  //
+    &command_sign,    //
+    &command_send,    //
+    &command_status,  //
+    &command_cancel,  //
+    &command_metrics, //
+    &command_doctor,  //
+    &command_verify,  //
+    &command_audit,   //
 };
 
 static void print_overview(FILE *to)

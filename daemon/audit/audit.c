@@ -76,6 +76,15 @@ static void owe_start(struct audit *audit, const struct recovery *recovery)
     put_string(audit->owed_damage, "message", recovery->damage.message);
 }
 
+/* Also when no record could be written: lowering the bound is a way out of a full disk. */
+static void apply_bound(struct audit *audit)
+{
+    const struct chain *chain = &audit->chain;
+
+    if (!audit->owed_damage && chain->last.seq > 0)
+        sealer_note(chain->sealer, &chain->last, chain->last_place, audit->daemon->config->settings.audit_max_bytes);
+}
+
 static void on_summary(EVENT_ARGUMENTS(context))
 {
     refusals_summarize(context);
@@ -117,6 +126,7 @@ int audit_open(struct daemon *daemon, int state, struct fault *fault)
         return fault_invalid(fault, "cannot start the audit log's thread: %s", strerror(errno));
     owe_start(audit, &recovery);
     audit_observe(audit, audit_catch_up(audit));
+    apply_bound(audit);
     return 0;
 }
 
@@ -125,6 +135,7 @@ void audit_reloaded(struct audit *audit)
     auto_json struct json_object *fields = describe_daemon(audit->daemon);
 
     audit_write(audit, "reloaded", fields);
+    apply_bound(audit);
 }
 
 void audit_close(struct daemon *daemon)

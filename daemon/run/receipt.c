@@ -56,6 +56,7 @@ struct json_object *receipt_sign(const struct run *run, struct json_object *resu
     put_string(predicate, "audience", run->admitted.request.audience);
     put_string(predicate, "key_name", run->admitted.key_name);
     put_string(predicate, "released_at", run->released_at);
+    put_bool(predicate, "streamed", run->admitted.request.task.stream_output);
 
     add_subject(subjects, "request", run->admitted.digest);
     add_stream(subjects, predicate, "stdin", &run->input_digest);

@@ -1,6 +1,7 @@
 #include "client/cli/explain.h"
 #include "client/cli/fields.h"
 #include "client/cli/host.h"
+#include "client/cli/pairs.h"
 #include "client/cli/request_flags.h"
 #include "client/cli/session.h"
 #include "client/cli/signing.h"
@@ -56,27 +57,6 @@ static void examine(struct session *session, struct json_object *request, struct
     }
 }
 
-static const char *value_text(struct json_object *value)
-{
-    if (!value)
-        return "none";
-    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : document_text(value, NULL);
-}
-
-static void print_control(const char *control, struct json_object *measured)
-{
-    auto_free char *text = NULL;
-    size_t size = 0;
-    FILE *out = must(open_memstream(&text, &size));
-
-    if (field_count(measured) > 0) {
-        json_object_object_foreach(measured, name, value)
-            fprintf(out, " %s=%s", name, value_text(value));
-    }
-    (void)fclose(out);
-    print_line("  ok  %-13s%s", control, text);
-}
-
 static void print_findings(struct json_object *findings)
 {
     struct json_object *controls = get_field(findings, "controls");
@@ -88,7 +68,7 @@ static void print_findings(struct json_object *findings)
     if (field_count(controls) > 0) {
         puts("\nControls, as measured in a real sandbox");
         json_object_object_foreach(controls, control, measured)
-            print_control(control, measured);
+            print_pairs("  ok  ", control, measured);
     }
     putchar('\n');
     if (failure) {

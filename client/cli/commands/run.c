@@ -1,3 +1,4 @@
+#include "client/cli/evidence/receipt_file.h"
 #include "client/cli/explain.h"
 #include "client/cli/fields.h"
 #include "client/cli/interrupt.h"
@@ -7,7 +8,6 @@
 #include "client/cli/session.h"
 #include "client/cli/terminal.h"
 
-#include <fcntl.h>
 #include <limits.h>
 
 struct run {
@@ -16,8 +16,7 @@ struct run {
 
     const char *program;
     struct destination destination; /* its fd is -1 when no files are to be saved */
-    int receipt_fd;
-    bool receipt_is_placeholder; /* we made the file, and it is still empty */
+    struct receipt_file receipt_file;
 };
 
 static const struct flag run_flags[] = {
@@ -27,20 +26,20 @@ static const struct flag run_flags[] = {
       offsetof(struct run, no_stdin) },
     { "--out", "DIR", "save collected files and an overlay's new contents here", flag_set_text,
       offsetof(struct run, out) },
-    { "--receipt", "FILE", "save the daemon's signed receipt", flag_set_text, offsetof(struct run, receipt) },
+    { "--receipt", "FILE", "save the daemon's signed receipt; with --standalone, also its key as FILE.pub",
+      flag_set_text, offsetof(struct run, receipt) },
     { 0 },
 };
 
 static void run_clear(struct run *run)
 {
-    if (run->receipt_is_placeholder)
-        unlink(run->receipt);
-    fd_drop(&run->receipt_fd);
+    receipt_file_close(&run->receipt_file);
     fd_drop(&run->destination.fd);
 }
 
 /* Before the run: a mistake then costs no work, and the program cannot redirect these paths with links. */
-static int open_destinations(struct run *run, struct json_object *request, struct fault *fault)
+static int open_destinations(struct run *run, const struct session *session, struct json_object *request,
+                             struct fault *fault)
 {
     struct json_object *patterns = get_field(get_field(request, "task"), "collect");
     bool overlay = has_text(get_field(get_field(request, "scope"), "workspace"), "mode", "overlay");
@@ -52,28 +51,8 @@ static int open_destinations(struct run *run, struct json_object *request, struc
         if (destination_open(&run->destination, fault) < 0)
             return -1;
     }
-    if (!run->receipt)
-        return 0;
-    run->receipt_fd = open(run->receipt, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    run->receipt_is_placeholder = run->receipt_fd >= 0;
-    if (run->receipt_fd < 0 && errno == EEXIST)
-        run->receipt_fd = open(run->receipt, O_WRONLY | O_CLOEXEC);
-    return run->receipt_fd < 0 ? fault_invalid(fault, "--receipt: %s: %s", run->receipt, strerror(errno)) : 0;
-}
-
-static bool save_receipt(struct run *run, struct json_object *receipt)
-{
-    if (!receipt) {
-        say("--receipt: the daemon's result holds no receipt, so %s was not written", run->receipt);
-        return false;
-    }
-    /* EINVAL: a pipe or a device, which has nothing to cut. */
-    if ((ftruncate(run->receipt_fd, 0) < 0 && errno != EINVAL) || write_json(run->receipt_fd, receipt) < 0) {
-        say("--receipt: %s: %s", run->receipt, strerror(errno));
-        return false;
-    }
-    run->receipt_is_placeholder = false;
-    return true;
+    const char *key_pem = session->standalone ? get_string(session->hello, "receipt_key") : NULL;
+    return run->receipt ? receipt_file_open(&run->receipt_file, run->receipt, key_pem, fault) : 0;
 }
 
 static bool save_files(const struct run *run, struct json_object *files)
@@ -110,7 +89,7 @@ static int conclude(struct run *run, struct json_object *result)
     if (run->destination.fd >= 0)
         saved &= save_files(run, get_field(result, "files"));
     if (run->receipt)
-        saved &= save_receipt(run, get_field(result, "receipt"));
+        saved &= receipt_file_save(&run->receipt_file, get_field(result, "receipt"));
     if (!saved && status == 0)
         status = EXIT_OURS;
     return run->json ? print_json(result, status) : status;
@@ -148,7 +127,7 @@ static int carry_out(struct run *run, struct session *session, const struct sign
 
 static int run_main(int argc, char **argv)
 {
-    __attribute__((cleanup(run_clear))) struct run run = { .destination.fd = -1, .receipt_fd = -1 };
+    __attribute__((cleanup(run_clear))) struct run run = { .destination.fd = -1 };
     auto_session struct session session = SESSION_INIT;
     auto_json struct json_object *request = request_new();
     auto_signed struct signed_request signed_request = { 0 };
@@ -173,7 +152,7 @@ static int run_main(int argc, char **argv)
         auto_json struct json_object *error = refusal_of_fault(&fault);
         return report_refusal(&run, error);
     }
-    if (open_destinations(&run, request, &fault) < 0)
+    if (open_destinations(&run, &session, request, &fault) < 0)
         return fail(&fault);
     return carry_out(&run, &session, &signed_request, stream_stdin);
 }

@@ -1,0 +1,170 @@
+#include "client/cli/arguments.h"
+#include "client/cli/evidence/statement.h"
+#include "client/cli/fields.h"
+#include "client/cli/pairs.h"
+#include "client/cli/terminal.h"
+#include "proto/receipt.h"
+
+#include <inttypes.h>
+
+#define INPUT_MAX_BYTES (128 * MIB) /* a result into which `send` has put streamed output */
+
+struct verify {
+    const char *key, *request, *dir;
+    bool json;
+    struct json_object *paths; /* {SUBJECT: PATH} */
+};
+
+static int set_stream(void *target, const struct flag *flag, const char *value, UNUSED struct fault *fault)
+{
+    put_string(((struct verify *)target)->paths, flag->name + strlen("--"), value);
+    return 0;
+}
+
+static int set_file(void *target, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+{
+    const char *equals = strchr(value, '=');
+    auto_free char *subject = NULL;
+
+    if (!equals || equals == value || !equals[1])
+        return fault_invalid(fault, "write NAME=FILE: the collected file's name, then your copy of it");
+    if (asprintf(&subject, RECEIPT_FILE_PREFIX "%.*s", (int)(equals - value), value) < 0)
+        abort();
+    put_string(((struct verify *)target)->paths, subject, equals + 1);
+    return 0;
+}
+
+static const struct flag verify_flags[] = {
+    { "--key", "PUB", "the daemon's receipt.pub (required)", flag_set_text, offsetof(struct verify, key) },
+    { "--request", "FILE", "compare the request (an envelope or its payload), and show its command", flag_set_text,
+      offsetof(struct verify, request) },
+    { "--stdin", "FILE", "compare the program's input", set_stream },
+    { "--stdout", "FILE", "compare its output", set_stream },
+    { "--stderr", "FILE", "compare its error output", set_stream },
+    { "--file", "NAME=FILE", "compare one collected file", set_file },
+    { "--dir", "DIR", "compare every collected file with its copy in DIR", flag_set_text,
+      offsetof(struct verify, dir) },
+    { "--json", NULL, "print {ok, problems, matched, statement}", flag_set_true, offsetof(struct verify, json) },
+    { 0 },
+};
+
+/* The receipt in whatever the user saved. *result is set if that is a run's result. */
+static struct json_object *find_receipt(struct json_object *saved, struct json_object **result)
+{
+    struct json_object *holder = get_field(saved, "result") ? get_field(saved, "result") : saved;
+
+    if (get_field(saved, "error"))
+        return get_field(get_field(get_field(saved, "error"), "data"), "receipt");
+    if (!get_field(holder, "receipt"))
+        return saved;
+    if (!get_field(holder, "seq")) /* an audit record has one */
+        *result = holder;
+    return get_field(holder, "receipt");
+}
+
+static void compare_all(const struct verify *verify, struct statement *statement, struct json_object *result)
+{
+    if (result)
+        statement_check_result(statement, result);
+    if (verify->request)
+        statement_check_request(statement, verify->request);
+    if (verify->dir)
+        statement_check_folder(statement, verify->dir);
+    json_object_object_foreach(verify->paths, subject, path)
+        statement_check_file(statement, subject, json_object_get_string(path));
+}
+
+static void print_run(const struct statement *statement)
+{
+    static const char *const rows[] = { "run",       "key_name", "key",        "audience",  "released_at", "outcome",
+                                        "exit_code", "signal",   "exec_errno", "killed_by", "cgroup" };
+    struct json_object *run = statement->predicate;
+
+    puts("Run");
+    print_line("  %-13s %s", "command", statement->argv ? value_text(statement->argv) : "(--request FILE shows it)");
+    for (size_t i = 0; i < COUNT(rows); i++)
+        if (get_field(run, rows[i]))
+            print_line("  %-13s %s", rows[i], value_text(get_field(run, rows[i])));
+    print_pairs("  ", "usage", get_field(run, "usage"));
+    print_pairs("  ", "limits", get_field(run, "limits"));
+    for (size_t i = 0; i < list_length(get_field(run, "denied")); i++)
+        print_pairs("  ", "denied", json_object_array_get_idx(get_field(run, "denied"), i));
+
+    puts("\nControls, as measured before release");
+    if (field_count(get_field(run, "controls")) > 0) {
+        json_object_object_foreach(get_field(run, "controls"), control, measured)
+            print_pairs("  ", control, measured);
+    }
+    puts("\nSubjects");
+    json_object_object_foreach(statement->subjects, subject, sha256)
+        print_line("  %-13s %s  %s", get_field(statement->matched, subject) ? "matches" : "not compared",
+                   value_text(sha256), subject);
+}
+
+static int report(const struct verify *verify, const struct statement *statement, const struct public_key *key)
+{
+    size_t problems = list_length(statement->problems);
+
+    if (verify->json) {
+        auto_json struct json_object *findings = must(json_object_new_object());
+        put_bool(findings, "ok", problems == 0);
+        put_field(findings, "problems", json_object_get(statement->problems));
+        struct json_object *matched = put_array(findings, "matched");
+        if (statement->matched) {
+            json_object_object_foreach(statement->matched, subject, flag)
+                if (flag)
+                    append_string(matched, subject);
+        }
+        put_field(findings, "statement", json_object_get(statement->subjects ? statement->document : NULL));
+        return print_json(findings, problems > 0);
+    }
+    for (size_t i = 0; i < problems; i++)
+        say("not verified: %s", json_object_get_string(json_object_array_get_idx(statement->problems, i)));
+    if (problems > 0)
+        return 1;
+    print_run(statement);
+    putchar('\n');
+    print_line("Verified: signed by the key %s.", key->id);
+    return 0;
+}
+
+static int verify_main(int argc, char **argv)
+{
+    __attribute__((cleanup(statement_clear))) struct statement statement = { 0 };
+    auto_json struct json_object *paths = must(json_object_new_object());
+    auto_json struct json_object *saved = NULL;
+    struct json_object *result = NULL;
+    struct verify verify = { .paths = paths };
+    const struct flag_group groups[] = { { verify_flags, &verify }, { 0 } };
+    struct public_key key;
+    struct fault fault;
+
+    arguments_parse(&command_verify, groups, argc, argv);
+    if (!verify.key)
+        usage_error(&command_verify, "--key is missing: give receipt.pub from the daemon's state folder");
+    if (public_key_load(verify.key, &key, &fault) < 0 ||
+        document_read_file(argv[0], INPUT_MAX_BYTES, &saved, &fault) < 0)
+        return fail(&fault);
+    if (statement_open(&statement, find_receipt(saved, &result), &key, &fault) == 0) {
+        compare_all(&verify, &statement, result);
+    } else {
+        statement.problems = must(json_object_new_array());
+        append_string(statement.problems, fault.message);
+    }
+    return report(&verify, &statement, &key);
+}
+
+const struct command command_verify = {
+    .name = "verify",
+    .synopsis = "RECEIPT --key PUB [OPTIONS]",
+    .summary = "check a receipt, and show what ran under which controls",
+    .details = "Checks a receipt's signature, with no daemon, and compares it with the files that you give.\n"
+               "RECEIPT may also be a whole result, whose fields, streams and files are then compared too.\n"
+               "Exits 0 if everything holds, and 1 if anything does not.",
+    .examples = "  sallyport run --standalone --receipt receipt.json -- date > out.txt\n"
+                "  sallyport verify receipt.json --key receipt.json.pub --stdout out.txt\n"
+                "  sallyport verify result.json --key receipt.pub --request job.envelope\n",
+    .min_operands = 1,
+    .max_operands = 1,
+    .main = verify_main,
+};

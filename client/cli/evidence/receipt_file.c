@@ -1,0 +1,75 @@
+#include "client/cli/evidence/receipt_file.h"
+
+#include "client/cli/terminal.h"
+#include "proto/text.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+static int reserve(struct reserved_file *file, const char *path, const char *ending, int flags, struct fault *fault)
+{
+    if (asprintf(&file->path, "%s%s", path, ending) < 0)
+        abort();
+    file->fd = open(file->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    file->is_placeholder = file->fd >= 0;
+    if (file->fd < 0 && errno == EEXIST)
+        file->fd = open(file->path, O_WRONLY | O_CLOEXEC | flags);
+    return file->fd < 0 ? fault_invalid(fault, "--receipt: %s: %s", file->path, strerror(errno)) : 0;
+}
+
+int receipt_file_open(struct receipt_file *file, const char *path, const char *key_pem, struct fault *fault)
+{
+    struct stat status;
+
+    file->key_pem = key_pem;
+    if (reserve(&file->receipt, path, "", 0, fault) < 0)
+        return -1;
+    /* There is no "beside" for /dev/stdout or a pipe. */
+    if (!key_pem || lstat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return 0;
+    return reserve(&file->key, path, ".pub", O_NOFOLLOW | O_NONBLOCK, fault);
+}
+
+/* Writes `json`, or else `text`. */
+static bool fill(struct reserved_file *file, struct json_object *json, const char *text)
+{
+    /* EINVAL: a pipe or a device, which has nothing to cut. */
+    if ((ftruncate(file->fd, 0) < 0 && errno != EINVAL) ||
+        (json ? write_json(file->fd, json) : write_all(file->fd, text, strlen(text))) < 0) {
+        say("--receipt: %s: %s", file->path, strerror(errno));
+        return false;
+    }
+    file->is_placeholder = false;
+    return true;
+}
+
+bool receipt_file_save(struct receipt_file *file, struct json_object *receipt)
+{
+    if (!receipt) {
+        say("--receipt: the daemon's result holds no receipt, so %s was not written", file->receipt.path);
+        return false;
+    }
+    if (!fill(&file->receipt, receipt, ""))
+        return false;
+    if (file->key.path)
+        return fill(&file->key, NULL, file->key_pem);
+    if (file->key_pem)
+        fprintf(stderr, "sallyport: the receipt was signed by this key:\n%s", file->key_pem);
+    return true;
+}
+
+static void release(struct reserved_file *file)
+{
+    if (!file->path)
+        return;
+    if (file->is_placeholder)
+        unlink(file->path);
+    fd_drop(&file->fd);
+    free(file->path);
+}
+
+void receipt_file_close(struct receipt_file *file)
+{
+    release(&file->receipt);
+    release(&file->key);
+}

@@ -1,0 +1,209 @@
+#include "client/cli/evidence/statement.h"
+
+#include "client/cli/fields.h"
+#include "proto/digest.h"
+#include "proto/envelope.h"
+#include "proto/locations.h"
+#include "proto/receipt.h"
+#include "proto/text.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define SUBJECT_NAME_BYTES 2048
+
+int statement_open(struct statement *out, struct json_object *receipt, const struct public_key *key,
+                   struct fault *fault)
+{
+    __attribute__((cleanup(envelope_clear))) struct envelope envelope = { 0 };
+
+    if (envelope_decode(receipt, PAYLOAD_TYPE_RECEIPT, &envelope, fault) < 0)
+        return fault_prefix(fault, "this is not a receipt");
+    if (strcmp(envelope.key_id, key->id) != 0)
+        return fault_invalid(fault, "the receipt names the key %s, but --key is %s; use the daemon's receipt.pub",
+                             envelope.key_id, key->id);
+    if (!envelope_verify(&envelope, key))
+        return fault_invalid(fault, "the signature does not hold: the receipt was altered");
+    if (document_parse_object(envelope.payload.data, envelope.payload.size, &out->document, fault) < 0)
+        return fault_prefix(fault, "the receipt's payload");
+    out->predicate = get_field(out->document, "predicate");
+    if (!has_text(out->document, "_type", RECEIPT_STATEMENT_TYPE) ||
+        !has_text(out->document, "predicateType", RECEIPT_PREDICATE_TYPE) || field_count(out->predicate) == 0)
+        return fault_invalid(fault, "the signature holds, but this is not a statement of type " RECEIPT_PREDICATE_TYPE);
+
+    struct json_object *subjects = get_field(out->document, "subject");
+    out->subjects = must(json_object_new_object());
+    out->matched = must(json_object_new_object());
+    out->problems = must(json_object_new_array());
+    for (size_t i = 0; i < list_length(subjects); i++) {
+        struct json_object *subject = json_object_array_get_idx(subjects, i);
+        put_string(out->subjects, text_or(subject, "name", ""), get_string(get_field(subject, "digest"), "sha256"));
+    }
+    return 0;
+}
+
+void statement_clear(struct statement *statement)
+{
+    json_object_put(statement->document);
+    json_object_put(statement->subjects);
+    json_object_put(statement->matched);
+    json_object_put(statement->problems);
+    json_object_put(statement->argv);
+}
+
+static PRINTF_LIKE(2) void add_problem(struct statement *statement, const char *format, ...)
+{
+    char text[3 * SUBJECT_NAME_BYTES];
+    va_list values;
+
+    va_start(values, format);
+    (void)vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    append_string(statement->problems, text);
+}
+
+static bool compare(struct statement *statement, const char *subject, const char *sha256, const char *source)
+{
+    bool same = has_text(statement->subjects, subject, sha256);
+
+    if (same)
+        put_bool(statement->matched, subject, true);
+    else if (get_field(statement->subjects, subject))
+        add_problem(statement, "%s: %s differs from what the receipt attests", subject, source);
+    else
+        add_problem(statement, "%s: the receipt has no such subject", subject);
+    return same;
+}
+
+static void check_descriptor(struct statement *statement, const char *subject, int fd, const char *path)
+{
+    static uint8_t data[64 * KIB];
+    struct digest digest = { 0 };
+    char sha256[SHA256_HEX_BYTES];
+    ssize_t got = -1;
+
+    while (fd >= 0 && (got = read(fd, data, sizeof data)) > 0)
+        digest_add(&digest, data, (size_t)got);
+    if (got < 0) {
+        add_problem(statement, "%s: cannot read %s: %s", subject, path, strerror(errno));
+        return;
+    }
+    digest_hex(&digest, sha256);
+    compare(statement, subject, sha256, path);
+}
+
+void statement_check_file(struct statement *statement, const char *subject, const char *path)
+{
+    auto_fd int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+
+    check_descriptor(statement, subject, fd, file_label(path));
+}
+
+/* A workload may have had a hand in the folder, so a pipe or a link to a device is not read. */
+void statement_check_folder(struct statement *statement, const char *folder)
+{
+    struct stat status;
+
+    if (stat(folder, &status) < 0) {
+        add_problem(statement, "--dir: %s: %s", folder, strerror(errno));
+        return;
+    }
+    json_object_object_foreach(statement->subjects, subject, sha256) {
+        if (!sha256 || strncmp(subject, RECEIPT_FILE_PREFIX, strlen(RECEIPT_FILE_PREFIX)) != 0)
+            continue;
+        auto_free char *path = path_join(folder, subject + strlen(RECEIPT_FILE_PREFIX));
+        if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+            add_problem(statement, "%s: %s is not a regular file", subject, path);
+            continue;
+        }
+        auto_fd int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        check_descriptor(statement, subject, fd, path);
+    }
+}
+
+void statement_check_request(struct statement *statement, const char *path)
+{
+    __attribute__((cleanup(envelope_clear))) struct envelope envelope = { 0 };
+    auto_json struct json_object *outer = NULL;
+    auto_json struct json_object *request = NULL;
+    char sha256[SHA256_HEX_BYTES];
+    struct bytes text;
+    struct fault fault;
+
+    if (text_read_file(path, MESSAGE_MAX_BYTES, &text, &fault) < 0) {
+        add_problem(statement, "request: %s", fault.message);
+        return;
+    }
+    bool wrapped = document_parse_object(text.data, text.size, &outer, &fault) == 0 &&
+                   envelope_decode(outer, PAYLOAD_TYPE_REQUEST, &envelope, &fault) == 0;
+    const struct bytes *payload = wrapped ? &envelope.payload : &text;
+    sha256_hex(payload->data, payload->size, sha256);
+    if (compare(statement, "request", sha256, file_label(path)) &&
+        document_parse_object(payload->data, payload->size, &request, &fault) == 0)
+        statement->argv = json_object_get(get_field(get_field(request, "task"), "argv"));
+    free(text.data);
+}
+
+static void check_bytes(struct statement *statement, const char *subject, struct json_object *holder, const char *name)
+{
+    char sha256[SHA256_HEX_BYTES];
+    struct bytes bytes;
+    struct fault fault;
+
+    if (!get_string(holder, name) || field_bytes(holder, "", name, SIZE_MAX, &bytes, &fault) <= 0) {
+        add_problem(statement, "%s: the result does not hold it in base64", subject);
+        return;
+    }
+    sha256_hex(bytes.data, bytes.size, sha256);
+    free(bytes.data);
+    compare(statement, subject, sha256, "the result's copy");
+}
+
+static void check_result_files(struct statement *statement, struct json_object *files)
+{
+    struct json_object *attested = get_field(statement->predicate, "files");
+
+    if (field_count(files) != field_count(attested))
+        add_problem(statement, "files: the result has %zu, and the receipt %zu", field_count(files),
+                    field_count(attested));
+    if (field_count(files) == 0)
+        return;
+    json_object_object_foreach(files, name, file) {
+        char subject[SUBJECT_NAME_BYTES];
+        snprintf(subject, sizeof subject, RECEIPT_FILE_PREFIX "%s", name);
+        check_bytes(statement, subject, file, "data");
+        if (get_field(attested, name) &&
+            !json_object_equal(get_field(file, "executable"), get_field(get_field(attested, name), "executable")))
+            add_problem(statement, "%s: the result's executable flag differs from the receipt's", subject);
+    }
+}
+
+static bool is_compared_as_json(const char *name)
+{
+    static const char *const others[] = { "receipt",  "stdin",    "stdout",      "stderr",  "files",
+                                          "audience", "key_name", "released_at", "streamed" };
+
+    for (size_t i = 0; i < COUNT(others); i++)
+        if (strcmp(name, others[i]) == 0)
+            return false;
+    return true;
+}
+
+void statement_check_result(struct statement *statement, struct json_object *result)
+{
+    static const char *const streams[] = { "stdout", "stderr" };
+    bool streamed = json_object_get_boolean(get_field(statement->predicate, "streamed"));
+
+    for (size_t i = 0; i < COUNT(streams); i++)
+        if (!streamed || !has_text(result, streams[i], ""))
+            check_bytes(statement, streams[i], result, streams[i]);
+    check_result_files(statement, get_field(result, "files"));
+    json_object_object_foreach(statement->predicate, name, attested)
+        if (is_compared_as_json(name) && !json_object_equal(attested, get_field(result, name)))
+            add_problem(statement, "%s: the result's differs from the receipt's", name);
+    json_object_object_foreach(result, extra, value)
+        if (value && is_compared_as_json(extra) && !json_object_object_get_ex(statement->predicate, extra, NULL))
+            add_problem(statement, "%s: the result has it, and the receipt does not", extra);
+}

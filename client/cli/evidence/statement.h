@@ -1,0 +1,24 @@
+/* A receipt whose signature holds, and comparing it with what the user has. */
+#pragma once
+
+#include "proto/document.h"
+#include "proto/keys.h"
+
+struct statement {
+    struct json_object *document;
+    struct json_object *predicate;          /* borrowed from the document */
+    struct json_object *subjects;           /* {NAME: SHA-256} */
+    struct json_object *matched, *problems; /* {NAME: true}, and an array of text */
+    struct json_object *argv;               /* once a request has matched */
+};
+
+/* Clear it also after a fault. */
+int statement_open(struct statement *out, struct json_object *receipt, const struct public_key *key,
+                   struct fault *fault);
+void statement_clear(struct statement *statement);
+
+/* Each adds to `matched` or `problems`. A path may be "-", and a request an envelope or its payload. */
+void statement_check_file(struct statement *statement, const char *subject, const char *path);
+void statement_check_folder(struct statement *statement, const char *folder);
+void statement_check_request(struct statement *statement, const char *path);
+void statement_check_result(struct statement *statement, struct json_object *result);
