@@ -11,7 +11,7 @@ import pytest
 from support import MIB, wait_until
 
 BUDGET = 128 * MIB
-RESULT_BYTES = 8 * MIB
+RESULT_BYTES = 4 * MIB
 LARGE_RESULT = ["head", "-c", str(RESULT_BYTES), "/dev/zero"]
 
 
@@ -67,7 +67,7 @@ def test_many_half_sent_lines_do_not_hold_up_a_large_request(daemon, client):
 
 
 def test_unread_results(daemon, client, long):
-    count = 60 if long else 14
+    count = 120 if long else 28
     for _ in range(count):
         daemon.connect().start(LARGE_RESULT)
     assert len(client.run(LARGE_RESULT).stdout) == RESULT_BYTES
@@ -77,7 +77,7 @@ def test_unread_results(daemon, client, long):
 
 
 def test_results_that_are_read_almost_to_their_end(daemon):
-    for _ in range(14):
+    for _ in range(28):
         reader = daemon.connect()
         reader.start(LARGE_RESULT)
         left = RESULT_BYTES * 4 // 3 - MIB // 2
@@ -98,15 +98,16 @@ def test_large_queued_requests_give_way_to_another_keys(daemon, client):
     modest_key = daemon.add_key("modest")
     daemon.reload()
     holders = [client.hold(), client.hold()]
-    flood = [client.start(["true"], stdin=bytes(4 * MIB)) for _ in range(13)]
+    flood = [client.start(["true"], stdin=bytes(2 * MIB)) for _ in range(24)]
     assert "max_buffered_bytes" in flood[-1].refusal().message
+    assert daemon.status()["queued"] == len(flood) - 1
     other = daemon.connect(modest_key)
-    modest = other.start(["wc", "-c"], stdin=bytes(4 * MIB))
+    modest = other.start(["wc", "-c"], stdin=bytes(2 * MIB))
     assert flood[-2].refusal().reason == "BUSY"
     assert_stayed_within_budget(daemon)
     for holder in holders:
         holder.cancel()
-    assert int(modest.result().check()) == 4 * MIB
+    assert int(modest.result().check()) == 2 * MIB
 
 
 def test_honest_large_requests_at_once(daemon, long):
