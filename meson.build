@@ -34,6 +34,7 @@ subdir('daemon/config')
 subdir('daemon')
 subdir('launcher')
 subdir('supervisor')
+subdir('proxy')
 subdir('client/cli')
 
 sallyport = executable('sallyport', cli_sources, dependencies: proto, install: true)
@@ -48,5 +49,10 @@ launcher_code = static_library('launcher', launcher_sources, supervisor_sources,
   include_directories: top, override_options: launcher_options)
 launcher = executable('sallyport-launcher', link_whole: launcher_code, link_args: '-static-pie', pie: false,
   override_options: launcher_options + ['b_pie=false'], install: true, install_dir: get_option('libexecdir') / 'sallyport')
+
+# Never sanitized either, since it confines itself as tightly. Its parsers are, in the unit tests and fuzzers.
+proxy = executable('sallyport-proxy', proxy_sources, proto_proxy_sources, include_directories: top,
+  dependencies: [libevent, dependency('libevent_extra'), libseccomp], override_options: ['b_sanitize=none'],
+  install: true, install_dir: get_option('libexecdir') / 'sallyport')
 
 subdir('tests')

@@ -4,9 +4,9 @@
 #include "daemon/config/config.h"
 #include "daemon/histogram.h"
 #include "daemon/host/host.h"
+#include "proto/events.h"
 #include "proto/report.h"
 
-#include <event2/event.h>
 #include <sys/queue.h>
 
 struct options {
@@ -45,18 +45,3 @@ static inline const char *daemon_audience(const struct daemon *daemon)
 {
     return daemon->config->settings.audience ? daemon->config->settings.audience : daemon->own_audience;
 }
-
-static inline void timer_start(struct event *timer, uint64_t ms)
-{
-    event_add(timer, &(struct timeval){ (time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000) });
-}
-
-static inline void event_drop(struct event **event)
-{
-    if (*event)
-        event_free(*event);
-    *event = NULL;
-}
-
-/* The parameters of a libevent callback that needs only its context. */
-#define EVENT_ARGUMENTS(context) UNUSED evutil_socket_t event_fd, UNUSED short event_kinds, void *context

@@ -16,6 +16,8 @@ daemon_sources = files(
   'lifecycle.c',
   'log.c',
   'main.c',
+  'network/proxy.c',
+  'network/traffic.c',
   'options.c',
   'reload.c',
   'rpc/budget.c',

@@ -9,10 +9,10 @@ packages_for() {
         ;;
     test)
         echo check python3-pytest python3-pytest-xdist python3-cryptography python3-jsonschema \
-            openssl git make procps tzdata
+            openssl git make procps tzdata curl iproute2
         ;;
     workloads) # large programs that tests run in the sandbox; without one, its tests are skipped
-        echo default-jdk-headless nodejs g++ gfortran gdb strace sqlite3 perl python3-venv
+        echo default-jdk-headless nodejs g++ gfortran gdb strace sqlite3 perl python3-venv python3-pip
         ;;
     fuzz)
         echo clang libclang-rt-dev llvm

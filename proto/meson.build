@@ -3,6 +3,7 @@ proto_plan_sources = files(
   'cgroup.c',
   'channel.c',
   'control.c',
+  'id_claim.c',
   'kernel_file.c',
   'limit.c',
   'mountinfo.c',
@@ -11,11 +12,14 @@ proto_plan_sources = files(
   'utf8.c',
 )
 
+proto_proxy_sources = files('channel.c', 'destination.c', 'report.c', 'utf8.c')
+
 proto_sources = proto_plan_sources + files(
   'audit_record.c',
   'audit_seal.c',
   'audit_segment.c',
   'base64.c',
+  'destination.c',
   'digest.c',
   'document_field.c',
   'document_parse.c',

@@ -1,5 +1,6 @@
 #include "proto/scope_field.h"
 
+#include "proto/destination.h"
 #include "proto/text.h"
 #include "proto/utf8.h"
 
@@ -59,10 +60,14 @@ int field_path(struct json_object *object, const char *where, const char *name, 
 
 int value_host(struct json_object *value, const char **out, struct fault *fault)
 {
+    struct destination rule;
+
     if (value_string(value, SCOPE_HOST_MAX_BYTES, out, fault) < 0)
         return -1;
-    if (!**out || !utf8_is_printable(*out, strlen(*out)))
-        return fault_invalid(fault, "must be a host and port, such as \"example.org:443\"");
+    const char *problem = rule_parse(*out, &rule);
+    if (problem)
+        return fault_invalid(fault, "must be a host and port, such as \"example.org:443\", not \"%.200s\": %s", *out,
+                             problem);
     return 0;
 }
 

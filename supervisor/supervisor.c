@@ -103,7 +103,9 @@ static void build(struct watch *watch)
     hear(sandbox, sandbox->inner, MESSAGE_CONFINED, &passed);
     sandbox->notifications = passed.count > 0 ? passed.fds[0] : -1;
     auto_fd int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
-    tell_daemon(&parked, sizeof parked, &(struct passed_fds){ 2, { self, watch->workload_pidfd } });
+    auto_fd int proxy = fd_release(&sandbox->proxy_socket);
+    tell_daemon(&parked, sizeof parked,
+                &(struct passed_fds){ 2 + (proxy >= 0), { self, watch->workload_pidfd, proxy } });
 }
 
 static void measure(struct watch *watch)

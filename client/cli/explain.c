@@ -152,8 +152,10 @@ static void add_denial(char **line, struct json_object *denial)
         add(line, "%s", host ? host : text_or(denial, "syscall", "something that this client does not know"));
     if (get_integer(denial, "count") > 1)
         add(line, " x%" PRId64, get_integer(denial, "count"));
-    if (host)
-        add(line, " (--allow %s allows it)", host);
+    if (host && has_text(denial, "reason", "tls_name"))
+        add(line, " (named in a TLS handshake with another host)");
+    else if (host)
+        add(line, " (--allow %s allows it)", text_or(denial, "rule", host));
     if (limit && limit_flag_name(limit))
         add(line, " (%s raises it)", limit_flag_name(limit));
     for (size_t i = 0; i < COUNT(syscall_hints); i++)

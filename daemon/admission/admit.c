@@ -72,8 +72,6 @@ static int check_host(const struct daemon *daemon, const struct scope *scope, st
         return unavailable(
             fault, CONTROL_ROOT,
             "the daemon's keys, state or socket lie in /usr, which every sandbox sees; move them elsewhere");
-    if (scope->network != NETWORK_NONE)
-        return fault_invalid(fault, "scope.network.mode: this daemon supports only \"none\"");
     return 0;
 }
 

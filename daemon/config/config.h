@@ -1,6 +1,7 @@
 /* The configuration folder: settings, client keys and their grants. Immutable once loaded. */
 #pragma once
 
+#include "proto/destination.h"
 #include "proto/keys.h"
 #include "proto/request.h"
 
@@ -15,7 +16,7 @@ struct settings {
     uint32_t max_lifetime_s, max_skew_s;
     uint32_t max_connections;
     uint64_t max_buffered_bytes;
-    uint64_t ready_timeout_ms, message_timeout_ms, drain_timeout_ms;
+    uint64_t ready_timeout_ms, message_timeout_ms, drain_timeout_ms, proxy_idle_ms;
     uint64_t audit_max_bytes;
 };
 
@@ -28,7 +29,7 @@ struct grant {
     struct limits ceilings; /* LIMIT_UNSET where the default ceiling holds */
     size_t read_count, write_count, host_count;
     struct granted_folder *read, *write;
-    char **hosts;
+    struct destination *hosts;
     struct port_list connect, bind;
     bool debug_syscalls, write_root_owned;
     uint32_t max_running; /* 0: only the daemon's own bound */

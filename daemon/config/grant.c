@@ -64,8 +64,12 @@ static int check_folders(const struct grant *grant, const struct scope *scope, s
 
 static bool host_is_granted(const struct grant *grant, const char *host)
 {
+    struct destination asked;
+
+    if (rule_parse(host, &asked))
+        return false;
     for (size_t i = 0; i < grant->host_count; i++)
-        if (strcmp(grant->hosts[i], host) == 0)
+        if (rule_covers(&grant->hosts[i], &asked))
             return true;
     return false;
 }

@@ -30,7 +30,7 @@ static int read_hosts(struct json_object *object, struct grant *out, struct faul
         const char *host = "";
         if (value_host(json_object_array_get_idx(array, i), &host, fault) < 0)
             return item_fault(fault, "", "hosts", i);
-        out->hosts[out->host_count++] = must(strdup(host));
+        rule_parse(host, &out->hosts[out->host_count++]);
     }
     return 0;
 }
@@ -97,8 +97,6 @@ void grant_clear(struct grant *grant)
 {
     free_folders(grant->read, grant->read_count);
     free_folders(grant->write, grant->write_count);
-    for (size_t i = 0; i < grant->host_count; i++)
-        free(grant->hosts[i]);
     free(grant->hosts);
     *grant = (struct grant){ 0 };
 }

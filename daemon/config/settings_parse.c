@@ -27,6 +27,7 @@ static struct settings default_settings(void)
         .ready_timeout_ms = 10000,
         .message_timeout_ms = 30000,
         .drain_timeout_ms = 10000,
+        .proxy_idle_ms = 300000,
         .audit_max_bytes = GIB,
     };
 }
@@ -109,9 +110,10 @@ static int read_operator_group(struct json_object *object, struct settings *out,
 int settings_from_json(struct json_object *object, struct settings *out, struct fault *fault)
 {
     static const char *const known[] = {
-        "audience",         "max_running",        "max_queued",       "warm_sandboxes",  "uid_range",
-        "operator_group",   "max_lifetime_s",     "max_skew_s",       "max_connections", "max_buffered_bytes",
-        "ready_timeout_ms", "message_timeout_ms", "drain_timeout_ms", "audit_max_bytes", NULL,
+        "audience",         "max_running",        "max_queued",       "warm_sandboxes",
+        "uid_range",        "operator_group",     "max_lifetime_s",   "max_skew_s",
+        "max_connections",  "max_buffered_bytes", "ready_timeout_ms", "message_timeout_ms",
+        "drain_timeout_ms", "audit_max_bytes",    "proxy_idle_ms",    NULL,
     };
     const struct {
         const char *name;
@@ -123,6 +125,7 @@ int settings_from_json(struct json_object *object, struct settings *out, struct 
         { "ready_timeout_ms", UNIT_MS, 1, DAY_MS, &out->ready_timeout_ms },
         { "message_timeout_ms", UNIT_MS, 1, DAY_MS, &out->message_timeout_ms },
         { "drain_timeout_ms", UNIT_MS, 0, DAY_MS, &out->drain_timeout_ms },
+        { "proxy_idle_ms", UNIT_MS, 1, DAY_MS, &out->proxy_idle_ms },
     };
 
     *out = default_settings();

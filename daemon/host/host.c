@@ -4,6 +4,7 @@
 #include "daemon/log.h"
 #include "proto/kernel_file.h"
 #include "proto/locations.h"
+#include "proto/proxy.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -103,7 +104,9 @@ int host_survey(struct host *host, const struct options *options, struct fault *
     setrlimit(RLIMIT_NOFILE, &files);
     host->max_descriptors = files.rlim_cur;
 
+    auto_free char *proxy = program_path(PROXY_PROGRAM);
     host->launcher = program_path("sallyport-launcher");
+    host->proxy_file = host->launcher && proxy ? open(proxy, O_PATH | O_CLOEXEC) : -1;
     if (!host->launcher || (host->launcher_file = open(host->launcher, O_PATH | O_CLOEXEC)) < 0)
         return fault_invalid(fault, "cannot find sallyport-launcher beside sallyportd or in " SALLYPORT_LIBEXEC
                                     "; install Sallyport again");
@@ -119,7 +122,9 @@ int host_survey(struct host *host, const struct options *options, struct fault *
 void host_leave(struct host *host)
 {
     cgroup_home_close(&host->cgroups);
-    if (host->launcher)
+    if (host->launcher) {
         fd_drop(&host->launcher_file);
+        fd_drop(&host->proxy_file);
+    }
     free(host->launcher);
 }

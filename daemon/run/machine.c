@@ -1,5 +1,6 @@
 /* A run's states. Whatever is not expected in a state refuses the run or, after release, kills it. */
 #include "daemon/admission/shape.h"
+#include "daemon/network/proxy.h"
 #include "daemon/run/run.h"
 #include "daemon/sandbox/pool.h"
 
@@ -67,6 +68,11 @@ static void on_ready(struct run *run, const struct ready *ready)
 {
     struct fault fault;
 
+    if (proxy_is_due(run->box)) {
+        if (proxy_start(run->box, &run->admitted.request.scope, ready, &fault) < 0)
+            on_fault(run, &fault);
+        return;
+    }
     if (run_release(run, ready, &fault) < 0) {
         on_fault(run, &fault);
         return;
@@ -144,11 +150,13 @@ void run_on_timer(EVENT_ARGUMENTS(context))
         kill_sandbox(run, KILLER_BACKSTOP);
         return;
     }
+    bool by_proxy = proxy_is_starting(run->box);
+    const char *control = control_names[by_proxy ? CONTROL_NETWORK : CONTROL_DEADLINE];
     fault_set(&fault, REASON_ENFORCEMENT_UNAVAILABLE,
-              "deadline: the sandbox sent no READY within %" PRIu64
+              "%s: the %s sent no READY within %" PRIu64
               " ms; look for a stalled mount or an overloaded host, or raise ready_timeout_ms",
-              run->daemon->config->settings.ready_timeout_ms);
-    fault.control = control_names[CONTROL_DEADLINE];
+              control, by_proxy ? "proxy" : "sandbox", run->daemon->config->settings.ready_timeout_ms);
+    fault.control = control;
     on_fault(run, &fault);
 }
 

@@ -1,5 +1,6 @@
 /* The inner door: the task leaves the daemon here, and only after the daemon's own check. */
 #include "daemon/audit/audit.h"
+#include "daemon/network/proxy.h"
 #include "daemon/run/result.h"
 #include "daemon/sandbox/inspect.h"
 
@@ -73,7 +74,7 @@ int run_release(struct run *run, const struct ready *ready, struct fault *fault)
     struct task *task = &run->admitted.request.task;
     struct box *box = run->box;
 
-    if (inspect_ready(box, ready, fault) < 0)
+    if (inspect_ready(box, ready, fault) < 0 || (box->network == NETWORK_PROXY && proxy_inspect(box, fault) < 0))
         return -1;
     if (has_more_to_say(box))
         return fault_control(fault, CONTROL_NAMESPACES, "the sandbox did not wait in silence after READY");

@@ -1,5 +1,6 @@
 #include "daemon/run/result.h"
 
+#include "daemon/network/traffic.h"
 #include "daemon/run/receipt.h"
 
 #include <seccomp.h>
@@ -142,6 +143,7 @@ struct json_object *result_build(struct run *run)
     put_string(result, "cgroup", cgroup_home_kind(&run->daemon->host.cgroups));
     put_field(result, "controls", json_object_get(run->controls));
     put_denied(result, verdict);
+    network_into_result(run->box, &request->scope, result);
     put_field(result, "receipt", receipt_sign(run, result));
     return result;
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/audit/audit.h"
 #include "daemon/log.h"
+#include "daemon/network/proxy.h"
 #include "daemon/run/result.h"
 #include "daemon/run/scheduler.h"
 #include "daemon/sandbox/pool.h"
@@ -52,6 +53,8 @@ void run_refuse(struct run *run, const struct fault *fault)
 
 void run_finish(struct run *run)
 {
+    if (proxy_outlasts_kill(run->box, run_on_timer, run))
+        return;
     result_conclude(run);
 
     const struct verdict *verdict = &run->verdict;

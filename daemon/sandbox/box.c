@@ -1,6 +1,7 @@
 #include "daemon/sandbox/box.h"
 
 #include "daemon/log.h"
+#include "daemon/network/proxy.h"
 #include "daemon/sandbox/inspect.h"
 #include "daemon/sandbox/spawn.h"
 
@@ -83,6 +84,8 @@ static int take_report(struct box *box, const union report *report, ssize_t size
         return 0;
     if (box->supervisor.pidfd >= 0 || passed->count < 2)
         return fault_control(fault, CONTROL_NAMESPACES, "the launcher did not name its processes exactly once");
+    if (passed->count > 2 && box->proxy_socket < 0)
+        box->proxy_socket = fd_release(&passed->fds[2]);
     box->parked = inspect_parked(box, passed, fault) == 0;
     /* A sandbox can fail before we have looked at it. It is never released, and its next report says why. */
     return box->parked || has_ended(passed->fds[1]) ? 0 : -1;
@@ -123,6 +126,7 @@ struct box *box_launch(struct daemon *daemon, const struct shape *shape, struct 
     struct box *box = must(calloc(1, sizeof *box));
 
     box->daemon = daemon;
+    box->proxy_socket = -1;
     box->supervisor = box->workload = (struct witness){ -1, -1, 0 };
     if (spawn_launcher(box, shape, fault) < 0) {
         free(box);
@@ -180,6 +184,8 @@ void box_discard(struct box *box)
     for (size_t i = 0; i < PIPE_COUNT; i++)
         fd_drop(&box->pipes[i]);
     witness_drop(&box->workload);
+    fd_drop(&box->proxy_socket);
+    proxy_drop(&box->proxy);
     timer_start(box->timer, box->launcher > 0 ? EXIT_GRACE_MS : 0);
 }
 

@@ -33,6 +33,8 @@ struct box {
     struct witness supervisor, workload;
     int channel, flushed;
     int pipes[PIPE_COUNT]; /* our ends, which the owner may take */
+    int proxy_socket;      /* listens inside the sandbox; ours until its proxy starts */
+    struct proxy *proxy;
 
     bool parked, discarded;
     unsigned removals_tried;

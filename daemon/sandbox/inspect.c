@@ -15,7 +15,7 @@ static bool field_is(const char *status, const char *key, int base, uint64_t wan
     return kernel_text_number(status, key, base, &value) == 0 && value == wanted;
 }
 
-static bool is_alive(const struct witness *witness)
+bool witness_is_alive(const struct witness *witness)
 {
     return poll(&(struct pollfd){ .fd = witness->pidfd, .events = POLLIN }, 1, 0) == 0;
 }
@@ -35,7 +35,7 @@ static int witness_open(struct witness *witness)
     if (witness->proc < 0)
         return -1;
     errno = ESRCH;
-    return is_alive(witness) ? 0 : -1;
+    return witness_is_alive(witness) ? 0 : -1;
 }
 
 static int cannot_read(struct fault *fault, enum control_id control, const char *what)
@@ -213,4 +213,33 @@ int inspect_ready(const struct box *box, const struct ready *ready, struct fault
         check_root(box, fault) < 0 || check_cgroup(box, fault) < 0)
         return -1;
     return check_descriptors(box, fault);
+}
+
+static const char *proxy_flaw(const struct box *box, const char *status, uid_t id)
+{
+    const char *groups = kernel_text_field(status, "Groups:");
+
+    if (!ids_are(status, "Uid:", id ? id : geteuid(), 1) ||
+        (id && !(ids_are(status, "Gid:", id, 1) && groups && *groups == '\n')))
+        return "has other ids on the host than it should";
+    /* Only root can empty a bounding set. */
+    if (id ? !status_shows_no_capability(status) : !field_is(status, "CapPrm:", 16, 0))
+        return "holds capabilities";
+    if (!field_is(status, "NoNewPrivs:", 10, 1))
+        return "could gain privileges";
+    if (!field_is(status, "Seccomp_filters:", 10, box->daemon->host.seccomp_filters + 1))
+        return "has no syscall filter of its own";
+    return NULL;
+}
+
+int inspect_proxy(const struct box *box, const struct witness *proxy, uid_t id, struct fault *fault)
+{
+    char path[64];
+    char status[STATUS_BYTES];
+
+    snprintf(path, sizeof path, "/proc/%d/status", proxy->pid);
+    if (kernel_file_read(AT_FDCWD, path, status, sizeof status) < 0)
+        return cannot_read(fault, CONTROL_NETWORK, "the proxy's status");
+    const char *flaw = witness_is_alive(proxy) ? proxy_flaw(box, status, id) : "died before the task was released";
+    return flaw ? fault_control(fault, CONTROL_NETWORK, "the proxy %s", flaw) : 0;
 }

@@ -8,3 +8,8 @@ int inspect_parked(struct box *box, struct passed_fds *passed, struct fault *fau
 
 /* Whether READY lists every control, and the waiting processes are as confined as it says. */
 int inspect_ready(const struct box *box, const struct ready *ready, struct fault *fault);
+
+/* Whether a proxy has the `id` that it was given (0: the daemon's own), no privileges and a filter. */
+int inspect_proxy(const struct box *box, const struct witness *proxy, uid_t id, struct fault *fault);
+
+bool witness_is_alive(const struct witness *witness);

@@ -11,8 +11,9 @@
 #include <sys/syscall.h>
 
 /* The daemon's lowest descriptors are opened at start and stay open, so no source can be overwritten as a target. */
-static pid_t spawn_as(const char *path, char *name, const int *fds, int count)
+pid_t spawn_program(char *name, const int fds[FD_HANDED_COUNT])
 {
+    char path[32];
     char *const args[] = { name, NULL };
     char *const no_variables[] = { NULL };
     posix_spawn_file_actions_t actions;
@@ -21,26 +22,22 @@ static pid_t spawn_as(const char *path, char *name, const int *fds, int count)
     pid_t child = -1;
     int status = 0;
 
+    snprintf(path, sizeof path, "/proc/self/fd/%d", FD_PROGRAM);
     sigemptyset(&none);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
     posix_spawn_file_actions_init(&actions);
-    for (int i = 0; status == 0 && i < count; i++)
+    for (int i = 0; status == 0 && i < FD_HANDED_COUNT; i++)
         status = posix_spawn_file_actions_adddup2(&actions, fds[i], i);
     if (status == 0)
-        status = posix_spawn_file_actions_addclosefrom_np(&actions, count);
+        status = posix_spawn_file_actions_addclosefrom_np(&actions, FD_HANDED_COUNT);
     if (status == 0)
         status = posix_spawn(&child, path, &actions, &attributes, args, no_variables);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     errno = status;
     return status == 0 ? child : -1;
-}
-
-pid_t spawn_program(const char *path, const int *fds, int count)
-{
-    return spawn_as(path, basename(path), fds, count);
 }
 
 static int open_ends(struct box *box, int theirs[FD_HANDED_COUNT])
@@ -89,15 +86,13 @@ static int send_plan(struct box *box, const struct shape *shape)
 int spawn_launcher(struct box *box, const struct shape *shape, struct fault *fault)
 {
     const char *path = box->daemon->host.launcher;
-    char pinned[32];
     int theirs[FD_HANDED_COUNT];
 
     memset(theirs, -1, sizeof theirs);
     memset(box->pipes, -1, sizeof box->pipes);
     box->channel = box->flushed = -1;
-    snprintf(pinned, sizeof pinned, "/proc/self/fd/%d", FD_PROGRAM);
     bool started = open_ends(box, theirs) == 0 && send_plan(box, shape) == 0 &&
-                   (box->launcher = spawn_as(pinned, basename(path), theirs, FD_HANDED_COUNT)) > 0;
+                   (box->launcher = spawn_program(basename(path), theirs)) > 0;
     for (size_t i = 0; i < COUNT(theirs); i++)
         fd_drop(&theirs[i]);
     if (started)

@@ -1,40 +1,16 @@
 /* Under a root daemon each sandbox has a host uid and gid to itself; under any daemon it is not uid 0 inside. */
 #include "launcher/control.h"
 
+#include "proto/id_claim.h"
 #include "proto/kernel_file.h"
 
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/securebits.h>
-#include <stdio.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #define REMEDY_RANGE "set uid_range in sallyportd.json to enough unused ids that this user namespace maps"
-
-/*
- * An abstract socket name is a lock that other daemons see too and that cannot go stale. Starting from our pid keeps
- * an id from being taken again just as its last sandbox dies.
- */
-static int claim_id(struct sandbox *sandbox, uid_t *id)
-{
-    const struct plan *plan = &sandbox->plan;
-
-    sandbox->id_claim = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    for (uint64_t i = 0; sandbox->id_claim >= 0 && i < plan->uid_count; i++) {
-        struct sockaddr_un name = { .sun_family = AF_UNIX };
-        *id = plan->uid_first + (uid_t)(((uint64_t)getpid() + i) % plan->uid_count);
-        int length = snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "sallyport/uid/%u", *id);
-        if (bind(sandbox->id_claim, (void *)&name, (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) ==
-            0)
-            return 0;
-        if (errno != EADDRINUSE)
-            break;
-    }
-    return fail(sandbox, REMEDY_RANGE, "claiming a free uid");
-}
 
 /*
  * The effective ids own the user namespace, so the kernel's per-user quotas (inotify, queued signals) are the
@@ -46,8 +22,10 @@ static int take_host_id(struct sandbox *sandbox)
 
     if (!sandbox_is_privileged(sandbox))
         return 0;
-    if (claim_id(sandbox, &id) < 0)
-        return -1;
+    /* Starting from our pid keeps an id from being taken again just as its last sandbox dies. */
+    sandbox->id_claim = id_claim(sandbox->plan.uid_first, sandbox->plan.uid_count, (uint64_t)getpid(), &id);
+    if (sandbox->id_claim < 0)
+        return fail(sandbox, REMEDY_RANGE, "claiming a free uid");
     /* A program can reopen /dev/stdout only if it owns the pipe. */
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fchown(fd, id, id) < 0)

@@ -1,34 +1,19 @@
 /* A second, independent bound on files and, in mode `ports`, the only one on TCP ports. */
 #include "launcher/control.h"
 
+#include "proto/landlock.h"
+
 #include <fcntl.h>
-#include <linux/landlock.h>
 #include <netinet/in.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-
-/* Debian 12's headers stop at ABI 2, so the newer names are ours. */
-#define FS(name) LANDLOCK_ACCESS_FS_##name
-#define FS_TRUNCATE (1ULL << 14)
-#define FS_IOCTL_DEV (1ULL << 15)
-#define FS_RESOLVE_UNIX (1ULL << 16)
-#define NET_BIND_TCP 1ULL
-#define NET_CONNECT_TCP 2ULL
-#define SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS 3ULL
-#define RULE_NET_PORT 2
-
-enum { ABI_NEEDED = 4, ABI_IOCTL = 5, ABI_SCOPES = 6 };
 
 #define READ (FS(READ_FILE) | FS(READ_DIR) | FS(EXECUTE))
 #define USE_FILES (FS(READ_FILE) | FS(WRITE_FILE) | FS_TRUNCATE)
 #define WRITE                                                                                                          \
     (READ | USE_FILES | FS(REMOVE_DIR) | FS(REMOVE_FILE) | FS(MAKE_DIR) | FS(MAKE_REG) | FS(MAKE_SOCK) |               \
      FS(MAKE_FIFO) | FS(MAKE_SYM) | FS(REFER))
-
-struct ruleset {
-    uint64_t files, network, scopes;
-};
 
 int landlock_abi(void)
 {

@@ -1,13 +1,20 @@
-/* A network namespace with only a loopback. Mode `ports` shares the host's, and Landlock and seccomp narrow it. */
+/*
+ * A network namespace with only a loopback, on which mode `proxy` has a listening socket for the proxy outside.
+ * Mode `ports` shares the host's namespace, and Landlock and seccomp narrow it.
+ */
 #include "launcher/control.h"
 
 #include "proto/kernel_file.h"
+#include "proto/proxy.h"
 
 #include <fcntl.h>
 #include <net/if.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+
+#define PROXY_BACKLOG 512
 
 static int apply(struct sandbox *sandbox)
 {
@@ -21,6 +28,36 @@ static int apply(struct sandbox *sandbox)
     if (handle < 0 || ioctl(handle, SIOCSIFFLAGS, &loopback) < 0)
         return fail(sandbox, namespaces_remedy(), "bringing up the loopback");
     return 0;
+}
+
+static struct sockaddr_in proxy_address(void)
+{
+    return (struct sockaddr_in){ AF_INET, htons(PROXY_PORT), { htonl(INADDR_LOOPBACK) } };
+}
+
+/* After the workload is forked, so that it never holds this socket. */
+static int listen_for_proxy(struct sandbox *sandbox)
+{
+    struct sockaddr_in address = proxy_address();
+
+    if (sandbox->plan.shape.network != NETWORK_PROXY)
+        return 0;
+    sandbox->proxy_socket = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (bind(sandbox->proxy_socket, (void *)&address, sizeof address) < 0 ||
+        listen(sandbox->proxy_socket, PROXY_BACKLOG) < 0)
+        return fail(sandbox, REMEDY_HOST, "listening for the proxy");
+    return 0;
+}
+
+static int measure_proxy_socket(struct sandbox *sandbox)
+{
+    struct sockaddr_in address = proxy_address();
+
+    auto_fd int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (connect(probe, (void *)&address, sizeof address) < 0)
+        return fail(sandbox, REMEDY_HOST, "connecting to the proxy's socket");
+    note_text(sandbox, "mode", "proxy");
+    return note_number(sandbox, "proxy_port", PROXY_PORT);
 }
 
 static int measure(struct sandbox *sandbox)
@@ -37,12 +74,13 @@ static int measure(struct sandbox *sandbox)
         return refuse(sandbox, FAILURE_ENFORCEMENT, 0,
                       "if tunnel modules are loaded, set the sysctl net.core.fb_tunnels_only_for_init_net to 1",
                       "the interfaces are not exactly lo");
-    note_text(sandbox, "mode", "none");
-    return note_text(sandbox, "interfaces", "lo");
+    note_text(sandbox, "interfaces", "lo");
+    return sandbox->plan.shape.network == NETWORK_PROXY ? measure_proxy_socket(sandbox)
+                                                        : note_text(sandbox, "mode", "none");
 }
 
 const struct control control_network = {
     .id = CONTROL_NETWORK,
-    .apply = { [STAGE_INIT] = apply },
+    .apply = { [STAGE_INIT] = apply, [STAGE_BUILD] = listen_for_proxy },
     .measure = { [PROCESS_WORKLOAD] = measure },
 };

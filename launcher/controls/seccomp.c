@@ -4,6 +4,7 @@
 #include "launcher/syscalls/filter.h"
 
 #include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -65,6 +66,21 @@ static int measure_unix_sockets(struct sandbox *sandbox)
     return note_text(sandbox, "unix_sockets", "landlock");
 }
 
+/* In the host's network the filter has to close what Landlock's port rules leave open. */
+static int measure_host_network(struct sandbox *sandbox)
+{
+    auto_fd int udp = socket(AF_INET, POLICY_PROBE_UDP, IPPROTO_UDP);
+    if (udp >= 0 || errno != EAFNOSUPPORT)
+        return mismatch(sandbox, "a UDP socket can be made in the host's network");
+    note_text(sandbox, "udp_sockets", "refused");
+
+    /* No such descriptor: the kernel says EBADF, unless the filter answers first. */
+    bool refused = listen(-1, 0) < 0 && errno == EACCES;
+    if (!refused && sandbox->plan.shape.bind.count == 0)
+        return mismatch(sandbox, "listening is not refused, though no port is granted");
+    return note_text(sandbox, "listen", refused ? "refused" : "allowed");
+}
+
 static int measure(struct sandbox *sandbox)
 {
     if (prctl(PR_GET_SECCOMP, 0, 0, 0, 0) != SECCOMP_MODE_FILTER)
@@ -75,6 +91,8 @@ static int measure(struct sandbox *sandbox)
     note_text(sandbox, "mode", "filter");
     note_text(sandbox, "profile", sandbox->plan.shape.debug_syscalls ? "debug" : "default");
     note_text(sandbox, "unlisted_call", "ENOSYS");
+    if (sandbox->plan.shape.network == NETWORK_PORTS && measure_host_network(sandbox) < 0)
+        return -1;
     return measure_unix_sockets(sandbox);
 }
 

@@ -30,6 +30,7 @@
 #define NO_SET_ID(call, ...) { call, PROFILE_WRITES_HOST, DENY(EPERM, HINT_SETUID), { __VA_ARGS__ } }
 #define NO_DEVICE(call, argument) { call, ALWAYS, DENY(EPERM, HINT_NONE), { HAS(argument, S_IFCHR) } }
 #define NO_FAST_OPEN(call, argument) { call, PROFILE_HOST_NETWORK, DENY(EOPNOTSUPP, HINT_NONE), { HAS(argument, MSG_FASTOPEN) } }
+#define BIND_SIZE(type) { SYS_bind, PROFILE_HOST_NETWORK, ALLOW, { IS(2, sizeof(type)) } }
 #define DEBUG_ONLY(call) { call, PROFILE_DEBUG, ALLOW }, { call, ALWAYS, DENY(ENOSYS, HINT_DEBUG) }
 #define PROBE(call) { call, ALWAYS, QUIET(ENOSYS) }
 #define IP_SOCKETS(family) \
@@ -86,6 +87,7 @@ const struct rule policy_rules[] = {
 #endif
 
     /* In the host's network only plain TCP is left, since that is all that Landlock's port rules cover. */
+    { SYS_socket, PROFILE_HOST_NETWORK, QUIET(EAFNOSUPPORT), { IS(0, AF_INET), IS(1, POLICY_PROBE_UDP), IS(2, IPPROTO_UDP) } },
     IP_SOCKETS(AF_INET), IP_SOCKETS(AF_INET6),
     { SYS_socket, PROFILE_OWN_NETWORK, ALLOW, { IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE) } },
     { SYS_socket, ALWAYS, QUIET(EAFNOSUPPORT), { IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE) } }, /* getaddrinfo */
@@ -94,7 +96,12 @@ const struct rule policy_rules[] = {
     { SYS_socket, ALWAYS, DENY(EAFNOSUPPORT, HINT_UNIX_SOCKET), { IS(0, AF_UNIX) } },
     { SYS_socket, ALWAYS, DENY(EAFNOSUPPORT, HINT_NONE) },
     NO_FAST_OPEN(SYS_sendto, 3), NO_FAST_OPEN(SYS_sendmsg, 2), NO_FAST_OPEN(SYS_sendmmsg, 3),
+    { SYS_listen, PROFILE_NO_LISTEN, QUIET(EACCES), { IS(0, UINT32_MAX) } }, /* the control's own probe */
     { SYS_listen, PROFILE_NO_LISTEN, DENY(EACCES, HINT_LISTEN) },
+
+    /* One end of a socket pair could take an abstract name of the host's. Only the address's size can be seen here. */
+    BIND_SIZE(struct sockaddr_in), BIND_SIZE(struct sockaddr_in6), BIND_SIZE(struct sockaddr_storage),
+    { SYS_bind, PROFILE_HOST_NETWORK, DENY(EACCES, HINT_UNIX_SOCKET) },
 
     /* A datagram pair can send to any path; a connected pair only to its other end. */
     { SYS_socketpair, PROFILE_UNIX_SOCKETS, ALLOW, { IS(0, AF_UNIX) } },

@@ -36,6 +36,10 @@ struct rule {
     struct test tests[3];
 };
 
+/* The type of the UDP socket that the control asks for. A counted denial would wait for a supervisor that is not yet
+ * answering. */
+#define POLICY_PROBE_UDP (SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
+
 extern const struct rule policy_rules[];
 extern const size_t policy_rule_count;
 

@@ -1,6 +1,8 @@
 /* From the bytes of a task to its exec. */
 #include "launcher/workload/workload.h"
 
+#include "proto/proxy.h"
+
 #include <limits.h>
 #include <stdio.h>
 
@@ -8,6 +10,16 @@ static char *const base_variables[] = {
     "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
     "HOME=" HOME_DIR,
     "LANG=C.UTF-8",
+};
+
+/* Names only, so that a rule for 127.0.0.1, the host's, can still be used. */
+#define OWN_NAMES "localhost,ip6-localhost," SANDBOX_NAME
+
+/* all_proxy is HTTP too: some libraries refuse to start on a SOCKS URL, unless an extra package is installed. */
+static char *const proxy_variables[] = {
+    "http_proxy=" PROXY_URL,  "HTTP_PROXY=" PROXY_URL, "https_proxy=" PROXY_URL,
+    "HTTPS_PROXY=" PROXY_URL, "all_proxy=" PROXY_URL,  "ALL_PROXY=" PROXY_URL,
+    "no_proxy=" OWN_NAMES,    "NO_PROXY=" OWN_NAMES,   "NODE_USE_ENV_PROXY=1",
 };
 
 int task_read(void *out, size_t size)
@@ -101,7 +113,7 @@ static void exec_from_path(char *const *args)
     errno = cause;
 }
 
-enum exec_step task_run(const struct limits *limits)
+enum exec_step task_run(const struct sandbox *sandbox)
 {
     struct task_header header;
     auto_free char **strings = read_strings(&header);
@@ -110,10 +122,11 @@ enum exec_step task_run(const struct limits *limits)
         return EXEC_STEP_TASK;
     char **args = strings + 1;
     if (set_variables(base_variables, COUNT(base_variables)) < 0 ||
+        (sandbox->plan.shape.network == NETWORK_PROXY && set_variables(proxy_variables, COUNT(proxy_variables)) < 0) ||
         set_variables(args + header.arg_count, header.variable_count) < 0)
         return EXEC_STEP_TASK;
     args[header.arg_count] = NULL;
-    if (write_files(header.file_count, limits->of[LIMIT_FILE_BYTES]) < 0)
+    if (write_files(header.file_count, sandbox->limits.of[LIMIT_FILE_BYTES]) < 0)
         return EXEC_STEP_FILES;
     if (*strings[0] && chdir(strings[0]) < 0)
         return EXEC_STEP_CWD;

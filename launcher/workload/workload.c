@@ -37,7 +37,7 @@ void workload_main(struct sandbox *sandbox)
     tell(sandbox, &sandbox->ready, ready_size(&sandbox->ready), NULL);
 
     /* The channel closes on exec, so the program itself cannot claim to have failed to start. */
-    struct exec_failure failure = { MESSAGE_EXEC_FAILED, task_run(&sandbox->limits), 0 };
+    struct exec_failure failure = { MESSAGE_EXEC_FAILED, task_run(sandbox), 0 };
     failure.errnum = errno;
     tell(sandbox, &failure, sizeof failure, NULL);
     _exit(EXIT_FAILURE);

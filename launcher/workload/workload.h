@@ -11,7 +11,7 @@ struct exec_failure {
 _Noreturn void workload_main(struct sandbox *sandbox);
 
 /* Reads the task from FD_TASK, writes its files and calls exec. Returns only the step that failed, with errno. */
-enum exec_step task_run(const struct limits *limits);
+enum exec_step task_run(const struct sandbox *sandbox);
 
 /* Writes one of the task's files beneath the working folder, taking `size` bytes from FD_TASK. */
 int task_file_write(char *name, uint64_t size, bool executable);

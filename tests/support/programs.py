@@ -22,6 +22,7 @@ class Programs:
     daemon: Path
     cli: Path
     launcher: Path
+    proxy: Path
 
     @classmethod
     def find(cls, folder):
@@ -31,13 +32,13 @@ class Programs:
         launcher = folder / "sallyport-launcher"
         if not launcher.exists():
             launcher = folder.parent / "libexec/sallyport/sallyport-launcher"
-        return cls(folder / "sallyportd", folder / "sallyport", launcher)
+        return cls(folder / "sallyportd", folder / "sallyport", launcher, launcher.with_name("sallyport-proxy"))
 
     def copy(self):
         """Copies the programs side by side, where every user can run them."""
         folder = Path(tempfile.mkdtemp(dir=session_folder()))
         folder.chmod(0o755)
-        copies = Programs(folder / "sallyportd", folder / "sallyport", folder / "sallyport-launcher")
+        copies = Programs(*(folder / f"sallyport{ending}" for ending in ("d", "", "-launcher", "-proxy")))
         for source, target in zip(dataclasses.astuple(self), dataclasses.astuple(copies), strict=True):
             if source.exists():
                 shutil.copyfile(source, target)

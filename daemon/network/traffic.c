@@ -1,0 +1,113 @@
+#include "daemon/network/traffic.h"
+
+#include "daemon/run/result.h"
+
+static const char *const ruling_names[RULING_COUNT] = { NULL, "no_rule", "address", "tls_name" };
+
+/* Kept within what every JSON reader holds exactly. */
+static void put_figure(struct json_object *object, const char *name, uint64_t figure)
+{
+    put_integer(object, name, (int64_t)MIN(figure, 1ULL << 53));
+}
+
+static void put_traffic(struct json_object *object, const struct traffic *traffic)
+{
+    put_figure(object, "count", traffic->count);
+    put_figure(object, "failed", traffic->failed);
+    put_figure(object, "bytes_sent", traffic->sent_bytes);
+    put_figure(object, "bytes_received", traffic->received_bytes);
+}
+
+static void put_reason(struct json_object *object, const struct tally_entry *entry)
+{
+    struct destination literal = destination_from_address(&entry->refused, entry->destination.port);
+    char text[DESTINATION_TEXT_BYTES];
+
+    put_string(object, "reason", ruling_names[entry->ruling]);
+    if (entry->ruling == RULING_ADDRESS)
+        put_string(object, "rule", destination_text(&literal, text));
+}
+
+static void add_entry(const struct tally_entry *entry, struct json_object *destinations, struct json_object *denied)
+{
+    struct json_object *listed = append_object(destinations);
+    char host[DESTINATION_TEXT_BYTES];
+
+    put_string(listed, "host", destination_text(&entry->destination, host));
+    put_bool(listed, "allowed", entry->ruling == RULING_ALLOWED);
+    put_traffic(listed, &entry->traffic);
+    if (entry->ruling == RULING_ALLOWED)
+        return;
+    put_reason(listed, entry);
+
+    struct json_object *denial = append_object(denied);
+    put_string(denial, "host", host);
+    put_figure(denial, "count", entry->traffic.count);
+    if (entry->ruling != RULING_NO_RULE)
+        put_reason(denial, entry);
+}
+
+static bool add_list(const struct tally_list *list, struct json_object *destinations, struct json_object *denied)
+{
+    bool sound = list->count <= TALLY_MAX_ENTRIES;
+
+    for (uint64_t i = 0; i < MIN(list->count, TALLY_MAX_ENTRIES); i++) {
+        const struct tally_entry *entry = &list->entries[i];
+        if (entry->ruling >= RULING_COUNT || !destination_is_valid(&entry->destination))
+            sound = false;
+        else if (entry->traffic.count > 0)
+            add_entry(entry, destinations, denied);
+    }
+    return sound;
+}
+
+bool tally_into_result(const struct tally *tally, struct json_object *network, struct json_object *denied)
+{
+    struct json_object *destinations = put_array(network, "destinations");
+    bool sound = add_list(&tally->allowed, destinations, denied);
+
+    sound &= add_list(&tally->denied, destinations, denied);
+    if (tally->allowed.unlisted.count > 0)
+        put_traffic(put_object(network, "unlisted_allowed"), &tally->allowed.unlisted);
+    if (tally->denied.unlisted.count > 0)
+        put_traffic(put_object(network, "unlisted_denied"), &tally->denied.unlisted);
+    put_figure(network, "malformed", tally->malformed);
+    return sound;
+}
+
+static void put_proxy(const struct proxy *proxy, struct json_object *network, struct json_object *result)
+{
+    const char *control = control_names[CONTROL_NETWORK];
+    auto_json struct json_object *measured = result_controls(&proxy->measured);
+    auto_free struct tally *tally = must(calloc(1, sizeof *tally));
+
+    put_field(get_field(get_field(result, "controls"), control), "proxy",
+              json_object_get(get_field(measured, control)));
+    bool sound = pread(proxy->tally, tally, sizeof *tally, 0) == (ssize_t)sizeof *tally;
+    sound &= tally_into_result(tally, network, get_field(result, "denied"));
+    put_bool(network, "proxy_failed", !sound || proxy->state == PROXY_LOST);
+}
+
+static void put_ports(struct json_object *network, const char *name, const struct port_list *list)
+{
+    struct json_object *ports = put_array(network, name);
+
+    for (uint32_t i = 0; i < list->count; i++)
+        json_object_array_add(ports, must(json_object_new_int(list->ports[i])));
+}
+
+void network_into_result(const struct box *box, const struct scope *scope, struct json_object *result)
+{
+    if (scope->network == NETWORK_NONE)
+        return;
+    struct json_object *network = put_object(result, "network");
+    put_string(network, "mode", box->proxy ? "proxy" : "ports");
+    if (box->proxy) {
+        put_proxy(box->proxy, network, result);
+        return;
+    }
+    put_ports(network, "connect", &scope->connect);
+    put_ports(network, "bind", &scope->bind);
+    /* listen() on an unbound socket picks a port without asking Landlock. */
+    put_bool(network, "ephemeral_listen", scope->bind.count > 0);
+}

@@ -1,0 +1,20 @@
+/* Debian 12's Landlock header stops at ABI 2, so the newer names are ours. */
+#pragma once
+
+#include <linux/landlock.h>
+#include <stdint.h>
+
+#define FS(name) LANDLOCK_ACCESS_FS_##name
+#define FS_TRUNCATE (1ULL << 14)
+#define FS_IOCTL_DEV (1ULL << 15)
+#define FS_RESOLVE_UNIX (1ULL << 16)
+#define NET_BIND_TCP 1ULL
+#define NET_CONNECT_TCP 2ULL
+#define SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS 3ULL
+#define RULE_NET_PORT 2
+
+enum { ABI_NEEDED = 4, ABI_IOCTL = 5, ABI_SCOPES = 6 };
+
+struct ruleset {
+    uint64_t files, network, scopes;
+};

@@ -1,0 +1,73 @@
+/* One run's way out. It confines itself and says so to the daemon before it takes a connection from the sandbox. */
+#include "proto/plan.h"
+#include "proxy/confine/confine.h"
+#include "proxy/route.h"
+#include "proxy/session.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#define SOCKET_BUFFER_BYTES (1024 * 1024)
+
+static void read_plan(struct proxy_plan *plan)
+{
+    ssize_t size = channel_receive(FD_CHANNEL, plan, sizeof *plan, NULL, 0);
+
+    if (size > 0 && plan->type == MESSAGE_PLAN && plan->version == PLAN_VERSION &&
+        plan->rule_count <= SCOPE_MAX_HOSTS && (size_t)size == proxy_plan_size(plan))
+        return;
+    fputs(PROXY_PROGRAM " is started by the sallyportd of the same build; use 'sallyport run --allow'\n", stderr);
+    errno = EPROTO;
+    require(false, "reading its plan");
+}
+
+/* Accepted sockets inherit these. A fixed buffer bounds what a workload that does not read can pin in the kernel. */
+static bool tune_listener(int listener)
+{
+    const int on = 1, bytes = SOCKET_BUFFER_BYTES;
+
+    return fcntl(listener, F_SETFL, O_NONBLOCK) == 0 &&
+           setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 &&
+           setsockopt(listener, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes) == 0 &&
+           setsockopt(listener, SOL_SOCKET, SO_RCVBUF, &bytes, sizeof bytes) == 0;
+}
+
+static void open_resources(struct proxy *proxy)
+{
+    proxy->tally = mmap(NULL, sizeof *proxy->tally, PROT_READ | PROT_WRITE, MAP_SHARED, FD_PROXY_TALLY, 0);
+    require(proxy->tally != MAP_FAILED, "mapping its tally");
+    close(FD_PROXY_TALLY);
+    proxy->base = event_base_new();
+    require(proxy->base && (event_base_get_features(proxy->base) & EV_FEATURE_ET), "starting its event loop");
+    proxy->resolver = resolver_open(proxy->base);
+    require(proxy->resolver, "starting its resolver");
+    proxy->routes = routes_open();
+    require(proxy->routes >= 0, "opening a netlink socket");
+    require(pipe2(proxy->pipe, O_CLOEXEC | O_NONBLOCK) == 0, "making a pipe");
+    fcntl(proxy->pipe[0], F_SETPIPE_SZ, 256 * 1024); /* only for speed */
+    require(tune_listener(FD_PROXY_LISTENER), "setting up its socket");
+    sessions_listen(proxy, FD_PROXY_LISTENER);
+}
+
+int main(void)
+{
+    static struct proxy proxy;
+
+    require(signal(SIGPIPE, SIG_IGN) != SIG_ERR, "ignoring SIGPIPE");
+    read_plan(&proxy.plan);
+    close(FD_PROGRAM);
+    prctl(PR_SET_NAME, PROXY_PROGRAM, 0, 0, 0); /* it was run from a descriptor */
+    confine_identity(&proxy.plan);
+    open_resources(&proxy);
+    confine_resources();
+    confine_files_and_ports(&proxy.plan);
+    confine_syscalls();
+    report_ready();
+    event_base_dispatch(proxy.base);
+    return EXIT_FAILURE;
+}

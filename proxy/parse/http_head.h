@@ -1,0 +1,35 @@
+/* The heads of HTTP/1 messages: read strictly, and written anew so that the next reader sees what we saw. */
+#pragma once
+
+#include "proto/destination.h"
+#include "proxy/parse/http_body.h"
+#include "proxy/parse/http_text.h"
+
+#define HTTP_HEAD_MAX_BYTES (32 * KIB)
+#define HTTP_REWRITTEN_MAX_BYTES (HTTP_HEAD_MAX_BYTES + 512)
+
+/* Its spans point into the bytes that were parsed. */
+struct http_head {
+    struct span method, path; /* a request's */
+    struct destination target;
+    bool is_connect, is_head;
+    struct span status; /* a response's, such as "200 OK" */
+    unsigned code;
+
+    struct span fields;
+    bool is_old, closes; /* HTTP/1.0; the connection ends after it */
+    bool chunked, has_length;
+    uint64_t length;
+    struct body body;
+
+    const char *problem;
+    bool too_large;
+};
+
+/* Each returns the head's size, 0 if more must come, or -1 with `problem` set. */
+ssize_t http_parse_request(const void *data, size_t size, struct http_head *head);
+ssize_t http_parse_response(const void *data, size_t size, bool answers_head, struct http_head *head);
+
+/* Each writes at most HTTP_REWRITTEN_MAX_BYTES and returns the size. */
+size_t http_write_request(const struct http_head *head, char *out);
+size_t http_write_response(const struct http_head *head, bool keep_alive, char *out);

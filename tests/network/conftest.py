@@ -1,0 +1,109 @@
+"""Every daemon here runs in a network that its test made, with no route to any other."""
+
+import contextlib
+
+import pytest
+
+from support import IS_ROOT
+from support.host import is_installed
+from support.network import OWN, PRIVATE, PUBLIC, PUBLIC_IPV6, Network
+from support.servers import Resolver, Server, WebServer, certificate
+
+GRANTED_HOSTS = ("*.example.test", "localhost", "127.0.0.1", OWN, PRIVATE, PUBLIC, f"[{PUBLIC_IPV6}]")
+GRANT = {
+    "hosts": [f"{host}:{port}" for host in GRANTED_HOSTS for port in (7, 80, 443)],
+    "ports": {"connect": [7, 80], "bind": [8080]},
+}
+
+
+@pytest.fixture
+def network():
+    if not IS_ROOT or not is_installed("ip"):
+        pytest.skip("needs root and ip, to make network namespaces")
+    with Network() as made:
+        yield made
+
+
+@pytest.fixture
+def resolver(network):
+    with Resolver(network.world) as running:
+        yield running
+
+
+@pytest.fixture
+def site(folder):
+    (folder / "hello").write_text("hello\n")
+    return folder
+
+
+@pytest.fixture
+def web(network, site):
+    with WebServer(network.world, 80, site) as running:
+        yield running
+
+
+@pytest.fixture
+def secure_web(network, site):
+    with WebServer(network.world, 443, site, tls=True) as running:
+        yield running
+
+
+@pytest.fixture
+def serve(network):
+    """Starts a support.servers.Server: serve(port, handle), or with `on=network.host` beside the daemon."""
+    with contextlib.ExitStack() as cleanup:
+        yield lambda port, handle, on=network.world: cleanup.enter_context(Server(on, port, handle))
+
+
+@pytest.fixture
+def make_daemon(network, resolver, make_daemon):
+    return lambda **options: make_daemon(**{"prefix": network.prefix, "grant": GRANT} | options)
+
+
+@pytest.fixture
+def proxied(client):
+    """Runs a command in mode `proxy` with these rules, and with the servers' certificate in ca.pem."""
+
+    def run(command, *hosts, files=None, **fields):
+        files = {"ca.pem": certificate()[0]} | (files or {})
+        return client.run(command, network={"mode": "proxy", "hosts": hosts}, files=files, **fields)
+
+    return run
+
+
+SCRIPT_PRELUDE = r"""
+import socket, time
+def dial(first=b""):
+    connection = socket.create_connection(("127.0.0.1", 3128), timeout=20)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connection.sendall(first)
+    return connection
+def rest(connection):
+    return connection.makefile("rb").read()
+def ask(request):
+    connection = dial(request)
+    connection.shutdown(socket.SHUT_WR)
+    return rest(connection)
+def tunnel(target):
+    connection = dial(f"CONNECT {target} HTTP/1.1\r\n\r\n".encode())
+    assert connection.recv(39) == b"HTTP/1.1 200 Connection established\r\n\r\n"
+    return connection
+"""
+
+
+@pytest.fixture
+def script():
+    """The argv for Python source that speaks to the proxy by hand, with dial, rest, ask and tunnel."""
+    return lambda source: ["/usr/bin/python3", "-SIc", SCRIPT_PRELUDE + source]
+
+
+@pytest.fixture
+def ask(proxied, script):
+    """Sends each request on a connection of its own, and gives all that came back on each, and the result."""
+
+    def run(requests, *hosts):
+        source = "for line in open('requests'): print(ask(bytes.fromhex(line)).hex())"
+        result = proxied(script(source), *hosts, files={"requests": "\n".join(each.hex() for each in requests)})
+        return [bytes.fromhex(line) for line in result.check().splitlines()], result
+
+    return run

@@ -1,0 +1,128 @@
+"""The proxy as a process: confined, needed for release, and gone with its run."""
+
+import os
+import signal
+
+import pytest
+
+from support import descendants, is_alive, proc_status, programs, wait_until
+from support.processes import open_descriptors
+from support.servers import echo
+
+SCOPE = {"mode": "proxy", "hosts": ["a.example.test:7"]}
+
+
+def proxies(daemon):
+    return [pid for pid in daemon.processes() if proc_status(pid).get("Name") == "sallyport-proxy"]
+
+
+def test_it_is_confined_and_holds_nothing_of_the_daemons(make_daemon, daemon_uid):
+    daemon = make_daemon(uid=daemon_uid)
+    run = daemon.connect().hold(network=SCOPE)
+    (proxy,) = proxies(daemon)
+    status, held = proc_status(proxy), open_descriptors(proxy).values()
+    assert (status["NoNewPrivs"], status["Seccomp"], int(status["CapPrm"], 16)) == ("1", "2", 0)
+    assert {target for target in held if target.startswith("/")} == {"/dev/null"}
+    with open(f"/proc/{proxy}/net/unix") as table:
+        assert not {f"socket:[{line.split()[6]}]" for line in table} & set(held)
+
+    run.write(eof=True)
+    controls = run.result()["controls"]
+    measured = controls["network"]["proxy"]
+    assert status["Uid"].split() == [str(measured["host_uid"])] * 4
+    assert (measured["files"], measured["exec"], controls["network"]["interfaces"]) == ("EACCES", "ENOSYS", "lo")
+    if daemon_uid is None:
+        assert measured["host_uid"] not in (0, controls["identity"]["host_uid"])
+        assert status["Groups"] == ""
+    assert not is_alive(proxy)
+
+
+def test_a_run_without_network_has_no_proxy(daemon, client):
+    run = client.hold()
+    assert proxies(daemon) == []
+    run.write(eof=True)
+    assert "network" not in run.result()
+
+
+def test_when_it_dies_the_run_has_no_network_and_keeps_its_record(daemon, client, script, serve):
+    serve(7, echo)
+    source = """
+connection = tunnel("a.example.test:7")
+connection.sendall(b"ping")
+print(connection.recv(4).decode(), flush=True)
+input()
+print(rest(connection), socket.socket().connect_ex(("127.0.0.1", 3128)))
+"""
+    run = client.start(script(source), network=SCOPE, stream_stdin=True, stream_output=True).wait_output(b"ping\n")
+    (proxy,) = proxies(daemon)
+    os.kill(proxy, signal.SIGKILL)
+    wait_until(lambda: not is_alive(proxy), "the proxy's death")
+    run.write(b"\n")
+    network = run.result()["network"]
+    assert run.output() == b"ping\nb'' 111\n"
+    assert network["proxy_failed"]
+    assert network["destinations"][0]["bytes_sent"] == 4
+
+
+def test_it_dies_with_the_daemon(daemon, client):
+    client.hold(network=SCOPE)
+    (proxy,) = proxies(daemon)
+    daemon.kill()
+    assert not is_alive(proxy)
+
+
+def test_runs_leave_nothing_however_they_end(make_daemon):
+    daemon = make_daemon(settings={"warm_sandboxes": 0})
+    client = daemon.connect()
+    assert not client.run(["true"], network=SCOPE)["network"]["proxy_failed"]
+    wait_until(lambda: not descendants(daemon.pid) and not daemon.run_cgroups(), "the first run to be cleared up")
+    before = len(open_descriptors(daemon.pid))
+
+    cancelled = client.hold(network=SCOPE)
+    cancelled.cancel()
+    assert cancelled.result()["outcome"] == "cancelled"
+    assert client.run(["sleep", "9"], network=SCOPE, limits={"wall_ms": 50})["outcome"] == "wall_timeout"
+    assert client.run("echo x >f", network=SCOPE, collect=["f"]).files == {"f": b"x\n"}
+    with daemon.connect() as leaving:
+        leaving.hold(network=SCOPE)
+    wait_until(lambda: not descendants(daemon.pid), "every process to be gone")
+    wait_until(lambda: len(open_descriptors(daemon.pid)) <= before, "every descriptor to be closed")
+
+
+def test_a_sandbox_built_ahead_gets_the_rules_of_its_own_run(daemon, client, script, serve):
+    serve(7, echo)
+    client.run(["true"], network=SCOPE).check()
+
+    def run_built_ahead():
+        result = client.run(script("tunnel('b.example.test:7')"), network=SCOPE | {"hosts": ["b.example.test:7"]})
+        result.check()
+        return result["built_ahead"]
+
+    wait_until(run_built_ahead, "a run in a sandbox that was built ahead")
+    wait_until(lambda: not proxies(daemon), "the last proxy to be reaped")
+
+
+READY = r"struct.pack('IIBB30s32x', 0x53500007, 1, 2, 0, b'claim')"
+IMPOSTORS = {
+    "missing": (None, "cannot find sallyport-proxy"),
+    "dying": ("", "died before it was ready"),
+    "silent": ("time.sleep(60)", "the proxy sent no READY"),
+    "babbling": ("os.write(3, b'nonsense'); time.sleep(60)", "malformed report"),
+    "unconfined": (f"os.write(3, {READY}); time.sleep(60)", "the proxy has other ids"),
+}
+
+
+@pytest.mark.parametrize("kind", IMPOSTORS)
+def test_no_task_is_released_without_a_confined_proxy(make_daemon, kind):
+    source, finding = IMPOSTORS[kind]
+    build = programs().copy()
+    if source is None:
+        build.proxy.unlink()
+    else:
+        build.proxy.write_text(f"#!/usr/bin/python3 -SI\nimport os, struct, time\n{source}\n")
+    settings = {"ready_timeout_ms": 1500} if kind == "silent" else {}
+    client = make_daemon(build=build.daemon.parent, settings=settings).connect()
+    refusal = client.refused(["true"], network=SCOPE)
+    assert (refusal.reason, refusal.data["control"]) == ("ENFORCEMENT_UNAVAILABLE", "network")
+    assert finding in refusal.message
+    client.run(["true"]).check()
