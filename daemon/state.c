@@ -42,7 +42,7 @@ int state_replace_file(int folder, const char *name, mode_t mode, const char *te
 {
     char draft[NAME_MAX + 1];
 
-    snprintf(draft, sizeof draft, "%s.new", name);
+    (void)snprintf(draft, sizeof draft, "%s.new", name);
     unlinkat(folder, draft, 0);
     auto_fd int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0 || write_all(fd, text, strlen(text)) < 0 || fdatasync(fd) < 0 ||

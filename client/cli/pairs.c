@@ -18,7 +18,7 @@ void print_pairs(const char *lead, const char *title, struct json_object *object
 
     if (field_count(object) > 0) {
         json_object_object_foreach(object, name, value)
-            fprintf(out, " %s=%s", name, value_text(value));
+            (void)fprintf(out, " %s=%s", name, value_text(value));
     }
     (void)fclose(out);
     print_line("%s%-13s%s", lead, title, text);

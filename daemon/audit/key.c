@@ -31,7 +31,7 @@ static void publish(int state, const char *state_dir, const struct public_key *k
     if (public_key_load(path, &found, &fault) == 0) {
         if (strcmp(found.id, key->id) == 0)
             return;
-        snprintf(aside, sizeof aside, "receipt-%.16s.pub", found.id);
+        (void)snprintf(aside, sizeof aside, "receipt-%.16s.pub", found.id);
         if (renameat(state, RECEIPT_PUBLIC_KEY, state, aside) == 0)
             log_line("%s belonged to another key, and is now %s", path, aside);
     }

@@ -32,7 +32,7 @@ static void add_files(struct json_object *subjects, struct json_object *predicat
         char name[sizeof RECEIPT_FILE_PREFIX + ENTRY_PATH_BYTES];
         struct json_object *file = put_object(files, path);
 
-        snprintf(name, sizeof name, RECEIPT_FILE_PREFIX "%s", path);
+        (void)snprintf(name, sizeof name, RECEIPT_FILE_PREFIX "%s", path);
         add_subject(subjects, name, get_string(digest, "sha256"));
         put_integer(file, "data", get_integer(digest, "size"));
         put_field(file, "executable", json_object_get(get_field(get_field(gather->files, path), "executable")));

@@ -96,7 +96,7 @@ static void check_segment(struct check *check, uint64_t number, int fd, bool is_
 
     segment_name(number, name);
     for (uint64_t count = 1;; count++) {
-        snprintf(check->where, sizeof check->where, "%s:%" PRIu64 ": ", name, count);
+        (void)snprintf(check->where, sizeof check->where, "%s:%" PRIu64 ": ", name, count);
         if ((kind = segment_read_line(&reader, &line)) != LINE_WHOLE)
             break;
         check_line(check, &line);

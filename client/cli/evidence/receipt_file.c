@@ -54,7 +54,7 @@ bool receipt_file_save(struct receipt_file *file, struct json_object *receipt)
     if (file->key.path)
         return fill(&file->key, NULL, file->key_pem);
     if (file->key_pem)
-        fprintf(stderr, "sallyport: the receipt was signed by this key:\n%s", file->key_pem);
+        (void)fprintf(stderr, "sallyport: the receipt was signed by this key:\n%s", file->key_pem);
     return true;
 }
 

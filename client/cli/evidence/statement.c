@@ -172,7 +172,7 @@ static void check_result_files(struct statement *statement, struct json_object *
         return;
     json_object_object_foreach(files, name, file) {
         char subject[SUBJECT_NAME_BYTES];
-        snprintf(subject, sizeof subject, RECEIPT_FILE_PREFIX "%s", name);
+        (void)snprintf(subject, sizeof subject, RECEIPT_FILE_PREFIX "%s", name);
         check_bytes(statement, subject, file, "data");
         if (get_field(attested, name) &&
             !json_object_equal(get_field(file, "executable"), get_field(get_field(attested, name), "executable")))
