@@ -93,9 +93,9 @@ struct lifecycle *lifecycle_new(struct daemon *daemon, struct fault *fault)
     sigaddset(&handled, SIGTERM);
     sigaddset(&handled, SIGINT);
     sigaddset(&handled, SIGHUP);
-    signal(SIGCHLD, SIG_DFL);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    (void)signal(SIGCHLD, SIG_DFL);
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
     sigprocmask(SIG_SETMASK, &handled, NULL);
 
     /* The supervisor of a killed launcher is ours to reap, since a container's pid 1 may never do so. */

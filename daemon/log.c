@@ -30,7 +30,7 @@ void log_line(const char *format, ...)
         dropped = write_if_ready(text) ? 0 : dropped;
     }
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     utf8_make_printable(text);
     dropped += !write_if_ready(text);

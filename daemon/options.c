@@ -50,11 +50,11 @@ void options_parse(int argc, char **argv, struct options *out)
     if (flag < 0 && optind < argc)
         fprintf(stderr, "sallyportd: unexpected argument '%s'\n", argv[optind]);
     if (flag >= 0 || optind < argc) {
-        fputs("Try 'sallyportd --help'.\n", stderr);
+        (void)fputs("Try 'sallyportd --help'.\n", stderr);
         exit(EXIT_USAGE);
     }
     if (given[HELP] || given[VERSION]) {
-        fputs(given[HELP] ? usage : "sallyportd " SALLYPORT_VERSION "\n", stdout);
+        (void)fputs(given[HELP] ? usage : "sallyportd " SALLYPORT_VERSION "\n", stdout);
         exit(EXIT_SUCCESS);
     }
     *out = (struct options){ .no_cgroup = given[NO_CGROUP] != NULL, .check_config = given[CHECK_CONFIG] != NULL };

@@ -52,7 +52,7 @@ int main(void)
     sandbox_init(&sandbox);
     ssize_t size = channel_receive(FD_CHANNEL, &sandbox.plan, sizeof sandbox.plan, NULL, 0);
     if (size <= 0 || !plan_is_valid(&sandbox.plan, (size_t)size) || chdir("/") < 0) {
-        fputs("sallyport-launcher is started by the sallyportd of the same build; use 'sallyport run'\n", stderr);
+        (void)fputs("sallyport-launcher is started by the sallyportd of the same build; use 'sallyport run'\n", stderr);
         refuse(&sandbox, FAILURE_ENFORCEMENT, EPROTO, "restart the daemon after an upgrade", "reading the plan");
         sandbox_abandon(&sandbox);
     }

@@ -64,7 +64,7 @@ void relay_run(struct relay *relay)
     static char buffers[COUNT(relay->lanes)][LANE_BYTES];
     unsigned outputs_flushed = 0;
 
-    signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGPIPE, SIG_IGN);
     for (size_t open = COUNT(relay->lanes); open > 0;) {
         struct pollfd ends[2 * COUNT(relay->lanes)];
         for (size_t i = 0; i < COUNT(relay->lanes); i++) {

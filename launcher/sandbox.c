@@ -24,7 +24,7 @@ __attribute__((format(printf, 5, 0))) static int record(struct sandbox *sandbox,
 {
     struct failure *failure = &sandbox->failure;
     *failure = (struct failure){ .type = MESSAGE_FAILED, .kind = kind, .control = sandbox->control, .errnum = errnum };
-    vsnprintf(failure->step, sizeof failure->step, step, arguments);
+    (void)vsnprintf(failure->step, sizeof failure->step, step, arguments);
     snprintf(failure->remedy, sizeof failure->remedy, "%s", remedy);
     return -1;
 }

@@ -78,7 +78,7 @@ struct json_object *status_metrics(const struct daemon *daemon)
     write_counters(out, &daemon->counters);
     write_gauges(out, daemon);
     write_pool(out, pool_figures(daemon->pool));
-    fclose(out);
+    (void)fclose(out);
     put_string(metrics, "text", text);
     return metrics;
 }

@@ -10,7 +10,7 @@ int fault_control(struct fault *fault, enum control_id control, const char *form
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(finding, sizeof finding, format, arguments);
+    (void)vsnprintf(finding, sizeof finding, format, arguments);
     va_end(arguments);
     fault_set(fault, REASON_ENFORCEMENT_UNAVAILABLE,
               "%s: %s; run 'sallyport doctor', and check that the launcher is the daemon's own", control_names[control],

@@ -76,8 +76,8 @@ static bool is_ours(const struct layout *layout, int folder)
 
 static int open_mount_point(const struct layout *layout, const char *target)
 {
-    char path[SCOPE_PATH_BYTES] = "";
-    char *rest = strncat(path, target + 1, sizeof path - 1);
+    auto_free char *path = must(strdup(target + 1));
+    char *rest = path;
     auto_fd int folder = open(".", O_PATH | O_CLOEXEC);
 
     for (const char *name; folder >= 0 && (name = strsep(&rest, "/"));) {

@@ -11,7 +11,7 @@ struct sandbox;
 
 #define WORK_DIR "/work"
 #define SANDBOX_NAME "sandbox" /* of the host, the user and the group */
-#define HOME_DIR "/home/" SANDBOX_NAME
+#define HOME_DIR "/home/sandbox"
 #define SCRATCH_VIEW "/dev/shm" /* a part of the scratch space that no scope can mount over */
 #define CGROUP_VIEW "/sys/fs/cgroup"
 #define CANARY_DIR "/.sallyport"

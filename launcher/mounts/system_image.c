@@ -33,8 +33,8 @@ static int mount_entry(struct sandbox *sandbox, int entry, bool is_folder, const
 
 static int add_folder(struct sandbox *sandbox, int folder, const char *prefix);
 
-static int add_entry(struct sandbox *sandbox, int folder, const char *prefix,
-                     const char *name) // NOLINT(misc-no-recursion): two levels
+// NOLINTNEXTLINE(misc-no-recursion): two levels
+static int add_entry(struct sandbox *sandbox, int folder, const char *prefix, const char *name)
 {
     char target[PATH_MAX];
     char link[PATH_MAX] = "";
@@ -64,7 +64,8 @@ static int add_entry(struct sandbox *sandbox, int folder, const char *prefix,
     return 0;
 }
 
-static int add_folder(struct sandbox *sandbox, int folder, const char *prefix) // NOLINT(misc-no-recursion): two levels
+// NOLINTNEXTLINE(misc-no-recursion): two levels
+static int add_folder(struct sandbox *sandbox, int folder, const char *prefix)
 {
     int status = 0;
     unsigned seen = 0;

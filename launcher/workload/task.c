@@ -120,6 +120,7 @@ enum exec_step task_run(const struct sandbox *sandbox)
 
     if (!strings)
         return EXEC_STEP_TASK;
+    const char *cwd = strings[0];
     char **args = strings + 1;
     if (set_variables(base_variables, COUNT(base_variables)) < 0 ||
         (sandbox->plan.shape.network == NETWORK_PROXY && set_variables(proxy_variables, COUNT(proxy_variables)) < 0) ||
@@ -128,7 +129,7 @@ enum exec_step task_run(const struct sandbox *sandbox)
     args[header.arg_count] = NULL;
     if (write_files(header.file_count, sandbox->limits.of[LIMIT_FILE_BYTES]) < 0)
         return EXEC_STEP_FILES;
-    if (*strings[0] && chdir(strings[0]) < 0)
+    if (cwd && *cwd && chdir(cwd) < 0)
         return EXEC_STEP_CWD;
     exec_from_path(args);
     return EXEC_STEP_EXEC;

@@ -123,7 +123,7 @@ static uint64_t time_request(struct subject *subject, bool *built_ahead)
 
 static _Noreturn void client_main(char **argv, long slot)
 {
-    static struct subject subject = { .connection.fd = -1 };
+    struct subject subject = { .connection.fd = -1 };
     long runs = strtol(argv[2], NULL, 10);
     uint64_t pause_us = strtoull(argv[3], NULL, 10) * 1000;
 
@@ -131,7 +131,7 @@ static _Noreturn void client_main(char **argv, long slot)
         prepare_socket(&subject, argv + 6);
     else
         prepare_spawn(&subject, argv + 6, slot);
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
 
     uint64_t due_us = monotonic_us();
     uint64_t end_us = due_us + strtoull(argv[4], NULL, 10) * 1000000;
