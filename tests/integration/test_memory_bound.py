@@ -89,7 +89,8 @@ def test_results_that_are_read_almost_to_their_end(daemon):
 def test_short_lines_with_long_answers_that_nobody_reads(daemon, client):
     for babbler in [daemon.connect() for _ in range(50)]:
         babbler.send_raw(b"0\n" * 32768)
-    daemon.wait_log("leaves its answers unread")
+    # Filling the budget takes some 300,000 refusals.
+    wait_until(lambda: "leaves its answers unread" in daemon.log(), "one of them to be dropped", timeout=90)
     assert client.run("echo served").check() == "served\n"
     assert_stayed_within_budget(daemon)
 
