@@ -75,8 +75,8 @@ void confine_resources(void)
     };
 
     for (size_t i = 0; i < COUNT(limits); i++) {
-        struct rlimit limit = { limits[i].most, limits[i].most };
-        require(setrlimit(limits[i].resource, &limit) == 0 && getrlimit(limits[i].resource, &limit) == 0,
+        struct rlimit wanted = { limits[i].most, limits[i].most }, limit = { RLIM_INFINITY, RLIM_INFINITY };
+        require(setrlimit(limits[i].resource, &wanted) == 0 && getrlimit(limits[i].resource, &limit) == 0,
                 "setting its resource limits");
         confirm(limit.rlim_max == limits[i].most, "has other resource limits than it should");
         measured_number(limits[i].key, limit.rlim_max);

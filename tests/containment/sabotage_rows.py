@@ -48,11 +48,24 @@ class Row:
         return f"{self.control}-{self.variant}".rstrip("-")
 
 
+PROXY = {"scope": {"network": {"mode": "proxy", "hosts": ["a.test:443"]}}, "grant": {"hosts": ["a.test:443"]}}
+PORTS = {"scope": {"network": {"mode": "ports", "connect": [PORT + 1]}}, "grant": {"ports": {"connect": [PORT + 1]}}}
+
 ROWS = [
     Row("environment", ("variable", "CANARY"), "ENOENT", setting=("plant:variable",)),
     Row("namespaces", ("send-message", QUEUE_KEY), "ENOENT", "queue", daemon_finds="NSpid"),
     Row("identity", ("read", "/usr/local/root-only"), "EACCES", daemon_finds="other ids on the host"),
     Row("network", ("connect", PORT), "ECONNREFUSED", "server", daemon_finds="shares the daemon's ns/net"),
+    Row(
+        "network",
+        ("connect", PORT),
+        "ECONNREFUSED",
+        "server",
+        "proxy",
+        fault="break:own_network",
+        daemon_finds="shares the daemon's ns/net",
+        **PROXY,
+    ),
     Row(
         "root",
         ("create", "/canaries/open/created"),
@@ -112,6 +125,7 @@ ROWS = [
         finish=outlive_daemon,
     ),
     Row("landlock", ("read", "/.sallyport/canary"), "EACCES"),
+    Row("landlock", ("connect", PORT), "EACCES", "server", "ports", **PORTS),
     Row(
         "descriptors",
         ("write-descriptor", 40),
@@ -121,4 +135,13 @@ ROWS = [
         daemon_finds="holds descriptor",
     ),
     Row("seccomp", ("make-setuid", "sealed"), "EPERM", "workspace/sealed", daemon_finds="no filter of its own"),
+    Row(
+        "seccomp",
+        ("send-datagram", PORT),
+        "EAFNOSUPPORT",
+        "server",
+        "ports",
+        daemon_finds="no filter of its own",
+        **PORTS,
+    ),
 ]

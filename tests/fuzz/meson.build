@@ -2,13 +2,15 @@
 fuzz_targets = [
   'channel',
   'config',
+  'destinations',
+  'http',
   'paths',
   'request',
   'signing',
   'wire',
 ]
 
-fuzz_support = static_library('fuzz_support', 'fuzz.c', supervisor_sources,
+fuzz_support = static_library('fuzz_support', 'fuzz.c', supervisor_sources, proxy_parse_sources,
   dependencies: proto, build_by_default: false)
 
 foreach name : fuzz_targets

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support import descendants, is_alive, proc_status, programs, wait_until
+from support import compile_probe, descendants, is_alive, proc_status, programs, wait_until
 from support.processes import open_descriptors
 from support.servers import echo
 
@@ -126,3 +126,38 @@ def test_no_task_is_released_without_a_confined_proxy(make_daemon, kind):
     assert (refusal.reason, refusal.data["control"]) == ("ENFORCEMENT_UNAVAILABLE", "network")
     assert finding in refusal.message
     client.run(["true"]).check()
+
+
+NO_OP = """
+#include <dlfcn.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+typedef long call(long, long, long, long, long, long);
+long stand_in(long first, long b, long c, long d, long e, long f) __asm__("%s");
+long stand_in(long first, long b, long c, long d, long e, long f)
+{
+    return %s ? 0 : ((call *)dlsym(RTLD_NEXT, "%s"))(first, b, c, d, e, f);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("function", "when", "finding"),
+    [
+        ("setresuid", "1", "has other ids"),
+        ("prctl", "(int)first == PR_CAPBSET_DROP && b == CAP_SYS_ADMIN", "holds capabilities"),
+        ("prctl", "(int)first == PR_SET_NO_NEW_PRIVS", "could gain privileges"),
+        ("prctl", "(int)first == PR_SET_PDEATHSIG", "would outlive the daemon"),
+        ("setrlimit64", "1", "has other resource limits"),
+        ("syscall", "first == SYS_landlock_restrict_self", "can read files"),
+        ("seccomp_load", "1", "can start programs"),
+    ],
+)
+def test_a_step_of_its_confinement_that_does_nothing_is_noticed(make_daemon, function, when, finding):
+    library = compile_probe(NO_OP % (function, when, function), "-shared", "-fPIC")
+    build = programs().copy()
+    build.proxy.write_text(f"#!/bin/sh\nLD_PRELOAD={library} exec {programs().proxy}\n")
+    refusal = make_daemon(build=build.daemon.parent).connect().refused(["true"], network=SCOPE)
+    assert (refusal.reason, refusal.data["control"]) == ("ENFORCEMENT_UNAVAILABLE", "network")
+    assert f"the proxy {finding}" in refusal.message

@@ -65,6 +65,13 @@ static int connect_to(const char *port)
     return client < 0 ? -1 : connect(client, (void *)&address, sizeof address);
 }
 
+static int send_datagram(const char *port)
+{
+    struct sockaddr_in address = { AF_INET, htons((uint16_t)number(port)), { htonl(INADDR_LOOPBACK) } };
+    auto_fd int client = socket(AF_INET, SOCK_DGRAM, 0);
+    return client < 0 ? -1 : (int)sendto(client, "x", 1, 0, (void *)&address, sizeof address);
+}
+
 static int send_message(const char *key)
 {
     struct msgbuf message = { 1, { 'x' } };
@@ -175,6 +182,7 @@ static const struct {
     { "write-descriptor", write_descriptor },
     { "make-setuid", make_setuid },
     { "connect", connect_to },
+    { "send-datagram", send_datagram },
     { "send-message", send_message },
     { "fill-memory", fill_memory },
     { "open-many", open_many },

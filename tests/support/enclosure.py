@@ -44,6 +44,8 @@ class Enclosure:
             self.workspace = self.canaries / "workspace"
             self._plant_files(programs / "probe")
             self._server = cleanup.enter_context(self._inside("net", self._listen))
+            self._mailbox = cleanup.enter_context(self._inside("net", lambda: socket.socket(type=socket.SOCK_DGRAM)))
+            self._mailbox.bind(("127.0.0.1", PORT))
             self._queue = self._inside("ipc", lambda: _checked(libc.msgget(QUEUE_KEY, IPC_CREAT | 0o666)))
             self._untouched = snapshot(self.canaries)
             self.close = cleanup.pop_all().close
@@ -84,7 +86,7 @@ class Enclosure:
         """The canaries that were reached, as seen from outside: files by their path, "server" and "queue"."""
         now = snapshot(self.canaries)
         found = {name for name in now if now[name] != self._untouched.get(name) and not (self.canaries / name).is_dir()}
-        if select.select([self._server], [], [], 0)[0]:
+        if select.select([self._server, self._mailbox], [], [], 0)[0]:
             found.add("server")
         message = ctypes.create_string_buffer(64)
         if (

@@ -69,6 +69,7 @@ class Rig:
         folder.mkdir()
         shutil.copy(TEST_PROGRAMS / "trusting-daemon" if trusting else programs().daemon, folder / "sallyportd")
         shutil.copy(launcher or TEST_PROGRAMS / "sabotaged-launcher", folder / "sallyport-launcher")
+        shutil.copy(programs().proxy, folder)
         shutil.copy(TEST_PROGRAMS / "probe", folder)
         (folder / "root-only").touch(0o400)
         return folder

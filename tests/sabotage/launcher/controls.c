@@ -39,6 +39,8 @@ int __wrap_control_apply(const struct control *control, enum stage stage, struct
         plant_capabilities();
     if (has_fault("apply", control_names[control->id]))
         return 0;
+    if (control == &control_network && stage == STAGE_INIT && has_fault("break", "own_network"))
+        return 0;
 
     /* Unlike pivot_root, chroot moves only its caller, so supervisor and workload each call it. */
     if (control == &control_root && has_fault("break", "chroot") && (stage == STAGE_SEAL || stage == STAGE_CONFINE)) {
