@@ -21,7 +21,7 @@ static void read_plan(struct proxy_plan *plan)
     if (size > 0 && plan->type == MESSAGE_PLAN && plan->version == PLAN_VERSION &&
         plan->rule_count <= SCOPE_MAX_HOSTS && (size_t)size == proxy_plan_size(plan))
         return;
-    fputs(PROXY_PROGRAM " is started by the sallyportd of the same build; use 'sallyport run --allow'\n", stderr);
+    (void)fputs(PROXY_PROGRAM " is started by the sallyportd of the same build; use 'sallyport run --allow'\n", stderr);
     errno = EPROTO;
     require(false, "reading its plan");
 }

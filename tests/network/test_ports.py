@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from support import wait_until
 from support.network import PRIVATE, PUBLIC, PUBLIC_IPV6
 from support.servers import echo
 
@@ -34,7 +35,8 @@ def test_only_listed_ports_are_reached_but_at_any_address(make_daemon, daemon_ui
     actions[f"socket().sendto(b'x', MSG_FASTOPEN, ('{PUBLIC}', 80))"] = "ENOTSUP"
     actions[f"socket().sendmsg([b'x'], [], MSG_FASTOPEN, ('{PUBLIC}', 80))"] = "ENOTSUP"
     result = attempts(make_daemon(uid=daemon_uid).connect(), actions, connect=[7])
-    assert (len(granted.reached), other.reached) == (3, [])
+    wait_until(lambda: len(granted.reached) == 3, "the server to accept each connection")
+    assert other.reached == []
     assert result["network"] == {"mode": "ports", "connect": [7], "bind": [], "ephemeral_listen": False}
     assert result["controls"]["landlock"]["other_tcp_ports"] == "EACCES"
     assert result["controls"]["seccomp"]["udp_sockets"] == "refused"

@@ -123,7 +123,7 @@ def test_the_hosts_file_is_read_and_search_domains_are_not(ask, servers, resolve
 def test_a_silent_resolver_holds_up_no_other_connection(proxied, script, servers, resolver):
     resolver.names["silent.example.test"] = None
     source = f"""
-waiting = dial({connect("silent.example.test:7")})
+*others, waiting = [dial({connect("silent.example.test:7")}) for _ in range(40)]
 tunnel("a.example.test:7")
 waiting.setblocking(False)
 try:
