@@ -118,7 +118,7 @@ enum exec_step task_run(const struct sandbox *sandbox)
     struct task_header header;
     auto_free char **strings = read_strings(&header);
 
-    if (!strings)
+    if (!strings || !strings[1])
         return EXEC_STEP_TASK;
     const char *cwd = strings[0];
     char **args = strings + 1;
