@@ -70,6 +70,13 @@ def test_an_argument_that_is_not_utf8_is_named(cli):
     assert "argument 1" in done.stderr
 
 
+def test_keygen_with_no_name_makes_the_key_that_others_look_for(cli, folder):
+    made = cli("keygen", env={"HOME": folder})
+    assert (folder / ".config/sallyport/client.pub").exists()
+    signed = cli("sign", "--audience", "a", "-", input='{"task": {"argv": ["true"]}}', env={"HOME": folder})
+    assert made.stdout.strip() in signed.stdout, signed.stderr
+
+
 def test_keygen_writes_a_pair_and_never_overwrites(cli, folder):
     done = cli("keygen", folder / "ci")
     private = (folder / "ci.key").read_bytes()
