@@ -55,4 +55,5 @@ proxy = executable('sallyport-proxy', proxy_sources, proto_proxy_sources, includ
   dependencies: [libevent, dependency('libevent_extra'), libseccomp], override_options: ['b_sanitize=none'],
   install: true, install_dir: get_option('libexecdir') / 'sallyport')
 
+subdir('packaging')
 subdir('tests')

@@ -20,6 +20,15 @@ packages_for() {
     bench)
         echo bubblewrap
         ;;
+    deb)
+        echo dpkg-dev binutils
+        ;;
+    guest-amd64)
+        echo mmdebstrap e2fsprogs kmod qemu-system-x86
+        ;;
+    guest-arm64)
+        echo mmdebstrap e2fsprogs kmod qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+        ;;
     lint)
         echo clang clang-format clang-tidy shellcheck
         ;;

@@ -1,0 +1,6 @@
+units = 'lib/systemd/user'
+install_data('sallyport.socket', '../sallyport-reload.path', install_dir: units)
+foreach template : ['sallyport.service.in', '../sallyport-reload.service.in']
+  configure_file(input: template, output: '@BASENAME@', install_dir: units,
+    configuration: {'lifecycle': lifecycle, 'manager': '--user'})
+endforeach
