@@ -20,6 +20,8 @@ extern const struct command command_run;
 extern const struct command command_keygen;
 extern const struct command command_sign;
 extern const struct command command_send;
+extern const struct command command_batch;
+extern const struct command command_mcp;
 extern const struct command command_status;
 extern const struct command command_cancel;
 extern const struct command command_metrics;

@@ -10,29 +10,6 @@
 
 #define READ_BYTES (256 * KIB)
 
-/* Returns room for `size` more bytes at the end. */
-static char *queue_reserve(struct queue *queue, size_t size)
-{
-    if (queue->start > 0 && (queue->start == queue->end || queue->capacity - queue->end < size)) {
-        memmove(queue->data, queue->data + queue->start, queue->end - queue->start);
-        queue->end -= queue->start;
-        queue->start = 0;
-    }
-    if (!queue->data || queue->capacity - queue->end < size) {
-        queue->capacity = MAX(MAX(queue->capacity * 2, queue->end + size), 4 * KIB);
-        queue->data = must(realloc(queue->data, queue->capacity));
-    }
-    return queue->data + queue->end;
-}
-
-static void queue_add(struct queue *queue, const char *text)
-{
-    size_t size = strlen(text);
-
-    memcpy(queue_reserve(queue, size + 1), text, size + 1);
-    queue->end += size;
-}
-
 int connection_open(struct connection *connection, const char *socket_path)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };

@@ -1,15 +1,11 @@
 /* JSON-RPC over the daemon's socket. Any number of calls may be in flight; only the last two functions wait. */
 #pragma once
 
+#include "client/cli/queue.h"
 #include "proto/document.h"
 
 #define CALL_TIMEOUT_MS 30000 /* for calls that the daemon answers at once */
 #define NO_TIMEOUT (-1)
-
-struct queue {
-    char *data;
-    size_t start, end, capacity;
-};
 
 struct connection {
     int fd;

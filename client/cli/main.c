@@ -10,6 +10,8 @@ static const struct command *const commands[] = {
     &command_keygen,  //
     &command_sign,    //
     &command_send,    //
+    &command_batch,   //
+    &command_mcp,     //
     &command_status,  //
     &command_cancel,  //
     &command_metrics, //

@@ -18,6 +18,27 @@ struct json_object *request_new(void)
     return request;
 }
 
+/* Whatever is of the wrong type stays as it is, for the check before signing to name. */
+static void add_missing(struct json_object *object, struct json_object *defaults)
+{
+    if (!json_object_is_type(object, json_type_object) || field_count(defaults) == 0)
+        return;
+    json_object_object_foreach(defaults, name, value)
+        if (!json_object_object_get_ex(object, name, NULL))
+            put_field(object, name, json_object_get(value));
+}
+
+void request_add_defaults(struct json_object *request, struct json_object *defaults)
+{
+    static const char *const merged[][2] = { { "scope", "limits" }, { "task", "env" }, { "task", "files" } };
+
+    for (size_t i = 0; i < COUNT(merged); i++) {
+        struct json_object *part = ensure_object(request, merged[i][0]), *given = get_field(defaults, merged[i][0]);
+        add_missing(get_field(part, merged[i][1]), get_field(given, merged[i][1]));
+        add_missing(part, given);
+    }
+}
+
 static int check_utf8(const char *text, struct fault *fault)
 {
     for (size_t left = strlen(text); left > 0;) {

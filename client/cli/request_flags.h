@@ -13,6 +13,9 @@ extern const struct flag task_flags[];
 /* A request with an empty scope and task. The caller owns it. */
 struct json_object *request_new(void);
 
+/* Gives `request` what it lacks of the scope and task of `defaults`. Limits, variables and files merge by name. */
+void request_add_defaults(struct json_object *request, struct json_object *defaults);
+
 int request_set_argv(struct json_object *request, char *const *argv, struct fault *fault);
 
 /* The flag that sets the limit with this name on the wire, or NULL. */

@@ -74,6 +74,15 @@ static bool is_wanted(struct json_object *patterns, char *const *components, siz
     return !patterns;
 }
 
+bool patterns_take(struct json_object *patterns, const char *name)
+{
+    auto_free char *copy = must(strdup(name));
+    char *components[MAX_COMPONENTS];
+    size_t count = split_name(copy, components);
+
+    return patterns && count > 0 && is_wanted(patterns, components, count);
+}
+
 /* Opens the folder that is to hold the last component, making what is missing and following no link. */
 static int open_parent(int top, char *const *components, size_t count)
 {

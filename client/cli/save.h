@@ -15,3 +15,6 @@ int destination_open(struct destination *destination, struct fault *fault);
 
 /* Saves every file that it can, and returns how many it could not. The fault is the first one's. */
 size_t destination_save(const struct destination *destination, struct json_object *files, struct fault *fault);
+
+/* Whether one of these globs, as in task.collect, takes the file `name`. */
+bool patterns_take(struct json_object *patterns, const char *name);

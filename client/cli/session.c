@@ -139,6 +139,17 @@ int session_open(struct session *session, struct json_object *scope, struct faul
     return session_greet(session, fault);
 }
 
+int session_reopen(struct session *session, struct json_object *scope, struct fault *fault)
+{
+    connection_close(&session->connection);
+    standalone_stop(&session->daemon);
+    json_object_put(session->hello);
+    session->hello = NULL;
+    if (session->standalone)
+        return open_standalone(session, scope, fault);
+    return session_connect(session, fault) < 0 ? -1 : session_greet(session, fault);
+}
+
 void session_close(struct session *session)
 {
     connection_close(&session->connection);

@@ -31,6 +31,9 @@ int session_greet(struct session *session, struct fault *fault);
 /* All that signed runs need. A private daemon grants what `scope` asks; a key that `scope` would mount is refused. */
 int session_open(struct session *session, struct json_object *scope, struct fault *fault);
 
+/* After a lost connection. A private daemon is replaced by a new one, which remembers no earlier request. */
+int session_reopen(struct session *session, struct json_object *scope, struct fault *fault);
+
 /* Refuses a scope that would show the sandbox our signing key. */
 int session_check_scope(const struct session *session, struct json_object *scope, struct fault *fault);
 

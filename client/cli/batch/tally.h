@@ -1,0 +1,25 @@
+/* A batch's counts, shown on stderr as a bar while it runs and as a summary at its end. */
+#pragma once
+
+#include "proto/document.h"
+
+#define BAR_INTERVAL_MS 100
+
+struct tally {
+    bool has_bar, bar_is_shown;
+    uint64_t total; /* 0 if it is not known */
+    uint64_t answered, failed, errors, skipped, skipped_errors;
+    struct json_object *kinds; /* outcome or reason -> count */
+    uint64_t began_us, drawn_us;
+};
+
+struct tally tally_new(void);
+void tally_clear(struct tally *tally);
+
+/* Takes one of `result` and `error`. */
+void tally_add(struct tally *tally, struct json_object *result, struct json_object *error);
+
+/* Draws at most once an interval, and only on a terminal. */
+void tally_draw(struct tally *tally);
+void tally_erase(struct tally *tally);
+void tally_summarize(struct tally *tally);

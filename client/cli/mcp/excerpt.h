@@ -1,0 +1,19 @@
+/* The two ends of a stream of any length, and how they read as text. */
+#pragma once
+
+#include "proto/util.h"
+
+#include <stdio.h>
+
+struct excerpt {
+    size_t half; /* the most that is kept of each end; the only field to set */
+    uint64_t total;
+    uint8_t *kept; /* the head, then the tail */
+    size_t kept_bytes;
+};
+
+void excerpt_add(struct excerpt *excerpt, const uint8_t *data, size_t size);
+void excerpt_clear(struct excerpt *excerpt);
+
+/* Whole lines of valid UTF-8, whose only control characters are tabs and line ends. */
+void excerpt_print(const struct excerpt *excerpt, FILE *out);

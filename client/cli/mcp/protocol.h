@@ -1,0 +1,37 @@
+/* The Model Context Protocol, as far as a server of one tool needs it: messages in, replies out, and no I/O. */
+#pragma once
+
+#include "client/cli/lines.h"
+#include "proto/document.h"
+
+/* A request that is owed a reply. */
+struct ticket {
+    struct json_object *id;
+    struct group *group; /* the JSON-RPC batch that it came in, or NULL */
+    bool stateless;      /* it named its revision itself, with no handshake */
+};
+
+struct protocol {
+    struct json_object *tool; /* borrowed: the entry in tools/list */
+    struct queue outbox;
+    void *owner;
+    /* The ticket becomes the owner's, to be ended with one of the three functions below. */
+    void (*on_call)(void *owner, struct ticket ticket, struct json_object *arguments);
+    void (*on_cancel)(void *owner, struct json_object *id);
+};
+
+enum rpc_error {
+    RPC_PARSE_ERROR = -32700,
+    RPC_INVALID_REQUEST = -32600,
+    RPC_NO_SUCH_METHOD = -32601,
+    RPC_INVALID_PARAMS = -32602,
+    RPC_UNSUPPORTED_REVISION = -32022,
+};
+
+void protocol_take(struct protocol *protocol, const struct line *line);
+
+/* Takes `result`. */
+void protocol_reply(struct protocol *protocol, struct ticket ticket, struct json_object *result);
+void protocol_refuse(struct protocol *protocol, struct ticket ticket, enum rpc_error code, const char *message);
+/* A cancelled request gets no reply. */
+void protocol_drop(struct protocol *protocol, struct ticket ticket);

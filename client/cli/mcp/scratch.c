@@ -1,0 +1,142 @@
+#include "client/cli/mcp/scratch.h"
+
+#include "client/cli/terminal.h"
+#include "proto/locations.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define SWEEP_TRIES 50 /* a killed client's runs may write for a moment longer */
+#define SWEEP_PAUSE_US 100000
+
+struct removal {
+    int top;
+    dev_t device;
+    uint64_t moved;
+    bool advanced;
+};
+
+/* Pins a folder without following a link or entering a mount, and gives its owner every permission on it. */
+static int unlock_folder(const struct removal *removal, int parent, const char *name)
+{
+    auto_fd int fd = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat info;
+    char pinned[32];
+
+    if (fd < 0 || fstat(fd, &info) < 0 || info.st_dev != removal->device)
+        return -1;
+    snprintf(pinned, sizeof pinned, "/proc/self/fd/%d", fd);
+    (void)chmod(pinned, 0700);
+    return fd_release(&fd);
+}
+
+typedef bool entry_action(struct removal *removal, int folder, const char *name);
+
+static void for_each_entry(struct removal *removal, int folder, entry_action *act)
+{
+    int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+    if (!listing) {
+        fd_drop(&fd);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 && act(removal, folder, entry->d_name))
+            removal->advanced = true;
+    closedir(listing);
+}
+
+static bool unlink_or_lift(struct removal *removal, int folder, const char *name)
+{
+    char lifted[32];
+
+    if (unlinkat(folder, name, 0) == 0 || unlinkat(folder, name, AT_REMOVEDIR) == 0)
+        return true;
+    auto_fd int inner = unlock_folder(removal, folder, name);
+    snprintf(lifted, sizeof lifted, "%" PRIu64, removal->moved++);
+    return inner >= 0 && renameat(folder, name, removal->top, lifted) == 0;
+}
+
+static bool dissolve(struct removal *removal, int top, const char *name)
+{
+    auto_fd int folder = unlock_folder(removal, top, name);
+
+    if (folder < 0)
+        return unlinkat(top, name, 0) == 0;
+    for_each_entry(removal, folder, unlink_or_lift);
+    return unlinkat(top, name, AT_REMOVEDIR) == 0;
+}
+
+/*
+ * Workloads wrote this tree, so it may hold links, locked folders and any depth. Folders are lifted to the top, which
+ * no workload could reach, rather than walked: no path is longer than one name, and none leads upwards.
+ */
+static bool remove_tree(const char *path)
+{
+    auto_fd int top = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat info;
+
+    if (top < 0 || fstat(top, &info) < 0)
+        return errno == ENOENT;
+    for (struct removal removal = { .top = top, .device = info.st_dev, .advanced = true }; removal.advanced;) {
+        removal.advanced = false;
+        for_each_entry(&removal, top, dissolve);
+    }
+    return rmdir(path) == 0;
+}
+
+static _Noreturn void become_sweeper(const char *holder, int lifeline)
+{
+    char nothing;
+
+    setpgid(0, 0);
+    (void)signal(SIGTERM, SIG_IGN);
+    (void)signal(SIGHUP, SIG_IGN);
+    dup2(lifeline, 0);
+    close_range(1, ~0U, 0);
+    while (read(0, &nothing, 1) < 0 && errno == EINTR)
+        continue;
+    for (int i = 0; i < SWEEP_TRIES && !remove_tree(holder); i++)
+        usleep(SWEEP_PAUSE_US);
+    _exit(0);
+}
+
+int scratch_create(struct scratch *scratch, struct fault *fault)
+{
+    const char *named = getenv("TMPDIR");
+    const char *parent = named && *named ? named : "/tmp";
+    auto_free char *real = realpath(parent, NULL);
+    auto_free char *holder = real ? path_join(real, "sallyport-mcp-XXXXXX") : NULL;
+    int ends[2];
+
+    if (!holder || !mkdtemp(holder))
+        return fault_invalid(fault, "cannot make a workspace in %s: %s; set TMPDIR, or give --workspace", parent,
+                             strerror(errno));
+    scratch->holder = must(strdup(holder));
+    scratch->workspace = path_join(holder, "work");
+    if (mkdir(scratch->workspace, 0700) == 0 && pipe2(ends, O_CLOEXEC) == 0) {
+        auto_fd int reading_end = ends[0];
+        scratch->lifeline = ends[1];
+        scratch->sweeper = fork();
+        if (scratch->sweeper == 0)
+            become_sweeper(holder, reading_end);
+    }
+    return scratch->sweeper > 0 ? 0 : fault_invalid(fault, "cannot prepare %s: %s", holder, strerror(errno));
+}
+
+void scratch_remove(struct scratch *scratch)
+{
+    fd_drop(&scratch->lifeline);
+    while (scratch->sweeper > 0 && waitpid(scratch->sweeper, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    if (scratch->holder && !remove_tree(scratch->holder))
+        say("cannot remove the temporary workspace %s: %s", scratch->holder, strerror(errno));
+    free(scratch->holder);
+    free(scratch->workspace);
+    *scratch = SCRATCH_INIT;
+}

@@ -1,0 +1,17 @@
+/* A workspace that lasts as long as this process, and goes however this process ends. */
+#pragma once
+
+#include "proto/fault.h"
+
+struct scratch {
+    char *holder;    /* private, so that no other user reaches the files, whatever their modes */
+    char *workspace; /* inside it */
+    pid_t sweeper;
+    int lifeline; /* the sweeper acts when this is closed */
+};
+
+#define SCRATCH_INIT ((struct scratch){ .lifeline = -1 })
+
+/* Remove it also after a fault. */
+int scratch_create(struct scratch *scratch, struct fault *fault);
+void scratch_remove(struct scratch *scratch);

@@ -1,0 +1,8 @@
+/* The event loop of `sallyport mcp`: the protocol on stdin and stdout, and each tool call a run at the daemon. */
+#pragma once
+
+#include "client/cli/mcp/tool.h"
+#include "client/cli/session.h"
+
+/* Serves until stdin ends, then cancels every run. Returns the exit status. */
+int mcp_serve(const struct tool *tool, struct session *session);

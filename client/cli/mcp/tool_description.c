@@ -1,0 +1,161 @@
+/* What the model is told: the scope in words, and a schema that offers only what this server allows. */
+#include "client/cli/fields.h"
+#include "client/cli/mcp/narrow.h"
+#include "client/cli/mcp/tool.h"
+#include "client/cli/spelling.h"
+
+#include <stdio.h>
+
+static void describe_workspace(const struct tool *tool, FILE *out)
+{
+    struct json_object *workspace = get_field(tool_scope(tool), "workspace");
+    const char *path = get_string(workspace, "path");
+
+    if (tool->has_scratch)
+        fprintf(out, "Files in /work last between calls, and are deleted when this server stops.");
+    else if (!workspace)
+        fprintf(out, "Files do not last between calls: /work starts empty each time, so send what you need in `files` "
+                     "and take what you want with `collect`.");
+    else if (has_text(workspace, "mode", "rw"))
+        fprintf(out, "/work is the user's folder %s. Files in it last between calls, and changes to them are real.",
+                path);
+    else if (has_text(workspace, "mode", "ro"))
+        fprintf(out, "/work is the user's folder %s, read-only. Files that you write elsewhere do not last.", path);
+    else
+        fprintf(out,
+                "/work is a throwaway copy of the user's folder %s. Changes do not last between calls: each result "
+                "lists them, and `collect` returns their contents.",
+                path);
+    fprintf(out, " /tmp and $HOME are writable and start empty; the system is read-only, and there is no root.");
+}
+
+static void list_items(FILE *out, struct json_object *list)
+{
+    for (size_t i = 0; i < list_length(list); i++)
+        fprintf(out, "%s%s", i ? ", " : "", json_object_get_string(json_object_array_get_idx(list, i)));
+    fprintf(out, "%s", list_length(list) ? "" : "none");
+}
+
+static void describe_network(struct json_object *network, FILE *out)
+{
+    if (has_text(network, "mode", "proxy")) {
+        fprintf(out, "Network: only through the proxy that $https_proxy and $http_proxy name, and only to ");
+        list_items(out, get_field(network, "hosts"));
+    } else if (has_text(network, "mode", "ports")) {
+        fprintf(out, "Network: TCP only. Ports to connect to: ");
+        list_items(out, get_field(network, "connect"));
+        fprintf(out, ". Ports to listen on: ");
+        list_items(out, get_field(network, "bind"));
+    } else {
+        fprintf(out, "There is no network, so nothing can be downloaded");
+    }
+}
+
+static struct spelling spell_widest(const struct tool *tool, enum limit limit)
+{
+    return spell(limit_specs[limit].unit, widest_limit(tool_scope(tool), limit));
+}
+
+static void put_description(const struct tool *tool, struct json_object *entry)
+{
+    struct json_object *mounts = get_field(tool_scope(tool), "mounts");
+    auto_free char *text = NULL;
+    size_t size = 0;
+    FILE *out = must(open_memstream(&text, &size));
+
+    fprintf(out, "Runs a shell command, a program or a piece of code in a Linux sandbox, and returns how it ended and "
+                 "what it printed. Give one of `command`, `argv`, and `code` with `language`. Each call gets a new "
+                 "sandbox and starts in /work; background processes end with the call.\n");
+    describe_workspace(tool, out);
+    for (size_t i = 0; i < list_length(mounts); i++)
+        fprintf(out, " %s is mounted read-only.", get_string(json_object_array_get_idx(mounts, i), "target"));
+    fprintf(out, "\n");
+    describe_network(get_field(tool_scope(tool), "network"), out);
+    fprintf(out,
+            ".\nA call gets at most %s, %s of memory and %s processes. Of each stream you see %s, cut in the middle "
+            "if it is longer. You can narrow this scope for a call; only the user can widen it.",
+            spell_widest(tool, LIMIT_WALL_MS).text, spell_widest(tool, LIMIT_MEMORY_BYTES).text,
+            spell_widest(tool, LIMIT_PROCESSES).text, spell(UNIT_BYTES, tool->shown_bytes).text);
+    (void)fclose(out);
+    put_string(entry, "description", text);
+}
+
+static struct json_object *put_property(struct json_object *properties, const char *name, const char *type,
+                                        const char *help)
+{
+    struct json_object *property = put_object(properties, name);
+
+    put_string(property, "type", type);
+    put_string(property, "description", help);
+    if (strcmp(type, "array") == 0)
+        put_string(put_object(property, "items"), "type", "string");
+    if (strcmp(type, "object") == 0)
+        put_string(put_object(property, "additionalProperties"), "type", "string");
+    return property;
+}
+
+static void put_task_properties(const struct tool *tool, struct json_object *properties)
+{
+    char help[64];
+
+    snprintf(help, sizeof help, "A command line for %s.", tool_shell(tool));
+    put_property(properties, "command", "string", help);
+    put_property(properties, "argv", "array", "A program and its arguments, run with no shell.");
+    put_property(properties, "code", "string", "Source code to run. Print what you want to see.");
+    struct json_object *names = put_array(
+        put_property(properties, "language", "string", "The language of `code`. Not all may be installed."), "enum");
+    for (const struct language *language = languages; language->name; language++)
+        append_string(names, language->name);
+    put_property(properties, "stdin", "string", "Text for standard input, which is otherwise empty.");
+    put_property(properties, "files", "object",
+                 "Text files to write in /work first, by relative path. One that begins with #! is executable.");
+    put_property(properties, "collect", "array",
+                 "Globs of files in /work to return afterwards, such as \"out/*.png\"; ** spans folders. PNG, JPEG, "
+                 "GIF and WebP come back as images, text as text.");
+    put_property(properties, "env", "object", "Environment variables.");
+    put_property(properties, "cwd", "string", "The folder to start in, relative to /work.");
+}
+
+static void put_scope_properties(const struct tool *tool, struct json_object *properties)
+{
+    static const char *const types[] = { [UNIT_COUNT] = "integer", [UNIT_MS] = "number", [UNIT_BYTES] = "string" };
+    char help[160];
+
+    for (const struct limit_argument *argument = limit_arguments; argument->name; argument++) {
+        snprintf(help, sizeof help, "%s. At most %s.", argument->help, spell_widest(tool, argument->limit).text);
+        put_property(properties, argument->name, types[limit_specs[argument->limit].unit], help);
+    }
+    if (get_field(tool_scope(tool), "network"))
+        put_property(properties, "hosts", "array", "Some of the allowed hosts, as HOST:PORT; [] for no network.");
+    if (!get_field(tool_scope(tool), "workspace"))
+        return;
+    struct json_object *modes = put_array(put_property(properties, "workspace", "string",
+                                                       "Access to /work; the first choice is the default. overlay "
+                                                       "discards changes, ro forbids them, none gives an empty /work."),
+                                          "enum");
+    for (const char *const *mode = workspace_choices(tool_scope(tool)); *mode; mode++)
+        append_string(modes, *mode);
+}
+
+struct json_object *tool_describe(const struct tool *tool)
+{
+    struct json_object *entry = must(json_object_new_object());
+    bool writes = has_text(get_field(tool_scope(tool), "workspace"), "mode", "rw");
+    bool has_network = get_field(tool_scope(tool), "network") != NULL;
+
+    put_string(entry, "name", "run");
+    put_string(entry, "title", "Run in a sandbox");
+    put_description(tool, entry);
+
+    struct json_object *schema = put_object(entry, "inputSchema");
+    put_string(schema, "type", "object");
+    put_task_properties(tool, put_object(schema, "properties"));
+    put_scope_properties(tool, get_field(schema, "properties"));
+    put_bool(schema, "additionalProperties", false);
+
+    struct json_object *hints = put_object(entry, "annotations");
+    put_bool(hints, "readOnlyHint", !writes && !has_network);
+    put_bool(hints, "destructiveHint", (writes && !tool->has_scratch) || has_network);
+    put_bool(hints, "openWorldHint", has_network);
+    return entry;
+}

@@ -1,0 +1,18 @@
+/*
+ * How many runs to keep at the daemon. Only operators may ask for its capacity, so we find it: the window widens each
+ * time the daemon has taken a whole one, and BUSY narrows it to what the daemon holds of ours.
+ */
+#pragma once
+
+#include "proto/util.h"
+
+struct pace {
+    size_t window, step, most;
+    uint64_t pause_us;
+    uint64_t send_at_us, widen_at_us; /* neither happens earlier */
+};
+
+struct pace pace_new(size_t most);
+void pace_widen(struct pace *pace);
+void pace_note_busy(struct pace *pace, size_t still_held);
+void pace_note_result(struct pace *pace);
