@@ -8,7 +8,7 @@ packages_for() {
             libevent-dev libseccomp-dev libjson-c-dev libsodium-dev libsystemd-dev
         ;;
     test)
-        echo check python3-pytest python3-pytest-xdist python3-cryptography python3-jsonschema \
+        echo check python3-pytest python3-pytest-xdist python3-cryptography python3-jsonschema python3-build python3-pip \
             openssl git make procps tzdata curl iproute2
         ;;
     workloads) # large programs that tests run in the sandbox; without one, its tests are skipped
@@ -33,7 +33,7 @@ packages_for() {
         echo mmdebstrap e2fsprogs kmod qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross
         ;;
     lint)
-        echo clang clang-format clang-tidy shellcheck
+        echo clang clang-format clang-tidy shellcheck mypy python3-cryptography
         ;;
     *)
         echo "no package list is called $1" >&2

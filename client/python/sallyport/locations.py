@@ -1,0 +1,56 @@
+"""Where the socket and the key are looked for: the same places as the command line tries."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Union
+
+from .errors import SetupError
+
+StrPath = Union[str, "os.PathLike[str]"]
+
+SYSTEM_SOCKET = Path("/run/sallyport/socket")
+
+
+def _below(variable: str, rest: str) -> Path | None:
+    folder = os.environ.get(variable, "")
+    return Path(folder, rest) if folder.startswith("/") else None  # XDG treats a relative value as unset
+
+
+def socket_candidates(named: StrPath | None) -> list[Path]:
+    named = named or os.environ.get("SALLYPORT_SOCKET")
+    if named:
+        return [Path(named).absolute()]
+    own = (
+        _below("XDG_RUNTIME_DIR", "sallyport/socket")
+        or _below("XDG_STATE_HOME", "sallyport/socket")
+        or _below("HOME", ".local/state/sallyport/socket")
+    )
+    return [own, SYSTEM_SOCKET] if own else [SYSTEM_SOCKET]
+
+
+def key_path(named: StrPath | None) -> Path:
+    named = named or os.environ.get("SALLYPORT_KEY")
+    if named:
+        return Path(named).absolute()
+    path = _below("XDG_CONFIG_HOME", "sallyport/client.key") or _below("HOME", ".config/sallyport/client.key")
+    if not path or not os.path.lexists(path):
+        raise SetupError(
+            f"no signing key at {path or '~/.config/sallyport/client.key'}: name one with key=, make one with "
+            "`sallyport keygen`, or use Client.standalone(), which needs none"
+        )
+    return path
+
+
+def folder_holds(folder: StrPath, path: StrPath) -> bool:
+    """Compares inodes, because a bind mount gives one folder two real paths."""
+
+    def is_folder(ancestor: Path) -> bool:
+        try:
+            return ancestor.samefile(folder)
+        except OSError:
+            return False
+
+    real = Path(os.path.realpath(path))
+    return any(map(is_folder, (real, *real.parents)))

@@ -1,0 +1,189 @@
+"""The arguments of `run` and `start`, turned into a scope and a task."""
+
+from __future__ import annotations
+
+import codecs
+import functools
+import inspect
+import os
+import subprocess
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from . import files as file_sources
+from .files import FileSource
+from .locations import StrPath
+from .signing import encode
+from .units import Duration, Size, count, duration_ms, size_bytes
+
+if TYPE_CHECKING:
+    from typing_extensions import Concatenate, ParamSpec
+
+    _Arguments = ParamSpec("_Arguments")
+_Self = TypeVar("_Self")
+_Returned = TypeVar("_Returned")
+
+_INLINE_INPUT_MAX_BYTES = 1 << 20
+_INLINE_OUTPUT_MAX_BYTES = 8 << 20  # with the default collect limit, what one result can hold
+
+
+def listed(items: Any) -> list[Any]:
+    """One string or path stands for a list of one, rather than of its characters."""
+    return [items] if isinstance(items, (str, bytes, int, os.PathLike)) else list(items)
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, (str, bytes, os.PathLike)):
+        raise TypeError(f"{name}: must be text or a path, not {type(value).__name__}")
+    text = os.fsdecode(value)
+    if "\0" in text or text.encode(errors="replace").decode() != text:
+        raise ValueError(f"{name}: must be UTF-8 with no NUL")
+    return text
+
+
+def _host_folder(name: str, path: StrPath) -> str:
+    if not os.fspath(path):
+        raise ValueError(f"{name}: the path is empty")
+    return os.path.realpath(_text(name, path))
+
+
+def _mounts(mounts: Iterable[StrPath] | Mapping[Any, StrPath]) -> list[dict[str, str]]:
+    if isinstance(mounts, Mapping):
+        return [{"path": _host_folder("mounts", path), "target": _text("mounts", to)} for path, to in mounts.items()]
+    return [{"path": _host_folder("mounts", path)} for path in listed(mounts)]
+
+
+def _network(allow: list[str], connect: list[int], bind: list[int]) -> dict[str, Any]:
+    if allow and (connect or bind):
+        raise ValueError("allow cannot be combined with connect_ports or bind_ports: they are different network modes")
+    if allow:
+        return {"mode": "proxy", "hosts": allow}
+    return {"mode": "ports", "connect": connect, "bind": bind} if connect or bind else {}
+
+
+def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
+
+
+class Request:
+    """What to run and what it may reach, not yet signed. docs/python.md describes each argument."""
+
+    def __init__(
+        self,
+        args: StrPath | Sequence[StrPath],
+        *,
+        input: bytes | str | None = None,
+        stdin: int | None = None,
+        capture_output: Literal[True] = True,
+        shell: bool = False,
+        text: bool = False,
+        encoding: str | None = None,
+        errors: str | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: StrPath | None = None,
+        check: bool = False,
+        files: Mapping[str, FileSource] | None = None,
+        collect: Iterable[str] = (),
+        workspace: StrPath | None = None,
+        workspace_mode: Literal["rw", "ro", "overlay"] | None = None,
+        mounts: Iterable[StrPath] | Mapping[Any, StrPath] = (),
+        root: StrPath | None = None,
+        allow: Iterable[str] = (),
+        connect_ports: Iterable[int] = (),
+        bind_ports: Iterable[int] = (),
+        syscalls: Literal["default", "debug"] | None = None,
+        timeout: Duration | None = None,
+        cpu_time: Duration | None = None,
+        memory: Size | None = None,
+        processes: int | None = None,
+        output_limit: Size | None = None,
+        collect_limit: Size | None = None,
+        collect_files: int | None = None,
+        file_size: Size | None = None,
+        scratch: Size | None = None,
+        open_files: int | None = None,
+        stack: Size | None = None,
+        address_space: Size | None = None,
+    ) -> None:
+        if not capture_output:
+            raise ValueError("capture_output: output is always captured; start() gives it as it is written")
+        if stdin not in (None, subprocess.PIPE, subprocess.DEVNULL):
+            raise ValueError("stdin: must be PIPE or DEVNULL; give a file's contents as input")
+        if stdin is not None and input is not None:
+            raise ValueError("stdin and input cannot both be given")
+        if workspace_mode and workspace is None:
+            raise ValueError("workspace_mode needs a workspace")
+        self.args = [*(["sh", "-c"] if shell else []), *(_text("args", word) for word in listed(args))]
+        self.check = check
+        self.live_stdin = stdin == subprocess.PIPE
+        self.encoding = codecs.lookup(encoding or "utf-8").name if text or encoding or errors else None
+        self.errors = errors or "replace"
+        self.input = b"" if input is None else self.input_bytes(input)
+        self.streams_input = len(self.input) > _INLINE_INPUT_MAX_BYTES
+
+        asked: list[tuple[str, str, Callable[[str, Any], int], object]] = [
+            ("wall_ms", "timeout", duration_ms, timeout),
+            ("cpu_ms", "cpu_time", duration_ms, cpu_time),
+            ("memory_bytes", "memory", size_bytes, memory),
+            ("processes", "processes", count, processes),
+            ("output_bytes", "output_limit", size_bytes, output_limit),
+            ("collect_bytes", "collect_limit", size_bytes, collect_limit),
+            ("collect_files", "collect_files", count, collect_files),
+            ("file_bytes", "file_size", size_bytes, file_size),
+            ("scratch_bytes", "scratch", size_bytes, scratch),
+            ("open_files", "open_files", count, open_files),
+            ("stack_bytes", "stack", size_bytes, stack),
+            ("address_space_bytes", "address_space", size_bytes, address_space),
+        ]
+        limits = {field: parse(name, value) for field, name, parse, value in asked if value is not None}
+        scope: dict[str, Any] = {
+            "limits": limits,
+            "mounts": _mounts(mounts),
+            "root": root is not None and _host_folder("root", root),
+            "network": _network(listed(allow), listed(connect_ports), listed(bind_ports)),
+            "syscalls": syscalls,
+        }
+        if workspace is not None:
+            scope["workspace"] = {"path": _host_folder("workspace", workspace), "mode": workspace_mode or "rw"}
+        self.scope = _without_empty(scope)
+
+        loaded = {_text("files", name): file_sources.load(name, source) for name, source in (files or {}).items()}
+        task = {
+            "env": {_text("env", name): _text(f"env[{name!r}]", value) for name, value in (env or {}).items()},
+            "cwd": cwd is not None and _text("cwd", cwd),
+            "stdin": not self.streams_input and encode(self.input),
+            "stream_stdin": self.live_stdin or self.streams_input,
+            # Streamed output takes no room in the result, so neither limit eats into the other.
+            "stream_output": limits.get("output_bytes", 0) > _INLINE_OUTPUT_MAX_BYTES or "collect_bytes" in limits,
+            "files": {name: {"data": encode(file), "executable": file.executable} for name, file in loaded.items()},
+            "collect": [_text("collect", pattern) for pattern in listed(collect)],
+        }
+        self.task: dict[str, Any] = {"argv": self.args, **_without_empty(task)}
+
+    def input_bytes(self, data: bytes | str) -> bytes:
+        if isinstance(data, str):
+            return data.encode(self.encoding or "utf-8")
+        if not isinstance(data, (bytes, bytearray, memoryview)):
+            raise TypeError(f"input: must be bytes or text, not {type(data).__name__}")
+        return bytes(data)
+
+    def host_folders(self) -> list[str]:
+        folders = [self.scope.get("workspace", {}).get("path"), self.scope.get("root")]
+        return [folder for folder in folders if folder] + [mount["path"] for mount in self.scope.get("mounts", ())]
+
+
+def arguments_of(
+    build: Callable[_Arguments, Request],
+) -> Callable[[Callable[[_Self, Request], _Returned]], Callable[Concatenate[_Self, _Arguments], _Returned]]:
+    """Gives a method that takes a Request the arguments of Request itself, for callers, type checkers and help()."""
+
+    def decorate(method: Any) -> Any:
+        @functools.wraps(method)
+        def call(self: Any, /, *args: Any, **options: Any) -> Any:
+            return method(self, build(*args, **options))
+
+        signature = inspect.signature(Request.__init__)
+        call.__dict__["__signature__"] = signature.replace(return_annotation=method.__annotations__["return"])
+        return call
+
+    return decorate

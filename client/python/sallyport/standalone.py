@@ -1,0 +1,114 @@
+"""A private sallyportd that lives as long as one client."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from .errors import SetupError
+from .locations import StrPath, folder_holds
+from .request import listed
+from .signing import public_pem
+
+_START_TIMEOUT_S = 30
+_PARENT_MAX_BYTES = 80  # leaves room in a socket's address
+
+# Stops the daemon when its own stdin gives a line or ends, as it does however we die, and then removes the folder.
+_KEEPER = """
+folder=$1; shift
+exec 3<&0
+"$@" 3<&- </dev/null & daemon=$!
+{ read -r _ <&3; kill $daemon; } & watcher=$!
+wait $daemon; kill $watcher 2>/dev/null; rm -rf -- "$folder"
+"""
+
+
+def _make_folder(granted: list[str]) -> Path:
+    parents = [os.environ.get("XDG_RUNTIME_DIR"), os.environ.get("TMPDIR"), "/tmp", "/dev/shm", "/var/tmp", "/run"]
+    for parent in (os.path.realpath(parent) for parent in parents if parent):
+        if len(os.fsencode(parent)) <= _PARENT_MAX_BYTES and not any(folder_holds(each, parent) for each in granted):
+            with contextlib.suppress(OSError):
+                return Path(tempfile.mkdtemp(prefix="sallyport-", dir=parent))
+    raise SetupError("no writable temporary folder lies outside the granted ones; grant narrower folders")
+
+
+def _ways_to_start(no_cgroup: bool) -> list[list[str]]:
+    """On cgroup v2 the daemon must be alone in its cgroup. Failing that, it starts anyway and says what it lacks."""
+    if no_cgroup or not os.path.exists("/sys/fs/cgroup/cgroup.controllers") or not os.path.isdir("/run/systemd/system"):
+        return [[]]
+    manager = "--system" if os.geteuid() == 0 else "--user"
+    return [["systemd-run", manager, "--scope", "--quiet", "--collect", "-p", "Delegate=yes", "--"], []]
+
+
+class PrivateDaemon:
+    def __init__(self, program: StrPath, key: Ed25519PublicKey, grant: dict[str, Any], no_cgroup: bool) -> None:
+        found = shutil.which(program)
+        if not found:
+            raise SetupError(f"cannot find {program}: install Sallyport, or give the path of sallyportd as program=")
+        folders = {use: [os.path.realpath(path) for path in listed(grant.get(use, ()))] for use in ("read", "write")}
+        lists = {name: listed(grant[name]) for name in ("hosts", "syscalls") if name in grant}
+        grant_text = json.dumps({"write_root_owned": bool(folders["write"]), **grant, **folders, **lists})
+        self._owner = os.getpid()
+
+        for prefix in _ways_to_start(no_cgroup):
+            self.folder = _make_folder(folders["read"] + folders["write"])
+            self.socket = self.folder / "socket"
+            keys = self.folder / "config/keys"
+            for folder in (self.folder / "state", keys.parent, keys):
+                folder.mkdir(0o700)
+            for name, data in (("standalone.pub", public_pem(key)), ("standalone.json", grant_text.encode())):
+                (keys / name).touch(0o600)
+                (keys / name).write_bytes(data)
+            places = [f"--socket={self.socket}", f"--config-dir={keys.parent}", f"--state-dir={self.folder}/state"]
+            failure = self._start([*prefix, os.path.abspath(found), *places, *(["--no-cgroup"] if no_cgroup else [])])
+            if failure is None:
+                return
+        raise SetupError(f"the private daemon did not start: {failure}")
+
+    async def stop(self) -> None:
+        if self._owner == os.getpid():
+            self._ask_to_stop()
+            while self._keeper.poll() is None:
+                await asyncio.sleep(0.005)
+
+    def _start(self, command: list[str]) -> str | None:
+        """Returns the end of the log if it fails."""
+        environment = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
+        with open(self.folder / "log", "a+b") as log:
+            self._keeper = subprocess.Popen(
+                ["/bin/sh", "-c", _KEEPER, "sallyport-keeper", self.folder, *command],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                bufsize=0,
+                cwd="/",
+                env=environment,
+                start_new_session=True,  # Ctrl-C is for the client, which then cancels its runs
+            )
+            deadline = time.monotonic() + _START_TIMEOUT_S
+            while self._keeper.poll() is None and time.monotonic() < deadline:
+                with socket.socket(socket.AF_UNIX) as probe:
+                    if probe.connect_ex(str(self.socket)) == 0:
+                        return None
+                time.sleep(0.002)
+            self._ask_to_stop()
+            log.seek(0)
+            return " ".join(log.read()[-600:].decode(errors="replace").split()) or "it never opened its socket"
+
+    def _ask_to_stop(self) -> None:
+        """With a line, since forked children may hold the pipe open."""
+        pipe = self._keeper.stdin
+        if pipe and not pipe.closed:
+            with contextlib.suppress(BrokenPipeError), pipe:
+                pipe.write(b"\n")
