@@ -1,0 +1,52 @@
+"""A contest judge: judge.py SOLUTION.c CASES, where the folder CASES holds NAME.in and NAME.out pairs."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import sallyport
+
+# CPU time is what is judged. The wall clock only catches a program that sleeps.
+LIMITS = {"cpu_time": "500ms", "timeout": "10s", "memory": "64M", "output_limit": "1M", "processes": 1}
+VERDICTS = {
+    "cpu_timeout": "time limit exceeded",
+    "wall_timeout": "time limit exceeded",
+    "memory_limit": "memory limit exceeded",
+    "output_limit": "output limit exceeded",
+    "signaled": "runtime error",
+}
+
+
+def verdict(result, expected):
+    if result.outcome != "exited":
+        return VERDICTS.get(result.outcome, "judge error")  # `lost`, for one, is not the contestant's fault
+    if result.exit_code != 0:
+        return "runtime error"
+    return "accepted" if result.stdout.split() == expected.split() else "wrong answer"
+
+
+async def judge(source, cases):
+    async with sallyport.AsyncClient() as client:
+        # The compiler reads hostile input too, so it gets a sandbox of its own.
+        command = ["cc", "-O2", "-o", "solution", "solution.c", "-lm"]
+        compiled = await client.run(command, files={"solution.c": source}, collect=["solution"], text=True)
+        if compiled.returncode != 0:
+            print(f"compile error\n{compiled.stderr[:2000]}")
+            return False
+
+        # Each case gets a fresh sandbox, which the expected answer never enters.
+        runs = (client.run(["./solution"], files=compiled.files, input=case.read_bytes(), **LIMITS) for case in cases)
+        results = await asyncio.gather(*runs)
+
+    verdicts = []
+    for case, result in zip(cases, results):
+        verdicts.append(verdict(result, case.with_suffix(".out").read_bytes()))
+        usage = result.usage
+        print(f"{case.stem}: {verdicts[-1]} ({usage.cpu_seconds:.3f} s, {usage.memory_peak_bytes >> 10} KiB)")
+    return set(verdicts) == {"accepted"}
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3 or not (inputs := sorted(Path(sys.argv[2]).glob("*.in"))):
+        sys.exit(__doc__)
+    sys.exit(0 if asyncio.run(judge(Path(sys.argv[1]), inputs)) else 1)

@@ -1,0 +1,108 @@
+"""The programs in docs/examples/, and those on the Python page, run as a reader would run them."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from support import REPOSITORY, give_folder, patience, programs
+from support.programs import clean_environment
+
+EXAMPLES = REPOSITORY / "docs/examples"
+
+# Each case's input chooses how it ends.
+SOLUTION = r"""
+#include <stdio.h>
+#include <stdlib.h>
+int main(void) {
+    int a, b;
+    if (scanf("%d %d", &a, &b) != 2) abort();
+    while (a == -1) ;
+    for (int i = 0; a == -2 && i < 65536; i++) *(volatile char *)malloc(4096) = 1;
+    while (a == -3) puts("again and again and again and again and again and again");
+    printf("%d\n", a + b);
+    return a == -4;
+}
+"""
+
+pytestmark = [pytest.mark.cgroup, pytest.mark.release_only]
+
+
+def run_example(daemon, *command):
+    env = clean_environment({"SALLYPORT_SOCKET": daemon.socket, "SALLYPORT_KEY": daemon.key_file})
+    env |= {"PYTHONPATH": str(REPOSITORY / "client/python"), "PATH": f"{programs().daemon.parent}:{env['PATH']}"}
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=patience(120), check=False)
+
+
+@pytest.mark.needs("cc")
+def test_judge(daemon, folder):
+    verdicts = {
+        "1 2": "accepted",
+        "2 2": "wrong answer",
+        "-1 0": "time limit exceeded",
+        "-2 0": "memory limit exceeded",
+        "-3 0": "output limit exceeded",
+        "-4 7": "runtime error",
+        "x": "runtime error",
+    }
+    for number, given in enumerate(verdicts):
+        (folder / f"{number}.in").write_text(given)
+        (folder / f"{number}.out").write_text("3")
+
+    def judge(source):
+        (folder / "solution.c").write_text(source)
+        done = run_example(daemon, sys.executable, EXAMPLES / "judge.py", folder / "solution.c", folder)
+        assert done.stderr == ""
+        return done.returncode, re.findall(r"^\d: (.*) \(|^(compile error)$", done.stdout, re.M)
+
+    assert judge(SOLUTION) == (1, [(verdict, "") for verdict in verdicts.values()])
+    assert judge('int puts(const char *); int main(void) { puts("3"); }') == (0, [("accepted", "")] * 7)
+    assert judge("not C") == (1, [("", "compile error")])
+
+
+def test_agent(make_daemon, folder, ordinary_uid):
+    before = {"calc.sh": "echo $(($1 - $2))", "old/notes": "stale", ".git/config": ""}
+    for name, text in before.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    give_folder(folder, ordinary_uid)
+    daemon = make_daemon(grant={"read": [folder]})
+
+    def tree():
+        return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+    def agent(edit):
+        check = "test $(sh calc.sh 2 3) = 5 && ! test -e old/notes"
+        return run_example(daemon, sys.executable, EXAMPLES / "agent.py", folder, edit, check)
+
+    fix = "sed -i s/-/+/ calc.sh; rm -r old; echo fixed >NEWS"
+    for edit, why in [
+        ("rm -r *", "the check"),
+        (f"{fix}; echo >.git/config", ".git"),
+        (f"{fix}; ln -s / l", "symlink"),
+    ]:
+        done = agent(edit)
+        assert (done.returncode, tree()) == (1, before)
+        assert done.stderr.startswith("rejected")
+        assert why in done.stderr
+    done = agent(fix)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("added NEWS\nchanged calc.sh\ndeleted old")
+    assert tree() == {"calc.sh": "echo $(($1 + $2))", "NEWS": "fixed\n", ".git/config": ""}
+
+
+@pytest.mark.needs("node")
+def test_node_client(daemon):
+    client = EXAMPLES / "client.mjs"
+    assert len(client.read_text().splitlines()) <= 30
+    done = run_example(daemon, "node", client, "sh", "-c", "echo é; uname -n >&2; exit 3")
+    assert (done.returncode, done.stdout, done.stderr) == (3, "é\n", "sandbox\n")
+    assert "INVALID_REQUEST: task.argv" in run_example(daemon, "node", client).stderr
+
+
+@pytest.mark.needs("python3")
+def test_python_page(daemon):
+    first, second = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/python.md").read_text(), re.S)
+    assert run_example(daemon, sys.executable, "-c", first).stdout.startswith("42\n exited Usage(")
+    assert run_example(daemon, sys.executable, "-c", second).stdout == "[2, 4, 6]\nstdout HELLO\n"
