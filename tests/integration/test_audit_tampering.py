@@ -57,6 +57,16 @@ def rewrite_chain(paths):
         path.write_bytes(b"".join(lines))
 
 
+def forge_older_segment(paths):
+    """Two made-up records, each true to its own hash, numbered to come just before the oldest that is kept."""
+    first, lines, previous = int(paths[0].stem) - 2, [], "0" * 64
+    for seq in (first, first + 1):
+        head = f'{{"version":1,"seq":{seq},"prev":"{previous}","type":"released","key_name":"someone"'.encode()
+        previous = line_hash(head + b',"hash":"')
+        lines.append(head + f',"hash":"{previous}"}}\n'.encode())
+    paths[0].with_stem(f"{first:018}").write_bytes(b"".join(lines))
+
+
 def edit_seal(paths):
     path = paths[0].with_name("seal")
     seal = json.loads(path.read_text())
@@ -75,6 +85,7 @@ TAMPERING = {
     "removed middle segment": (lambda paths: paths[2].unlink(), "removed"),
     "removed newest segment": (lambda paths: paths[-1].unlink(), "is gone"),
     "removed every segment": (lambda paths: [path.unlink() for path in paths], "is gone"),
+    "forged older segment": (forge_older_segment, "does not name the hash"),
     "rewritten chain": (rewrite_chain, "rewritten"),
     "removed seal": (lambda paths: paths[0].with_name("seal").unlink(), "seal does not hold"),
     "edited seal": (edit_seal, "seal does not hold"),
@@ -91,6 +102,20 @@ def test_tampering_is_found_and_a_restart_does_not_hide_it(stopped, name):
     stopped.restart().stop()
     assert not verify(stopped.state_dir)["ok"]
     assert all(path.read_bytes().startswith(text) for path, text in evidence.items())
+
+
+def test_segments_that_a_crash_kept_from_being_removed_are_no_damage(stopped):
+    old = {path: path.read_bytes() for path in segments(stopped.state_dir)}
+    stopped.configure({"audit_max_bytes": "64K"})
+    client = stopped.start().connect()
+    for _ in range(3):
+        client.run(["true"]).check()
+    stopped.stop()
+    oldest = min(old)
+    assert not oldest.exists()
+    for path in old.keys() - segments(stopped.state_dir):
+        path.write_bytes(old[path])
+    assert assert_intact(stopped.state_dir)["first_seq"] == int(oldest.stem)
 
 
 def test_a_seal_from_another_key_is_not_trusted(stopped):

@@ -38,7 +38,8 @@ static PRINTF_LIKE(2) void add_problem(struct check *check, const char *format, 
 static void check_link(struct check *check, const struct audit_link *previous, const struct audit_link *own)
 {
     bool is_first = check->records == 0;
-    uint64_t expected = !is_first ? check->last.seq + 1 : check->has_seal ? check->seal.first_seq : own->seq;
+    uint64_t oldest = check->has_seal ? MIN(check->seal.first_seq, own->seq) : own->seq;
+    uint64_t expected = is_first ? oldest : check->last.seq + 1;
 
     if (check->after_broken_line)
         return;
@@ -110,7 +111,10 @@ static void check_segment(struct check *check, uint64_t number, int fd, bool is_
     check->where[0] = '\0';
 }
 
-/* Opens the segments all at once, so that the daemon may remove old ones while they are being read. */
+/*
+ * Opens the segments all at once and newest first, so that the daemon may remove old ones meanwhile. Any that it has
+ * yet to remove must lead up to the others, since `audit list` shows them too.
+ */
 static void check_segments(struct check *check, int folder)
 {
     auto_segment_list struct segment_list list;
@@ -119,11 +123,12 @@ static void check_segments(struct check *check, int folder)
     if (segment_list_read(folder, &list) < 0)
         add_problem(check, "cannot list the segments: %s", strerror(errno));
     auto_free int *fds = must(calloc(list.count + 1, sizeof *fds));
-    while (check->has_seal && first < list.count && list.numbers[first] < check->seal.first_seq)
-        first++;
-    for (size_t i = first; i < list.count; i++)
+    for (size_t i = list.count; first == 0 && i-- > 0;) {
         if ((fds[i] = segment_open(folder, list.numbers[i], O_RDONLY)) < 0)
             fds[i] = -errno;
+        if (fds[i] == -ENOENT && check->has_seal && list.numbers[i] < check->seal.first_seq)
+            first = i + 1;
+    }
     for (size_t i = first; i < list.count; i++)
         check_segment(check, list.numbers[i], fds[i], i + 1 == list.count);
 }
