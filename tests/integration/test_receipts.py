@@ -7,6 +7,7 @@ import pytest
 from cryptography.exceptions import InvalidSignature
 
 from support import CGROUP_VERSION, MIB, Key, b64, unb64
+from support.audit import records
 from support.keys import open_envelope
 
 COMMAND = "cat; echo warning >&2; mkdir out; printf made > out/file; : > out/empty"
@@ -154,6 +155,14 @@ def test_verify_finds_an_altered_result(daemon, client):
         ({"receipt": []}, "not a receipt"),
     ]:
         assert named in problems(result | change)
+
+    altered, error = result | {"exit_code": 1}, {"data": {"receipt": result["receipt"]}}
+    for disguise in ({"seq": 1}, {"error": error}, {"result": result}):
+        assert "exit_code" in problems(altered | disguise)
+        assert "exit_code" in problems(disguise | {"result": altered | {"seq": 1}})
+    record = records(daemon.state_dir, "finished")[0]
+    assert problems(record) == ""
+    assert "outcome" in problems(record | {"outcome": "cancelled"})
 
 
 def test_a_standalone_receipt_comes_with_its_key(cli, folder):

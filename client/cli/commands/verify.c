@@ -53,11 +53,11 @@ static struct json_object *find_receipt(struct json_object *saved, struct json_o
 {
     struct json_object *holder = get_field(saved, "result") ? get_field(saved, "result") : saved;
 
-    if (get_field(saved, "error"))
+    if (holder == saved && get_field(saved, "error"))
         return get_field(get_field(get_field(saved, "error"), "data"), "receipt");
     if (!get_field(holder, "receipt"))
-        return saved;
-    if (!get_field(holder, "seq")) /* an audit record has one */
+        return holder;
+    if (holder != saved || !get_field(saved, "seq")) /* an audit record has one */
         *result = holder;
     return get_field(holder, "receipt");
 }
@@ -146,6 +146,8 @@ static int verify_main(int argc, char **argv)
         document_read_file(argv[0], INPUT_MAX_BYTES, &saved, &fault) < 0)
         return fail(&fault);
     if (statement_open(&statement, find_receipt(saved, &result), &key, &fault) == 0) {
+        if (saved != result)
+            statement_check_wrapper(&statement, saved);
         compare_all(&verify, &statement, result);
     } else {
         statement.problems = must(json_object_new_array());

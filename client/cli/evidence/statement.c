@@ -207,3 +207,12 @@ void statement_check_result(struct statement *statement, struct json_object *res
         if (value && is_compared_as_json(extra) && !json_object_object_get_ex(statement->predicate, extra, NULL))
             add_problem(statement, "%s: the result has it, and the receipt does not", extra);
 }
+
+void statement_check_wrapper(struct statement *statement, struct json_object *wrapper)
+{
+    struct json_object *claimed;
+
+    json_object_object_foreach(statement->predicate, name, attested)
+        if (json_object_object_get_ex(wrapper, name, &claimed) && !json_object_equal(attested, claimed))
+            add_problem(statement, "%s: the value beside the receipt differs from the receipt's", name);
+}

@@ -22,3 +22,6 @@ void statement_check_file(struct statement *statement, const char *subject, cons
 void statement_check_folder(struct statement *statement, const char *folder);
 void statement_check_request(struct statement *statement, const char *path);
 void statement_check_result(struct statement *statement, struct json_object *result);
+
+/* For what holds a receipt and is no result, such as an audit record: a field that both have must agree. */
+void statement_check_wrapper(struct statement *statement, struct json_object *wrapper);
