@@ -6,6 +6,7 @@
 #include "daemon/run/scheduler.h"
 #include "daemon/sandbox/pool.h"
 #include "daemon/service.h"
+#include "proto/locations.h"
 
 /* Only the launcher learns who owns a workspace, so until READY we assume the worst. */
 static bool may_write_as_root(const struct run *run)
@@ -17,12 +18,31 @@ static bool may_write_as_root(const struct run *run)
     return get_integer(get_field(run->controls, control_names[CONTROL_WORKSPACE]), "owner_uid") == 0;
 }
 
+/*
+ * A path was resolved within the folder that granted it then. With that folder gone from the grant, the name says where
+ * the run really is only if the launcher met no symlink.
+ */
+static bool folders_are_still_granted(const struct grant *grant, const struct run *run)
+{
+    bool names_hold = run_is_released(run) &&
+                      get_integer(get_field(run->controls, control_names[CONTROL_WORKSPACE]), "symlinked") == 0;
+
+    for (uint32_t i = 0; run->shape && i < run->shape->folder_count; i++) {
+        const struct folder *folder = &run->shape->folders[i];
+        auto_free char *path = path_join(folder->granted, folder->below);
+        if (!grant_find_folder(grant, names_hold && *folder->below ? path : folder->granted,
+                               folder->use == FOLDER_WRITE, NULL))
+            return false;
+    }
+    return true;
+}
+
 static bool is_still_allowed(const struct config *config, const struct run *run)
 {
     const struct client_key *key = config_find_key(config, run->admitted.key_id);
 
     return key && grant_still_allows(&key->grant, &run->admitted.request, &run->admitted.limits) &&
-           (key->grant.write_root_owned || !may_write_as_root(run));
+           folders_are_still_granted(&key->grant, run) && (key->grant.write_root_owned || !may_write_as_root(run));
 }
 
 static unsigned revoke_runs(struct daemon *daemon)

@@ -18,6 +18,7 @@ struct pin {
     gid_t group;
     mode_t mode;
     struct timespec changed;
+    bool symlinked; /* so it may lie anywhere in the granted folder, whatever its name says */
 };
 
 enum cgroup_knob { KNOB_MEMORY, KNOB_SWAP, KNOB_SOCKETS, KNOB_PIDS, KNOB_COUNT };

@@ -87,7 +87,11 @@ static int measure_workload(struct sandbox *sandbox)
             return -1;
     if (measure_closed(sandbox) < 0)
         return -1;
+    uint32_t symlinked = 0;
+    for (uint32_t i = 0; i < shape->folder_count; i++)
+        symlinked += sandbox->pins[i].symlinked;
     note_number(sandbox, "folders", shape->folder_count);
+    note_number(sandbox, "symlinked", symlinked);
     return note_number(sandbox, "pins_open", 0);
 }
 

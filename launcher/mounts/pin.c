@@ -67,6 +67,17 @@ static int resolve(struct sandbox *sandbox, const struct folder *folder, struct 
     return fd_release(&fd);
 }
 
+static bool is_symlinked(const struct folder *folder, const struct pin *pin)
+{
+    if (!*folder->below)
+        return false;
+    auto_fd int granted = open_folder(AT_FDCWD, folder->granted, RESOLVE_NO_SYMLINKS);
+    auto_fd int fd = open_folder(granted, folder->below, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    struct stat seen;
+
+    return fd < 0 || fstat(fd, &seen) < 0 || !pin_is(pin, &seen);
+}
+
 static bool lies_in_private(const struct guarded *guarded, int start)
 {
     auto_fd int folder = fcntl(start, F_DUPFD_CLOEXEC, 0);
@@ -139,6 +150,7 @@ int pins_open(struct sandbox *sandbox)
             return -1;
         *pin =
             (struct pin){ -1, -1, { seen.st_dev, seen.st_ino }, seen.st_uid, seen.st_gid, seen.st_mode, seen.st_ctim };
+        pin->symlinked = is_symlinked(folder, pin);
         if (sandbox_is_privileged(sandbox) &&
             (detach(sandbox, folder, fd, pin) < 0 || act_as_owner(sandbox, folder, pin) < 0))
             return -1;

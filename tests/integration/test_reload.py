@@ -83,6 +83,33 @@ def test_a_narrower_grant_stops_only_the_runs_beyond_it(make_daemon, granted, jo
     assert client.submit(queued_beyond.envelope).refusal().reason == "SCOPE_DENIED"
 
 
+def test_a_symlink_does_not_keep_a_run_in_a_withdrawn_folder(make_daemon, folder):
+    for name in ("top/kept/inner", "top/withdrawn"):
+        (folder / name).mkdir(parents=True)
+    (folder / "top/kept/link").symlink_to("../withdrawn")
+    daemon = make_daemon(grant={"read": [folder / "top"]})
+    client = daemon.connect()
+    beyond, within = (client.hold(workspace={"path": folder / "top/kept" / n, "mode": "ro"}) for n in ("link", "inner"))
+    assert daemon.reload().endswith("revoked 0")
+    daemon.set_grant({"read": [folder / "top/kept"]})
+    assert daemon.reload().endswith("revoked 1")
+    assert_revoked(beyond)
+    assert_unharmed(within)
+
+
+def test_a_granted_symlink_that_now_leads_elsewhere_withdraws_the_old_folder(make_daemon, folder):
+    for name in ("old", "new"):
+        (folder / name).mkdir()
+    (current := folder / "current").symlink_to("old")
+    daemon = make_daemon(grant={"read": [current]})
+    run = daemon.connect().hold(workspace={"path": current, "mode": "ro"})
+    assert daemon.reload().endswith("revoked 0")
+    current.unlink()
+    current.symlink_to("new")
+    assert daemon.reload().endswith("revoked 1")
+    assert_revoked(run)
+
+
 @pytest.mark.root
 def test_withdrawing_write_root_owned(make_daemon, folder, job):
     daemon = make_daemon(grant={"write": [folder], "write_root_owned": True}, settings={"max_running": 3})
