@@ -37,6 +37,12 @@ bool budget_output_is_spent(const struct connections *connections)
     return connections->output_bytes > eighths(connections->daemon, 3);
 }
 
+bool budget_allows_bulk(const struct connection *connection)
+{
+    return !budget_output_is_spent(connection->daemon->connections) &&
+           evbuffer_get_length(connection->output) <= UNREAD_MAX_BYTES;
+}
+
 void pace_restart(const struct connection *connection, struct pace *pace)
 {
     *pace = (struct pace){ .since_us = connection->daemon->connections->waited_us };

@@ -18,6 +18,9 @@ void budget_note_input(struct connection *connection, size_t held_before, bool l
 bool budget_output_is_spent(const struct connections *connections);
 void budget_note_output(struct connections *connections);
 
+/* For what a short line can ask for, many times in one read, and an answer can do without. */
+bool budget_allows_bulk(const struct connection *connection);
+
 /* Its unread answers if it has stalled in reading them, and otherwise 0. */
 size_t budget_neglected_bytes(const struct connection *connection);
 

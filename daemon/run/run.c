@@ -3,6 +3,7 @@
 #include "daemon/audit/audit.h"
 #include "daemon/log.h"
 #include "daemon/network/proxy.h"
+#include "daemon/rpc/budget.h"
 #include "daemon/run/result.h"
 #include "daemon/run/scheduler.h"
 #include "daemon/sandbox/pool.h"
@@ -81,7 +82,8 @@ static void refuse_request(struct call *call, const struct admitted *admitted, c
 
     if (fault->reason == REASON_REPLAYED) {
         const struct ledger_entry *entry = ledger_find(daemon->ledger, admitted->id);
-        struct json_object *receipt = audit_find_receipt(daemon->audit, entry);
+        struct json_object *receipt =
+            budget_allows_bulk(call->connection) ? audit_find_receipt(daemon->audit, entry) : NULL;
         data = must(json_object_new_object());
         put_string(data, "state", ledger_state_names[entry->state]);
         if (receipt)

@@ -144,3 +144,18 @@ def test_steady_readers_may_take_their_time_over_results_beyond_the_budget(make_
     with ThreadPoolExecutor(4) as threads:
         lengths = threads.map(fetch, [daemon.connect() for _ in range(4)])
         assert min(lengths) > size * 4 // 3
+
+
+def test_a_burst_of_replays_cannot_multiply_a_large_receipt(daemon, client):
+    limits = {"collect_files": 10000}
+    run = client.start("for n in $(seq -f %045g 10000); do : > $n; done", collect=["*"], limits=limits)
+    receipt = run.result()["receipt"]
+    count = BUDGET // len(receipt["payload"]) + 10
+    call = json.dumps({"jsonrpc": "2.0", "id": "again", "method": "run", "params": run.envelope})
+    client.send_raw(f"{call}\n".encode() * count)
+    wait_until(lambda: daemon.status()["refusals"], "the burst to be read")
+    assert_stayed_within_budget(daemon)
+    for _ in range(count):
+        data = client.receive()["error"]["data"]
+        assert (data["reason"], data["state"], data.get("receipt", receipt)) == ("REPLAYED", "finished", receipt)
+    assert client.submit(run.envelope).refusal().data["receipt"] == receipt
