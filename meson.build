@@ -37,7 +37,8 @@ subdir('supervisor')
 subdir('proxy')
 subdir('client/cli')
 
-sallyport = executable('sallyport', cli_sources, dependencies: proto, install: true)
+cli_code = static_library('cli', cli_sources, dependencies: proto)
+sallyport = executable('sallyport', link_whole: cli_code, dependencies: proto, install: true)
 
 daemon_dependencies = [proto, libevent, libseccomp, libsystemd, dependency('threads')]
 daemon_code = static_library('daemon', daemon_sources, config_sources, dependencies: daemon_dependencies)

@@ -1,3 +1,1 @@
-executable('stopwatch', 'stopwatch.c',
-  '../../client/cli/connection.c', '../../client/cli/signing.c', '../../client/cli/spelling.c',
-  link_with: launcher_code, dependencies: proto)
+executable('stopwatch', 'stopwatch.c', link_with: [cli_code, launcher_code], dependencies: proto)
