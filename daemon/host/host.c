@@ -7,10 +7,15 @@
 #include "proto/proxy.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #define DESCRIPTORS_WANTED 1048576
+#ifndef MFD_EXEC
+#define MFD_EXEC 0x10U
+#endif
 
 const char *const namespace_links[NAMESPACE_COUNT] = { "ns/net", "ns/mnt", "ns/user",  "ns/pid",
                                                        "ns/ipc", "ns/uts", "ns/cgroup" };
@@ -95,6 +100,22 @@ int host_guard(struct host *host, const struct options *options, struct fault *f
     return 0;
 }
 
+/* The kernel refuses writes to the launcher's file, which every sandbox is running. Nothing guards the proxy's so. */
+static int sealed_copy(const char *path)
+{
+    ssize_t copied;
+
+    auto_fd int file = open(path, O_RDONLY | O_CLOEXEC);
+    auto_fd int copy = file < 0 ? -1 : memfd_create(PROXY_PROGRAM, MFD_CLOEXEC | MFD_ALLOW_SEALING | MFD_EXEC);
+    if (copy < 0)
+        return -1;
+    while ((copied = sendfile(copy, file, NULL, 16 * MIB)) > 0)
+        continue;
+    if (copied < 0 || fcntl(copy, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+        return -1;
+    return fd_release(&copy);
+}
+
 int host_survey(struct host *host, const struct options *options, struct fault *fault)
 {
     struct rlimit files = { 0 };
@@ -106,7 +127,8 @@ int host_survey(struct host *host, const struct options *options, struct fault *
 
     auto_free char *proxy = program_path(PROXY_PROGRAM);
     host->launcher = program_path("sallyport-launcher");
-    host->proxy_file = host->launcher && proxy ? open(proxy, O_PATH | O_CLOEXEC) : -1;
+    host->proxy_file = host->launcher && proxy ? sealed_copy(proxy) : -1;
+    host->proxy_errnum = proxy && host->proxy_file < 0 ? errno : 0;
     if (!host->launcher || (host->launcher_file = open(host->launcher, O_PATH | O_CLOEXEC)) < 0)
         return fault_invalid(fault, "cannot find sallyport-launcher beside sallyportd or in " SALLYPORT_LIBEXEC
                                     "; install Sallyport again");

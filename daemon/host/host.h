@@ -12,7 +12,8 @@ extern const char *const namespace_links[NAMESPACE_COUNT];
 struct host {
     char *launcher;
     int launcher_file; /* what is run, whatever becomes of the path: a workspace may hold it */
-    int proxy_file;    /* likewise; -1 if it is not installed */
+    int proxy_file;    /* a sealed copy, for the same reason; or -1 */
+    int proxy_errnum;  /* why there is no copy; 0 if it is not installed */
     struct cgroup_home cgroups;
     struct guarded guarded;
     bool system_holds_private; /* the daemon's own files lie in /usr, which every sandbox sees */

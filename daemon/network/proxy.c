@@ -120,6 +120,11 @@ int proxy_start(struct box *box, const struct scope *scope, const struct ready *
 {
     if (box->proxy_socket < 0)
         return fault_control(fault, CONTROL_NETWORK, "the sandbox gave no socket for its proxy");
+    if (box->daemon->host.proxy_errnum != 0)
+        return fault_control(fault, CONTROL_NETWORK,
+                             "cannot copy " PROXY_PROGRAM " into memory: %s; let the daemon read it, keep the sysctl "
+                             "vm.memfd_noexec below 2, and restart",
+                             strerror(box->daemon->host.proxy_errnum));
     if (box->daemon->host.proxy_file < 0)
         return fault_control(fault, CONTROL_NETWORK,
                              "cannot find " PROXY_PROGRAM " beside sallyportd or in " SALLYPORT_LIBEXEC);

@@ -102,6 +102,18 @@ def test_a_sandbox_built_ahead_gets_the_rules_of_its_own_run(daemon, client, scr
     wait_until(lambda: not proxies(daemon), "the last proxy to be reaped")
 
 
+def test_a_workspace_that_holds_its_file_cannot_change_what_the_daemon_runs(make_daemon):
+    build = programs().copy()
+    folder = str(build.proxy.parent)
+    grant = {"hosts": SCOPE["hosts"], "write": [folder]}
+    for path in (build.proxy.parent, build.proxy):
+        os.chown(path, 4242, 4242)
+    client = make_daemon(build=build.daemon.parent, grant=grant).connect()
+    client.run("cat /bin/false >sallyport-proxy", workspace={"path": folder, "mode": "rw"}).check()
+    assert build.proxy.read_bytes() != programs().proxy.read_bytes()
+    assert not client.run(["true"], network=SCOPE)["network"]["proxy_failed"]
+
+
 READY = r"struct.pack('IIBB30s32x', 0x53500007, 1, 2, 0, b'claim')"
 IMPOSTORS = {
     "missing": (None, "cannot find sallyport-proxy"),
