@@ -1,6 +1,12 @@
 #include "proxy/parse/tls.h"
 
-enum { RECORD_FIRST_TYPE = 20, RECORD_HANDSHAKE = 22, RECORD_LAST_TYPE = 24, RECORD_HEADER_BYTES = 5 };
+enum {
+    RECORD_FIRST_TYPE = 20,
+    RECORD_ALERT = 21,
+    RECORD_HANDSHAKE = 22,
+    RECORD_LAST_TYPE = 24,
+    RECORD_HEADER_BYTES = 5
+};
 enum { MAJOR_VERSION = 3, CLIENT_HELLO = 1, MESSAGE_HEADER_BYTES = 4, VERSION_AND_RANDOM_BYTES = 34 };
 enum { EXTENSION_SERVER_NAME = 0, NAME_TYPE_HOST = 0 };
 
@@ -113,6 +119,24 @@ static bool begins_hello(const uint8_t *body, size_t size)
                                         : body[0] == CLIENT_HELLO && body[1] <= 2 && body[4] == MAJOR_VERSION;
 }
 
+/*
+ * Some servers ignore a record's version, so an odd one must not hide a ClientHello, or an alert or ChangeCipherSpec
+ * ahead of it. More than the type is looked at, since other protocols begin with a length, which may be any byte.
+ */
+static enum tls_state recognize(const uint8_t *data, size_t size)
+{
+    if (size > 0 && (data[0] < RECORD_FIRST_TYPE || data[0] > RECORD_LAST_TYPE))
+        return TLS_OTHER_PROTOCOL;
+    if (size > 1 && data[1] == MAJOR_VERSION)
+        return TLS_BEFORE_HELLO;
+    if (size <= RECORD_HEADER_BYTES)
+        return TLS_UNDECIDED;
+    size_t length = big_endian(data + 3, 2);
+    bool fits = data[0] == RECORD_HANDSHAKE ? length > 0 && data[RECORD_HEADER_BYTES] == CLIENT_HELLO
+                                            : length == (data[0] == RECORD_ALERT ? 2U : 1U);
+    return fits ? TLS_BEFORE_HELLO : TLS_OTHER_PROTOCOL;
+}
+
 static ssize_t pass_record(struct tls_watch *watch, size_t size)
 {
     size_t passed = MIN(size, watch->record_left);
@@ -124,12 +148,10 @@ static ssize_t pass_record(struct tls_watch *watch, size_t size)
 ssize_t tls_scan(struct tls_watch *watch, const uint8_t *data, size_t size, uint16_t port, struct tls_name *name)
 {
     name->given = false;
-    if (watch->state == TLS_UNDECIDED && size > 0) {
-        bool is_record = data[0] >= RECORD_FIRST_TYPE && data[0] <= RECORD_LAST_TYPE;
-        if (is_record && size == 1)
-            return 0;
-        watch->state = is_record && data[1] == MAJOR_VERSION ? TLS_BEFORE_HELLO : TLS_OTHER_PROTOCOL;
-    }
+    if (watch->state == TLS_UNDECIDED)
+        watch->state = recognize(data, size);
+    if (watch->state == TLS_UNDECIDED)
+        return 0;
     if (watch->state == TLS_OTHER_PROTOCOL)
         return (ssize_t)size;
     if (watch->record_left > 0)

@@ -5,8 +5,10 @@
 
 #define TLS_HELLO_MAX_BYTES (32 * KIB) /* with the headers of its records */
 
+enum tls_state { TLS_UNDECIDED, TLS_OTHER_PROTOCOL, TLS_BEFORE_HELLO, TLS_AFTER_HELLO };
+
 struct tls_watch {
-    enum { TLS_UNDECIDED, TLS_OTHER_PROTOCOL, TLS_BEFORE_HELLO, TLS_AFTER_HELLO } state;
+    enum tls_state state;
     size_t record_left;
 };
 

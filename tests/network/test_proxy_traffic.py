@@ -134,6 +134,9 @@ def test_a_client_hello_for_another_host_never_reaches_the_server(proxied, scrip
         (b"", in_records(bad, 1)),
         (change_cipher, bad),
         (good + change_cipher, in_records(bad, 100)),
+        (b"", b"\x16\4" + bad[2:]),  # a record version that a server may ignore
+        (b"\x15\0\0\0\2\1\x5a", b"\x16\0" + bad[2:]),  # the same, after a warning
+        (b"\x16\1\0\0\7\0\0\0 a length, as other protocols begin", b""),
     ]
     source = f"""
 for passes, stops in {cases}:
@@ -149,7 +152,7 @@ for passes, stops in {cases}:
 """
     result = proxied(script(source), "*.example.test:7")
     result.check()
-    assert result["denied"] == [{"host": "b.example.test:7", "count": 4, "reason": "tls_name"}]
+    assert result["denied"] == [{"host": "b.example.test:7", "count": 6, "reason": "tls_name"}]
     assert result["network"]["destinations"][0]["bytes_sent"] == sum(len(passes) for passes, _ in cases)
 
 
