@@ -7,6 +7,7 @@
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -98,6 +99,9 @@ const struct rule policy_rules[] = {
     NO_FAST_OPEN(SYS_sendto, 3), NO_FAST_OPEN(SYS_sendmsg, 2), NO_FAST_OPEN(SYS_sendmmsg, 3),
     { SYS_listen, PROFILE_NO_LISTEN, QUIET(EACCES), { IS(0, UINT32_MAX) } }, /* the control's own probe */
     { SYS_listen, PROFILE_NO_LISTEN, DENY(EACCES, HINT_LISTEN) },
+
+    /* The upper-layer protocol "smc" turns a TCP socket into one of another family, which Landlock need not cover. */
+    { SYS_setsockopt, PROFILE_HOST_NETWORK, DENY(ENOPROTOOPT, HINT_NONE), { IS(1, IPPROTO_TCP), IS(2, TCP_ULP) } },
 
     /* One end of a socket pair could take an abstract name of the host's. Only the address's size can be seen here. */
     BIND_SIZE(struct sockaddr_in), BIND_SIZE(struct sockaddr_in6), BIND_SIZE(struct sockaddr_storage),

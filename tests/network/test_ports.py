@@ -48,6 +48,8 @@ def test_every_other_kind_of_socket_is_refused_and_there_is_no_dns(client, resol
     kinds += ["AF_INET, SOCK_SEQPACKET", "AF_NETLINK, SOCK_RAW", "AF_PACKET, SOCK_RAW", "AF_VSOCK"]
     actions = {f"socket({kind})": "EAFNOSUPPORT" for kind in kinds}
     actions["socketpair(type=SOCK_DGRAM)"] = "EAFNOSUPPORT"
+    actions["socket().setsockopt(IPPROTO_TCP, 31, b'smc')"] = "ENOPROTOOPT"  # TCP_ULP
+    actions["socket().setsockopt(IPPROTO_TCP, TCP_NODELAY, 1)"] = "done"
     actions["getaddrinfo('a.example.test', 7)"] = "failed"
     result = attempts(client, actions, connect=[7])
     assert {"network", "unix_socket"} <= {denial.get("hint") for denial in result["denied"]}

@@ -31,6 +31,7 @@ def test_it_is_confined_and_holds_nothing_of_the_daemons(make_daemon, daemon_uid
     measured = controls["network"]["proxy"]
     assert status["Uid"].split() == [str(measured["host_uid"])] * 4
     assert (measured["files"], measured["exec"], controls["network"]["interfaces"]) == ("EACCES", "ENOSYS", "lo")
+    assert measured["tcp_ulp"] == "ENOSYS"
     if daemon_uid is None:
         assert measured["host_uid"] not in (0, controls["identity"]["host_uid"])
         assert status["Groups"] == ""
