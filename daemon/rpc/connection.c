@@ -7,6 +7,7 @@
 #include "daemon/run/scheduler.h"
 
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/epoll.h>
 
 #define READ_BYTES (64 * KIB)
@@ -118,11 +119,22 @@ static void take_input(struct connection *connection, const char *data, size_t s
     budget_note_input(connection, held_before, line_ended);
 }
 
+/* Not for a client that is gone: its programs would take a broken-off stdin for a whole one before they are killed. */
+static void end_inputs(struct connection *connection)
+{
+    struct pollfd peer = { .fd = connection->fd };
+    struct run *run;
+
+    if (poll(&peer, 1, 0) == 1 && (peer.revents & POLLHUP))
+        return;
+    LIST_FOREACH(run, &connection->runs, connection_link)
+        input_end(run);
+}
+
 static void on_readable(EVENT_ARGUMENTS(context))
 {
     static char data[READ_BYTES];
     struct connection *connection = context;
-    struct run *run;
 
     if (!budget_allows_reading(connection)) {
         connection_review(connection);
@@ -134,8 +146,7 @@ static void on_readable(EVENT_ARGUMENTS(context))
     } else if (got == 0) {
         take_input(connection, "\n", 1);
         connection->input_ended = true;
-        LIST_FOREACH(run, &connection->runs, connection_link)
-            input_end(run);
+        end_inputs(connection);
     } else if (errno != EAGAIN) {
         connection_close(connection);
     }
