@@ -40,6 +40,15 @@ def test_an_installed_tree_works_after_a_move_with_the_checkout_hidden(make_daem
     check_prefix(make_daemon, cli, prefix, ["unshare", "--mount", "sh", "-c", script, "sh", build, REPOSITORY])
 
 
+def test_everything_is_installed_beneath_the_prefix(build, folder):
+    subprocess.run(["meson", "install", "-C", build, "--no-rebuild", "--quiet", "--destdir", folder], check=True)
+    prefix = next(folder.glob("**/bin/sallyportd")).parents[1]
+    assert all(path.is_relative_to(prefix) or prefix.is_relative_to(path) for path in folder.rglob("*"))
+    for manager in ("system", "user"):
+        unit = (prefix / f"lib/systemd/{manager}/sallyport.service").read_text()
+        assert f'ExecStart="/{prefix.relative_to(folder)}/bin/sallyportd"' in unit
+
+
 @pytest.mark.long
 @pytest.mark.needs("meson", "ninja")
 def test_a_build_for_its_own_prefix_works_with_the_sources_deleted(make_daemon, cli, folder):
