@@ -9,7 +9,8 @@ enum stage {
     STAGE_BUILD,      /* supervisor: assembles the new root */
     STAGE_SEAL,       /* supervisor: enters it */
     STAGE_ENTER,      /* workload: while the supervisor builds */
-    STAGE_CONFINE,    /* workload: once the root is sealed. The sandbox is then PARKED */
+    STAGE_CONFINE,    /* workload: once the root is sealed */
+    STAGE_PARK,       /* supervisor: once the workload is confined. The sandbox is then PARKED */
     STAGE_LIMIT,      /* supervisor: when the limits arrive */
     STAGE_SELF_LIMIT, /* workload: likewise */
     STAGE_COUNT

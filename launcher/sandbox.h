@@ -34,6 +34,7 @@ struct sandbox {
     gid_t host_gid;
 
     int parent;        /* pidfd */
+    int workload;      /* the supervisor's pidfd of it */
     int inner;         /* between supervisor and workload */
     int to_launcher;   /* the supervisor asks on it whether the pins still hold */
     int id_claim;      /* the launcher's hold on its host ids */

@@ -61,7 +61,7 @@ static void fork_workload(struct watch *watch)
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         give_up(sandbox, CONTROL_NAMESPACES, "making a socket pair");
-    watch->workload = sandbox_fork(sandbox, PROCESS_WORKLOAD, 0, cgroup, &watch->workload_pidfd);
+    watch->workload = sandbox_fork(sandbox, PROCESS_WORKLOAD, 0, cgroup, &sandbox->workload);
     if (watch->workload < 0)
         give_up(sandbox, cgroup >= 0 ? CONTROL_CGROUP : CONTROL_NAMESPACES, "forking the workload");
 
@@ -102,10 +102,10 @@ static void build(struct watch *watch)
 
     hear(sandbox, sandbox->inner, MESSAGE_CONFINED, &passed);
     sandbox->notifications = passed.count > 0 ? passed.fds[0] : -1;
+    controls_apply(sandbox, STAGE_PARK);
     auto_fd int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
     auto_fd int proxy = fd_release(&sandbox->proxy_socket);
-    tell_daemon(&parked, sizeof parked,
-                &(struct passed_fds){ 2 + (proxy >= 0), { self, watch->workload_pidfd, proxy } });
+    tell_daemon(&parked, sizeof parked, &(struct passed_fds){ 2 + (proxy >= 0), { self, sandbox->workload, proxy } });
 }
 
 static void measure(struct watch *watch)

@@ -6,7 +6,6 @@
 struct watch {
     struct sandbox *sandbox;
     pid_t workload;
-    int workload_pidfd;
     int children;     /* a signalfd for SIGCHLD */
     unsigned profile; /* of the syscall policy */
     uint64_t released_us;

@@ -16,7 +16,8 @@
 
 #define PROXY_BACKLOG 512
 
-static int apply(struct sandbox *sandbox)
+/* The workload makes it, the slowest step of a launch, while the supervisor mounts. */
+static int make(struct sandbox *sandbox)
 {
     struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
 
@@ -35,7 +36,6 @@ static struct sockaddr_in proxy_address(void)
     return (struct sockaddr_in){ AF_INET, htons(PROXY_PORT), { htonl(INADDR_LOOPBACK) } };
 }
 
-/* After the workload is forked, so that it never holds this socket. */
 static int listen_for_proxy(struct sandbox *sandbox)
 {
     struct sockaddr_in address = proxy_address();
@@ -49,6 +49,14 @@ static int listen_for_proxy(struct sandbox *sandbox)
     return 0;
 }
 
+/* /proc/1/net would show the workload whichever network the supervisor is in. */
+static int join(struct sandbox *sandbox)
+{
+    if (sandbox->plan.shape.network != NETWORK_PORTS && setns(sandbox->workload, CLONE_NEWNET) < 0)
+        return fail(sandbox, REMEDY_HOST, "joining the workload's network namespace");
+    return listen_for_proxy(sandbox);
+}
+
 static int measure_proxy_socket(struct sandbox *sandbox)
 {
     struct sockaddr_in address = proxy_address();
@@ -60,12 +68,12 @@ static int measure_proxy_socket(struct sandbox *sandbox)
     return note_number(sandbox, "proxy_port", PROXY_PORT);
 }
 
-static int measure(struct sandbox *sandbox)
+static int measure_interfaces(struct sandbox *sandbox)
 {
     char devices[4096];
 
     if (sandbox->plan.shape.network == NETWORK_PORTS)
-        return note_text(sandbox, "mode", "ports");
+        return 0;
     if (kernel_file_read(AT_FDCWD, "/proc/self/net/dev", devices, sizeof devices) < 0)
         return fail(sandbox, REMEDY_HOST, "listing the interfaces");
     /* Each interface's line has one colon, and the headings none. */
@@ -74,6 +82,15 @@ static int measure(struct sandbox *sandbox)
         return refuse(sandbox, FAILURE_ENFORCEMENT, 0,
                       "if tunnel modules are loaded, set the sysctl net.core.fb_tunnels_only_for_init_net to 1",
                       "the interfaces are not exactly lo");
+    return 0;
+}
+
+static int measure(struct sandbox *sandbox)
+{
+    if (sandbox->plan.shape.network == NETWORK_PORTS)
+        return note_text(sandbox, "mode", "ports");
+    if (measure_interfaces(sandbox) < 0)
+        return -1;
     note_text(sandbox, "interfaces", "lo");
     return sandbox->plan.shape.network == NETWORK_PROXY ? measure_proxy_socket(sandbox)
                                                         : note_text(sandbox, "mode", "none");
@@ -81,6 +98,6 @@ static int measure(struct sandbox *sandbox)
 
 const struct control control_network = {
     .id = CONTROL_NETWORK,
-    .apply = { [STAGE_INIT] = apply, [STAGE_BUILD] = listen_for_proxy },
-    .measure = { [PROCESS_WORKLOAD] = measure },
+    .apply = { [STAGE_ENTER] = make, [STAGE_PARK] = join },
+    .measure = { [PROCESS_SUPERVISOR] = measure_interfaces, [PROCESS_WORKLOAD] = measure },
 };

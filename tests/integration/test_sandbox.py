@@ -90,3 +90,10 @@ def test_live_sandboxes_of_a_root_daemon_have_distinct_ids_from_its_range(make_d
         ids = {int(status[field].split()[0]) for status in (one, two)}
         assert len(ids) == 2
         assert ids <= set(range(first, first + 100))
+
+
+def test_the_supervisor_shows_no_other_network(client):
+    tables = client.run("cut -d: -sf1 /proc/1/net/dev; cat /proc/1/net/unix").check()
+    assert tables.split()[0] == "lo"
+    assert "sallyport/uid" not in tables
+    assert client.socket.getpeername() not in tables

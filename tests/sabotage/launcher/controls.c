@@ -3,12 +3,19 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
 WRAPPED(control_apply);
 WRAPPED(control_measure);
+WRAPPED(setns);
+
+int __wrap_setns(int fd, int kinds)
+{
+    return has_fault("break", "own_network") ? 0 : __real_setns(fd, kinds);
+}
 
 /* Only an ambient capability outlasts the exec of a program that is not root's. */
 static void make_ambient(unsigned capability)
@@ -39,7 +46,7 @@ int __wrap_control_apply(const struct control *control, enum stage stage, struct
         plant_capabilities();
     if (has_fault("apply", control_names[control->id]))
         return 0;
-    if (control == &control_network && stage == STAGE_INIT && has_fault("break", "own_network"))
+    if (control == &control_network && stage == STAGE_ENTER && has_fault("break", "own_network"))
         return 0;
 
     /* Unlike pivot_root, chroot moves only its caller, so supervisor and workload each call it. */
