@@ -7,6 +7,7 @@
 #include "proto/proxy.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
@@ -116,6 +117,15 @@ static int sealed_copy(const char *path)
     return fd_release(&copy);
 }
 
+/* A real-time policy or a raised priority is the daemon's alone: a workload with either could starve its supervisor. */
+static void keep_priority_to_self(void)
+{
+    struct sched_param priority;
+
+    if (sched_getparam(0, &priority) == 0)
+        sched_setscheduler(0, sched_getscheduler(0) | SCHED_RESET_ON_FORK, &priority);
+}
+
 int host_survey(struct host *host, const struct options *options, struct fault *fault)
 {
     struct rlimit files = { 0 };
@@ -124,6 +134,7 @@ int host_survey(struct host *host, const struct options *options, struct fault *
     files.rlim_cur = MIN(files.rlim_max, DESCRIPTORS_WANTED);
     setrlimit(RLIMIT_NOFILE, &files);
     host->max_descriptors = files.rlim_cur;
+    keep_priority_to_self();
 
     auto_free char *proxy = program_path(PROXY_PROGRAM);
     host->launcher = program_path("sallyport-launcher");

@@ -97,3 +97,8 @@ def test_the_supervisor_shows_no_other_network(client):
     assert tables.split()[0] == "lo"
     assert "sallyport/uid" not in tables
     assert client.socket.getpeername() not in tables
+
+
+@pytest.mark.root
+def test_the_daemons_raised_priority_is_not_inherited(make_daemon):
+    assert make_daemon(prefix=["nice", "-n", "-25"]).connect().run(["nice"]).check() == "0\n"
