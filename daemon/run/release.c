@@ -88,6 +88,7 @@ int run_release(struct run *run, const struct ready *ready, struct fault *fault)
         notify_started(run->connection, run->admitted.id);
     feeder_start(&run->input, run->daemon->base, fd_release(&box->pipes[PIPE_STDIN]));
     output_start(run);
+    box_note_released(box);
     timestamp_now(run->released_at);
     run->controls = result_controls(ready);
     return 0;

@@ -147,6 +147,12 @@ void box_adopt(struct box *box, const struct box_listener *listener, void *owner
         event_drop(&box->reports);
 }
 
+void box_note_released(struct box *box)
+{
+    witness_drop(&box->workload);
+    fd_drop(&box->supervisor.proc);
+}
+
 void box_send(struct box *box, const void *message, size_t size)
 {
     /* EPIPE is a sandbox that has said why it left, which a kill could cut short. */
