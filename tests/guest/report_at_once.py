@@ -6,4 +6,5 @@ import sys
 
 def pytest_runtest_logreport(report):
     if report.failed and "PYTEST_XDIST_WORKER" not in os.environ:
-        print(f"\nFAILED {report.nodeid}\n{report.longreprtext}\n{report.capstdout}", file=sys.__stdout__, flush=True)
+        text = f"\nFAILED {report.nodeid}\n{report.longreprtext}\n{report.capstdout}{report.capstderr}"
+        print(text, file=sys.__stdout__, flush=True)
