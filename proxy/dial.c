@@ -25,7 +25,7 @@ struct evdns_base *resolver_open(struct event_base *base)
     /* Without DNS_OPTION_SEARCH: a search domain would turn the name that was checked into another. */
     evdns_base_resolv_conf_parse(resolver, DNS_OPTION_NAMESERVERS | DNS_OPTION_MISC | DNS_OPTION_HOSTSFILE,
                                  "/etc/resolv.conf");
-    evdns_base_set_option(resolver, "randomize-case", "0"); /* some servers do not echo it */
+    evdns_base_set_option(resolver, "randomize-case", "0");  /* some servers do not echo it */
     evdns_base_set_option(resolver, "max-inflight", "1024"); /* both queries of every look-up, so that none queues */
     evdns_base_set_option(resolver, "getaddrinfo-allow-skew", "1");
     /* libevent probes a silent server by asking for a name of its own choosing. An hour is the most it will wait. */

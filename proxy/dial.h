@@ -1,4 +1,5 @@
-/* From an allowed destination to a connected socket: resolves once, and connects to the very address that it checked. */
+/* From an allowed destination to a connected socket: resolves once, and connects to the very address that it checked.
+ */
 #pragma once
 
 #include "proxy/parse/address_class.h"

@@ -27,13 +27,10 @@ static const struct range ipv4_ranges[] = {
 };
 
 static const struct range ipv6_ranges[] = {
-    { { 0 }, 127, ADDRESS_LOOPBACK },
-    { { 0xfc }, 7, ADDRESS_PRIVATE },
-    { { 0xfe, 0xc0 }, 10, ADDRESS_PRIVATE },
-    { { 0xfe, 0x80 }, 10, ADDRESS_LINK_LOCAL },
+    { { 0 }, 127, ADDRESS_LOOPBACK },         { { 0xfc }, 7, ADDRESS_PRIVATE },
+    { { 0xfe, 0xc0 }, 10, ADDRESS_PRIVATE },  { { 0xfe, 0x80 }, 10, ADDRESS_LINK_LOCAL },
     { { 0x20, 0x01 }, 23, ADDRESS_RESERVED }, /* Teredo among them */
-    { { 0x20 }, 3, ADDRESS_PUBLIC },
-    { { 0 }, 0, ADDRESS_RESERVED },
+    { { 0x20 }, 3, ADDRESS_PUBLIC },          { { 0 }, 0, ADDRESS_RESERVED },
 };
 
 static bool is_in(const uint8_t *bytes, const struct range *range)

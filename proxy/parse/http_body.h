@@ -5,7 +5,15 @@
 
 #define BODY_LINE_MAX_BYTES 4096
 
-enum body_state { BODY_DONE, BODY_COUNTED, BODY_UNTIL_CLOSE, BODY_CHUNK_SIZE, BODY_CHUNK, BODY_CHUNK_END, BODY_TRAILER };
+enum body_state {
+    BODY_DONE,
+    BODY_COUNTED,
+    BODY_UNTIL_CLOSE,
+    BODY_CHUNK_SIZE,
+    BODY_CHUNK,
+    BODY_CHUNK_END,
+    BODY_TRAILER
+};
 
 struct body {
     enum body_state state;

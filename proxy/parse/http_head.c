@@ -186,5 +186,6 @@ size_t http_write_response(const struct http_head *head, bool keep_alive, char *
 {
     char *at = stpcpy(put(stpcpy(out, "HTTP/1.1 "), head->status), "\r\n");
 
-    return (size_t)(write_fields(head, keep_alive || head->code < 200 ? "\r\n" : "Connection: close\r\n\r\n", at) - out);
+    return (size_t)(write_fields(head, keep_alive || head->code < 200 ? "\r\n" : "Connection: close\r\n\r\n", at) -
+                    out);
 }

@@ -7,7 +7,9 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
-const char *const stage_names[] = { "host", "init", "build", "seal", "enter", "confine", "park", "limit", "self_limit" };
+const char *const stage_names[] = {
+    "host", "init", "build", "seal", "enter", "confine", "park", "limit", "self_limit"
+};
 
 static char faults[4096] = "\n";
 
