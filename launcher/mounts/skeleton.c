@@ -93,7 +93,12 @@ static int mount_kernel_files(struct sandbox *sandbox)
     if (layout_mount(sandbox, "devpts", "/dev/pts", "ptmxmode=666,mode=600,max=32",
                      MOUNT_WRITABLE | MOUNT_DEVICES | MOUNT_COVERED) < 0)
         return -1;
-    return layout_mount(sandbox, "proc", "/proc", NULL, MOUNT_WRITABLE | MOUNT_COVERED);
+    if (layout_mount(sandbox, "proc", "/proc", NULL, MOUNT_WRITABLE | MOUNT_COVERED) < 0)
+        return -1;
+    /* It lists the kernel keys of the host uid, which without root is the daemon's user's. */
+    if (sandbox_is_privileged(sandbox) || access("proc/keys", F_OK) < 0)
+        return 0;
+    return layout_bind(sandbox, "/dev/null", "/proc/keys", MOUNT_DEVICES | MOUNT_COVERED);
 }
 
 static bool has_workspace(const struct shape *shape)

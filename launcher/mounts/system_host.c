@@ -14,6 +14,7 @@ static const char *const shared[] = {
     "/sbin",
     "/lib",
     "/lib64",
+    "/sys/devices/system/cpu", /* numerical libraries size their thread pools and blocks by it */
     "/etc/alternatives",
     "/etc/ld.so.cache",
     "/etc/os-release",
@@ -69,7 +70,8 @@ static int share(struct sandbox *sandbox, const char *path)
         return 0;
     if (make_parents(path) < 0 || (S_ISDIR(source.st_mode) ? mkdir(path + 1, 0755) : mknod(path + 1, S_IFREG, 0)) < 0)
         return fail(sandbox, REMEDY_HOST, "making %s", path);
-    return layout_bind(sandbox, path, path, MOUNT_TREE | (path_below(path, "/etc") ? MOUNT_COVERED : 0));
+    return layout_bind(sandbox, path, path,
+                       MOUNT_TREE | (path_below(path, "/etc") || path_below(path, "/sys") ? MOUNT_COVERED : 0));
 }
 
 int system_from_host(struct sandbox *sandbox)

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -102,3 +103,16 @@ def test_the_supervisor_shows_no_other_network(client):
 @pytest.mark.root
 def test_the_daemons_raised_priority_is_not_inherited(make_daemon):
     assert make_daemon(prefix=["nice", "-n", "-25"]).connect().run(["nice"]).check() == "0\n"
+
+
+def test_the_processors_are_described(client):
+    path = "/sys/devices/system/cpu/possible"
+    assert client.run(["cat", path]).check() == Path(path).read_text()
+
+
+@pytest.mark.skipif(not Path("/proc/keys").exists(), reason="needs a kernel with keyrings")
+def test_the_kernel_keys_of_the_daemons_user_are_not_listed(make_daemon, ordinary_uid):
+    assert (
+        make_daemon(uid=ordinary_uid).connect().run(["stat", "-c%F", "/proc/keys"]).check()
+        == "character special file\n"
+    )
