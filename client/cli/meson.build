@@ -1,7 +1,4 @@
-# Apart, since a fuzz target links them too.
-evidence_check_sources = files('evidence/audit_check.c', 'evidence/statement.c')
-
-cli_sources = evidence_check_sources + files(
+cli_sources = files(
   'arguments.c',
   'batch/earlier.c',
   'batch/entry.c',
@@ -22,8 +19,10 @@ cli_sources = evidence_check_sources + files(
   'commands/verify.c',
   'connection.c',
   'dispatcher.c',
+  'evidence/audit_check.c',
   'evidence/audit_list.c',
   'evidence/receipt_file.c',
+  'evidence/statement.c',
   'explain.c',
   'host.c',
   'interrupt.c',

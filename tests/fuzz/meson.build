@@ -11,10 +11,10 @@ fuzz_targets = [
   'wire',
 ]
 
-fuzz_support = static_library('fuzz_support', 'fuzz.c', supervisor_sources, proxy_parse_sources, evidence_check_sources,
+fuzz_support = static_library('fuzz_support', 'fuzz.c', supervisor_sources, proxy_parse_sources,
   dependencies: proto, build_by_default: false)
 
 foreach name : fuzz_targets
-  executable('fuzz_' + name, 'fuzz_' + name + '.c', link_with: [fuzz_support, daemon_code],
+  executable('fuzz_' + name, 'fuzz_' + name + '.c', link_with: [fuzz_support, daemon_code, cli_code],
     dependencies: daemon_dependencies, link_args: '-fsanitize=fuzzer', build_by_default: false)
 endforeach
