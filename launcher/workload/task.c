@@ -8,7 +8,7 @@
 
 static char *const base_variables[] = {
     "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-    "HOME=" HOME_DIR,
+    ("HOME=" HOME_DIR),
     "LANG=C.UTF-8",
 };
 
