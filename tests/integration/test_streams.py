@@ -173,11 +173,12 @@ HOLD_A_PIPE = {
 
 @pytest.mark.parametrize("stream", HOLD_A_PIPE)
 def test_a_workload_that_holds_a_pipes_lock_stalls_only_itself(daemon, client, stream):
-    script = f"import os, socket\na, b = socket.socketpair()\nos.write(2, b'go')\n{HOLD_A_PIPE[stream]}"
-    run = client.start(["python3", "-c", script], stdin=bytes(MIB), stream_output=True, limits={"wall_ms": 600_000})
+    script = f"import os, socket\na, b = socket.socketpair()\n{HOLD_A_PIPE[stream]}"
+    run = client.start(["python3", "-c", script], stdin=bytes(32768), stream_stdin=True, limits={"wall_ms": 600_000})
     workload = daemon.sandbox_of("python3").workload
     splice = {"x86_64": "275", "aarch64": "76"}[os.uname().machine]
     wait_until(lambda: Path(f"/proc/{workload}/syscall").read_text().split()[0] == splice, "the splice to block")
+    run.write("more")
     assert daemon.connect().run("echo served").check() == "served\n"
     run.cancel()
     assert run.result()["outcome"] == "cancelled"
