@@ -11,6 +11,10 @@ def pytest_runtest_setup():
         pytest.skip("runs only in a guest; see tests/guest/run --help")
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name != "test_pool.py")  # see its comment
+
+
 def fresh(service):
     service.reset()
     yield service

@@ -25,12 +25,12 @@ def end_in_every_way(client):
 
 
 def test_no_process_descriptor_cgroup_or_mount_outlives_its_run(make_daemon, daemon_uid, long):
-    # In a mount namespace of the test's own, nobody else's mounts can disturb the comparison.
+    # In a mount namespace of the test's own, nobody else can add a mount. One still goes if its folder is removed.
     prefix = ["unshare", "--mount"] if os.geteuid() == 0 else []
     daemon = make_daemon(uid=daemon_uid, settings={"warm_sandboxes": 0}, prefix=prefix)
     client = daemon.connect()
     mount_table = Path(f"/proc/{daemon.pid}/mountinfo")
-    mounts = mount_table.read_text()
+    mounts = set(mount_table.read_text().splitlines())
 
     def settle():
         wait_until(lambda: not daemon.processes() and not daemon.run_cgroups(), "processes and cgroups to go")
@@ -42,7 +42,7 @@ def test_no_process_descriptor_cgroup_or_mount_outlives_its_run(make_daemon, dae
         end_in_every_way(client)
     settle()
     wait_until(lambda: len(open_descriptors(daemon.pid)) <= descriptors, "descriptors to be closed")
-    assert mount_table.read_text() == mounts
+    assert set(mount_table.read_text().splitlines()) - mounts == set()
 
 
 def test_closed_connections_free_their_descriptors(make_daemon):

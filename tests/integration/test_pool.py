@@ -9,6 +9,9 @@ import pytest
 
 from support import MIB, is_alive, proc_status, wait_until
 
+# A login mounts /run/user/N, which empties every pool: in a guest these go before the tests that log in.
+pytestmark = pytest.mark.xdist_group("machine")
+
 
 def wait_pool(daemon, count=1):
     wait_until(lambda: daemon.status()["pool"]["waiting"] >= count, "a sandbox to be built ahead")
