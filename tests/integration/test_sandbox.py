@@ -32,7 +32,9 @@ def test_identity_and_places(client):
 
 
 def test_the_workload_as_the_host_sees_it(daemon, client):
-    client.hold()
+    run = client.hold()
+    run.write("echoed")
+    run.wait_output(b"echoed")  # until then cat may have a library or a locale open
     workload = daemon.sandbox_of("cat").workload
     status = proc_status(workload)
     assert {int(status[name], 16) for name in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")} == {0}
