@@ -13,13 +13,14 @@
 #include <sys/wait.h>
 
 #define DRAIN_POLL_MS 5
+#define SWEEP_MS 100
 /* After the drain: for killed runs to report, and for clients to read their answers. */
 #define FAREWELL_MS 3000
 
 struct lifecycle {
     struct daemon *daemon;
     int signals;
-    struct event *signaled, *drain, *watchdog;
+    struct event *signaled, *sweep, *drain, *watchdog;
     uint64_t drain_ends_us;
 };
 
@@ -64,6 +65,23 @@ static void drain(struct lifecycle *lifecycle)
     on_drain(-1, 0, lifecycle);
 }
 
+static void on_sweep(EVENT_ARGUMENTS(context))
+{
+    struct lifecycle *lifecycle = context;
+
+    for (pid_t child; (child = waitpid(-1, NULL, WNOHANG)) > 0;)
+        boxes_note_reaped(lifecycle->daemon, child);
+}
+
+/* Signals merge, so the one named may not be the only one. Finding the others means a look at every child. */
+static void reap(struct lifecycle *lifecycle, pid_t named)
+{
+    if (named > 0 && waitpid(named, NULL, WNOHANG) > 0)
+        boxes_note_reaped(lifecycle->daemon, named);
+    if (!evtimer_pending(lifecycle->sweep, NULL))
+        timer_start(lifecycle->sweep, lifecycle->daemon->draining ? 0 : SWEEP_MS);
+}
+
 static void on_signal(EVENT_ARGUMENTS(context))
 {
     struct lifecycle *lifecycle = context;
@@ -73,8 +91,7 @@ static void on_signal(EVENT_ARGUMENTS(context))
         return;
     switch (signal.ssi_signo) {
     case SIGCHLD:
-        for (pid_t child; (child = waitpid(-1, NULL, WNOHANG)) > 0;)
-            boxes_note_reaped(lifecycle->daemon, child);
+        reap(lifecycle, (pid_t)signal.ssi_pid);
         break;
     case SIGHUP:
         reload(lifecycle->daemon);
@@ -109,6 +126,7 @@ struct lifecycle *lifecycle_new(struct daemon *daemon, struct fault *fault)
     lifecycle->daemon = daemon;
     lifecycle->signals = signals;
     lifecycle->signaled = must(event_new(daemon->base, signals, EV_READ | EV_PERSIST, on_signal, lifecycle));
+    lifecycle->sweep = must(evtimer_new(daemon->base, on_sweep, lifecycle));
     lifecycle->drain = must(evtimer_new(daemon->base, on_drain, lifecycle));
     lifecycle->watchdog = service_watchdog(daemon->base);
     event_add(lifecycle->signaled, NULL);
@@ -120,6 +138,7 @@ void lifecycle_free(struct lifecycle *lifecycle)
     if (!lifecycle)
         return;
     event_free(lifecycle->signaled);
+    event_free(lifecycle->sweep);
     event_free(lifecycle->drain);
     event_drop(&lifecycle->watchdog);
     close(lifecycle->signals);

@@ -13,6 +13,7 @@ daemon_sources = files(
   'host/cgroup_find.c',
   'host/cgroup_home.c',
   'host/host.c',
+  'host/spawner.c',
   'lifecycle.c',
   'log.c',
   'main.c',

@@ -12,6 +12,7 @@
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #define DESCRIPTORS_WANTED 1048576
 #ifndef MFD_EXEC
@@ -135,6 +136,8 @@ int host_survey(struct host *host, const struct options *options, struct fault *
     setrlimit(RLIMIT_NOFILE, &files);
     host->max_descriptors = files.rlim_cur;
     keep_priority_to_self();
+    if (spawner_open(&host->spawner) < 0 || (host->own_pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0)) < 0)
+        return fault_invalid(fault, "cannot open the descriptors for starting sandboxes: %s", strerror(errno));
 
     auto_free char *proxy = program_path(PROXY_PROGRAM);
     host->launcher = program_path("sallyport-launcher");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/host/cgroup_home.h"
+#include "daemon/host/spawner.h"
 #include "proto/plan.h"
 
 struct options;
@@ -14,6 +15,8 @@ struct host {
     int launcher_file; /* what is run, whatever becomes of the path: a workspace may hold it */
     int proxy_file;    /* a sealed copy, for the same reason; or -1 */
     int proxy_errnum;  /* why there is no copy; 0 if it is not installed */
+    int own_pidfd;     /* by which its children see whether the daemon lives */
+    struct spawner spawner;
     struct cgroup_home cgroups;
     struct guarded guarded;
     bool system_holds_private; /* the daemon's own files lie in /usr, which every sandbox sees */

@@ -1,7 +1,6 @@
 #include "daemon/network/proxy.h"
 
 #include "daemon/sandbox/inspect.h"
-#include "daemon/sandbox/spawn.h"
 #include "proto/id_claim.h"
 
 #include <fcntl.h>
@@ -90,23 +89,21 @@ static int spawn(struct proxy *proxy, const struct scope *scope)
     auto_fd int channel = pair[1];
     auto_fd int listener = fd_release(&proxy->box->proxy_socket);
     auto_fd int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
-    auto_fd int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
-    auto_fd int program = fcntl(proxy->box->daemon->host.proxy_file, F_DUPFD_CLOEXEC, FD_HANDED_COUNT);
+    const struct host *host = &proxy->box->daemon->host;
     const int fds[FD_HANDED_COUNT] = {
         nowhere,
         nowhere,
         nowhere,
         [FD_CHANNEL] = channel,
         [FD_PROXY_LISTENER] = listener,
-        [FD_DAEMON] = self,
+        [FD_DAEMON] = host->own_pidfd,
         [FD_PROXY_TALLY] = proxy->tally,
-        [FD_PROGRAM] = program,
+        [FD_PROGRAM] = host->proxy_file,
     };
 
-    if (nowhere < 0 || self < 0 || program < 0 || fcntl(proxy->channel, F_SETFL, O_NONBLOCK) < 0 ||
-        send_plan(proxy, scope) < 0)
+    if (nowhere < 0 || fcntl(proxy->channel, F_SETFL, O_NONBLOCK) < 0 || send_plan(proxy, scope) < 0)
         return -1;
-    pid_t pid = spawn_program(PROXY_PROGRAM, fds);
+    pid_t pid = spawner_run(&host->spawner, PROXY_PROGRAM, fds);
     if (pid < 0)
         return -1;
     /* It is reaped only from the event loop, so the number is still its own. */

@@ -47,7 +47,7 @@ struct box *box_launch(struct daemon *daemon, const struct shape *shape, struct 
 /* With no listener, nothing more is heard from it. */
 void box_adopt(struct box *box, const struct box_listener *listener, void *owner);
 
-/* Closes what only the check before release needs. Every spawn copies the descriptors that live runs hold. */
+/* Closes what only the check before release needs. */
 void box_note_released(struct box *box);
 
 /* A sandbox that cannot be told is dying, and `gone` will say so. */

@@ -3,42 +3,8 @@
 #include "daemon/config/cores.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-
-/* The daemon's lowest descriptors are opened at start and stay open, so no source can be overwritten as a target. */
-pid_t spawn_program(char *name, const int fds[FD_HANDED_COUNT])
-{
-    char path[32];
-    char *const args[] = { name, NULL };
-    char *const no_variables[] = { NULL };
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none;
-    pid_t child = -1;
-    int status = 0;
-
-    snprintf(path, sizeof path, "/proc/self/fd/%d", FD_PROGRAM);
-    sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-    posix_spawn_file_actions_init(&actions);
-    for (int i = 0; status == 0 && i < FD_HANDED_COUNT; i++)
-        status = posix_spawn_file_actions_adddup2(&actions, fds[i], i);
-    if (status == 0)
-        status = posix_spawn_file_actions_addclosefrom_np(&actions, FD_HANDED_COUNT);
-    if (status == 0)
-        status = posix_spawn(&child, path, &actions, &attributes, args, no_variables);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    errno = status;
-    return status == 0 ? child : -1;
-}
 
 static int open_ends(struct box *box, int theirs[FD_HANDED_COUNT])
 {
@@ -59,11 +25,10 @@ static int open_ends(struct box *box, int theirs[FD_HANDED_COUNT])
     box->channel = pair[0];
     theirs[FD_CHANNEL] = pair[1];
     box->flushed = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (box->flushed < 0 || (theirs[FD_FLUSHED] = fcntl(box->flushed, F_DUPFD_CLOEXEC, 0)) < 0 ||
-        (theirs[FD_PROGRAM] = fcntl(box->daemon->host.launcher_file, F_DUPFD_CLOEXEC, 0)) < 0)
-        return -1;
-    theirs[FD_DAEMON] = (int)syscall(SYS_pidfd_open, getpid(), 0);
-    return theirs[FD_DAEMON] < 0 ? -1 : fcntl(box->channel, F_SETFL, O_NONBLOCK);
+    theirs[FD_FLUSHED] = box->flushed;
+    theirs[FD_PROGRAM] = box->daemon->host.launcher_file;
+    theirs[FD_DAEMON] = box->daemon->host.own_pidfd;
+    return box->flushed < 0 ? -1 : fcntl(box->channel, F_SETFL, O_NONBLOCK);
 }
 
 static int send_plan(struct box *box, const struct shape *shape)
@@ -92,8 +57,8 @@ int spawn_launcher(struct box *box, const struct shape *shape, struct fault *fau
     memset(box->pipes, -1, sizeof box->pipes);
     box->channel = box->flushed = -1;
     bool started = open_ends(box, theirs) == 0 && send_plan(box, shape) == 0 &&
-                   (box->launcher = spawn_program(basename(path), theirs)) > 0;
-    for (size_t i = 0; i < COUNT(theirs); i++)
+                   (box->launcher = spawner_run(&box->daemon->host.spawner, basename(path), theirs)) > 0;
+    for (int i = 0; i <= FD_TASK; i++) /* the daemon keeps the others */
         fd_drop(&theirs[i]);
     if (started)
         return 0;
