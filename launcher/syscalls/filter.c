@@ -13,116 +13,166 @@
 
 #define X32_BIT 0x40000000U
 #define SKIPPED_CALL UINT32_MAX /* what a tracer turns a call into to cancel it */
+#define MAX_SHARED 192
 
-enum { LISTED = 1, HAS_RULES = 2 };
+/* An index into `code`. Everything that an instruction can lead to is emitted before it. */
+typedef uint16_t label;
 
-struct ranges {
-    unsigned profile;
-    size_t count;
-    uint8_t kinds[SYSCALL_NUMBERS + 1];
-    uint16_t starts[SYSCALL_NUMBERS + 1];
+/* A return, or a test with its two ways on. Each is emitted once, however many rules need it. */
+struct shared {
+    struct test test; /* for a return, TEST_NONE and its value */
+    label if_true, if_false, start;
 };
 
-static void emit(struct filter *filter, uint16_t operation, uint32_t operand, size_t if_true, size_t if_false)
+struct compiler {
+    struct filter *filter;
+    label decisions[SYSCALL_NUMBERS + 1]; /* the last stands for every higher number */
+    size_t shared_count, range_count;
+    struct shared shared[MAX_SHARED];
+    uint16_t range_starts[SYSCALL_NUMBERS + 2];
+};
+
+static label emit(struct filter *filter, struct sock_filter instruction)
 {
-    if (filter->first == 0 || if_true > UINT8_MAX || if_false > UINT8_MAX)
+    if (filter->first == 0)
         abort();
-    filter->code[--filter->first] = (struct sock_filter){ operation, (uint8_t)if_true, (uint8_t)if_false, operand };
+    filter->code[--filter->first] = instruction;
+    return (label)filter->first;
 }
 
-static void emit_load(struct filter *filter, size_t offset)
+static label emit_load(struct filter *filter, size_t offset)
 {
-    emit(filter, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset, 0, 0);
+    return emit(filter, (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset));
 }
 
-static void emit_return(struct filter *filter, uint32_t value)
+/* A branch spans 255 instructions at most, and its other target may yet put one more in between. */
+static label within_reach(struct filter *filter, label target)
 {
-    emit(filter, BPF_RET | BPF_K, value, 0, 0);
+    size_t distance = target - filter->first;
+    return distance < UINT8_MAX ? target : emit(filter, (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, distance));
 }
 
-static void emit_rule(struct filter *filter, const struct rule *rule)
+static label emit_branch(struct filter *filter, uint16_t comparison, uint32_t operand, label if_true, label if_false)
 {
-    size_t next_rule = filter->first;
+    if_true = within_reach(filter, if_true);
+    if_false = within_reach(filter, if_false);
+    return emit(filter,
+                (struct sock_filter)BPF_JUMP(BPF_JMP | comparison | BPF_K, operand, (uint8_t)(if_true - filter->first),
+                                             (uint8_t)(if_false - filter->first)));
+}
 
-    if (rule->action == ACTION_QUIET)
-        emit_return(filter, SECCOMP_RET_ERRNO | rule->errnum);
+static label emit_test(struct filter *filter, const struct test *test, label if_true, label if_false)
+{
+    if (test->kind == TEST_NONE)
+        return emit(filter, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, test->value));
+    if (test->kind == TEST_ANY_BIT)
+        emit_branch(filter, BPF_JSET, test->mask, if_true, if_false);
     else
-        emit_return(filter, rule->action == ACTION_ALLOW ? SECCOMP_RET_ALLOW : SECCOMP_RET_USER_NOTIF);
-    for (size_t i = COUNT(rule->tests); i-- > 0;) {
-        const struct test *test = &rule->tests[i];
-        if (test->kind == TEST_NONE)
-            continue;
-        if (test->kind == TEST_ANY_BIT)
-            emit(filter, BPF_JMP | BPF_JSET | BPF_K, test->mask, 0, next_rule - filter->first);
-        else
-            emit(filter, BPF_JMP | BPF_JEQ | BPF_K, test->value, 0, next_rule - filter->first);
-        if (test->kind == TEST_EQUALS && test->mask != UINT32_MAX)
-            emit(filter, BPF_ALU | BPF_AND | BPF_K, test->mask, 0, 0);
-        emit_load(filter, offsetof(struct seccomp_data, args) + test->argument * sizeof(uint64_t));
+        emit_branch(filter, BPF_JEQ, test->value, if_true, if_false);
+    if (test->kind == TEST_EQUALS && test->mask != UINT32_MAX)
+        emit(filter, (struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, test->mask));
+    return emit_load(filter, offsetof(struct seccomp_data, args) + test->argument * sizeof(uint64_t));
+}
+
+static label share(struct compiler *compiler, const struct test *test, label if_true, label if_false)
+{
+    for (const struct shared *old = compiler->shared; old < compiler->shared + compiler->shared_count; old++)
+        if (old->if_true == if_true && old->if_false == if_false && old->test.kind == test->kind &&
+            old->test.argument == test->argument && old->test.mask == test->mask && old->test.value == test->value)
+            return old->start;
+
+    label start = emit_test(compiler->filter, test, if_true, if_false);
+    if (compiler->shared_count < MAX_SHARED)
+        compiler->shared[compiler->shared_count++] = (struct shared){ *test, if_true, if_false, start };
+    return start;
+}
+
+static label returning(struct compiler *compiler, uint32_t value)
+{
+    return share(compiler, &(struct test){ .kind = TEST_NONE, .value = value }, 0, 0);
+}
+
+static label emit_rule(struct compiler *compiler, const struct rule *rule, label otherwise)
+{
+    label next = returning(compiler, rule->action == ACTION_QUIET   ? SECCOMP_RET_ERRNO | rule->errnum
+                                     : rule->action == ACTION_ALLOW ? SECCOMP_RET_ALLOW
+                                                                    : SECCOMP_RET_USER_NOTIF);
+
+    for (size_t i = COUNT(rule->tests); i-- > 0;)
+        if (rule->tests[i].kind != TEST_NONE)
+            next = share(compiler, &rule->tests[i], next, otherwise);
+    return next;
+}
+
+static void emit_decisions(struct compiler *compiler, unsigned profile)
+{
+    label denied = returning(compiler, SECCOMP_RET_USER_NOTIF);
+    label allowed = returning(compiler, SECCOMP_RET_ALLOW);
+
+    for (size_t i = 0; i < COUNT(compiler->decisions); i++)
+        compiler->decisions[i] = denied;
+    for (size_t i = 0; i < allowlist_count; i++)
+        compiler->decisions[allowlist[i]] = allowed;
+    for (size_t i = policy_rule_count; i-- > 0;) {
+        label *decision = &compiler->decisions[policy_rules[i].syscall];
+        if (rule_holds_in(&policy_rules[i], profile))
+            *decision = emit_rule(compiler, &policy_rules[i], *decision);
     }
 }
 
-static void emit_leaf(struct filter *filter, const struct ranges *ranges, uint16_t syscall)
+/* A range has the decision of its first number. A lone number that differs is an exception within it. */
+static void find_ranges(struct compiler *compiler)
 {
-    emit_return(filter, ranges->kinds[syscall] & LISTED ? SECCOMP_RET_ALLOW : SECCOMP_RET_USER_NOTIF);
-    for (size_t i = policy_rule_count; (ranges->kinds[syscall] & HAS_RULES) && i-- > 0;)
-        if (policy_rules[i].syscall == syscall && rule_holds_in(&policy_rules[i], ranges->profile))
-            emit_rule(filter, &policy_rules[i]);
+    const label *decisions = compiler->decisions;
+
+    compiler->range_starts[compiler->range_count++] = 0;
+    for (uint16_t number = 1; number <= SYSCALL_NUMBERS; number++)
+        if (decisions[number] != decisions[compiler->range_starts[compiler->range_count - 1]] &&
+            (number == SYSCALL_NUMBERS || decisions[number] == decisions[number + 1]))
+            compiler->range_starts[compiler->range_count++] = number;
+    compiler->range_starts[compiler->range_count] = SYSCALL_NUMBERS + 1;
+}
+
+static label emit_range(struct compiler *compiler, uint16_t start, uint16_t end)
+{
+    label next = compiler->decisions[start];
+
+    for (uint16_t number = end - 1; number > start; number--)
+        if (compiler->decisions[number] != compiler->decisions[start])
+            next = emit_branch(compiler->filter, BPF_JEQ, number, compiler->decisions[number], next);
+    return next;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the logarithm of the number of ranges
-static void emit_tree(struct filter *filter, const struct ranges *ranges, size_t low, size_t high)
+static label emit_tree(struct compiler *compiler, size_t low, size_t high)
 {
-    if (high - low == 1) {
-        emit_leaf(filter, ranges, ranges->starts[low]);
-        return;
-    }
+    if (high - low == 1)
+        return emit_range(compiler, compiler->range_starts[low], compiler->range_starts[high]);
+
     size_t middle = (low + high) / 2;
-    emit_tree(filter, ranges, middle, high);
-    size_t upper = filter->first;
-    emit_tree(filter, ranges, low, middle);
-
-    size_t distance = upper - filter->first;
-    if (distance <= UINT8_MAX) {
-        emit(filter, BPF_JMP | BPF_JGE | BPF_K, ranges->starts[middle], distance, 0);
-    } else {
-        emit(filter, BPF_JMP | BPF_JA, (uint32_t)distance, 0, 0);
-        emit(filter, BPF_JMP | BPF_JGE | BPF_K, ranges->starts[middle], 0, 1);
-    }
-}
-
-static void find_ranges(struct ranges *ranges)
-{
-    for (size_t i = 0; i < allowlist_count; i++)
-        ranges->kinds[allowlist[i]] |= LISTED;
-    for (size_t i = 0; i < policy_rule_count; i++)
-        if (rule_holds_in(&policy_rules[i], ranges->profile))
-            ranges->kinds[policy_rules[i].syscall] |= HAS_RULES;
-    for (uint16_t number = 0; number <= SYSCALL_NUMBERS; number++)
-        if (number == 0 || ranges->kinds[number] != ranges->kinds[number - 1] || (ranges->kinds[number] & HAS_RULES))
-            ranges->starts[ranges->count++] = number;
+    label upper = emit_tree(compiler, middle, high);
+    label lower = emit_tree(compiler, low, middle);
+    return emit_branch(compiler->filter, BPF_JGE, compiler->range_starts[middle], upper, lower);
 }
 
 int filter_compile(struct filter *filter, unsigned profile, struct sock_fprog *program)
 {
-    struct ranges ranges = { .profile = profile };
+    struct compiler compiler = { .filter = filter };
 
     if (NATIVE_ARCH == 0) {
         errno = ENOSYS;
         return -1;
     }
-    find_ranges(&ranges);
     filter->first = COUNT(filter->code);
-    emit_tree(filter, &ranges, 0, ranges.count);
+    emit_decisions(&compiler, profile);
+    find_ranges(&compiler);
+    label tree = emit_tree(&compiler, 0, compiler.range_count);
 
     /* Read upward: another architecture or the x32 entry kills; a skipped call is ENOSYS. */
-    emit_return(filter, SECCOMP_RET_KILL_PROCESS);
-    emit_return(filter, SECCOMP_RET_ERRNO | ENOSYS);
-    emit(filter, BPF_JMP | BPF_JEQ | BPF_K, SKIPPED_CALL, 0, 1);
-    emit(filter, BPF_JMP | BPF_JSET | BPF_K, X32_BIT, 0, 3);
-    emit_load(filter, offsetof(struct seccomp_data, nr));
-    emit_return(filter, SECCOMP_RET_KILL_PROCESS);
-    emit(filter, BPF_JMP | BPF_JEQ | BPF_K, NATIVE_ARCH, 1, 0);
+    label killed = returning(&compiler, SECCOMP_RET_KILL_PROCESS);
+    label x32 = emit_branch(filter, BPF_JEQ, SKIPPED_CALL, returning(&compiler, SECCOMP_RET_ERRNO | ENOSYS), killed);
+    emit_branch(filter, BPF_JSET, X32_BIT, x32, tree);
+    emit_branch(filter, BPF_JEQ, NATIVE_ARCH, emit_load(filter, offsetof(struct seccomp_data, nr)), killed);
     emit_load(filter, offsetof(struct seccomp_data, arch));
 
     *program =

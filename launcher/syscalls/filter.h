@@ -1,6 +1,7 @@
 /*
  * Turns the policy into classic BPF: a search tree over merged ranges of syscall numbers. libseccomp cannot say
- * "allow unless the low 32 bits equal", and compiling and loading its output would take a millisecond a launch.
+ * "allow unless the low 32 bits equal", and compiling and loading its output would take a millisecond a launch. Loading
+ * costs the kernel about a microsecond an instruction, so rules share whatever instructions they can.
  */
 #pragma once
 
