@@ -4,6 +4,7 @@
 #include "daemon/config/config.h"
 #include "daemon/histogram.h"
 #include "daemon/host/host.h"
+#include "daemon/sandbox/template.h"
 #include "proto/events.h"
 #include "proto/report.h"
 
@@ -35,6 +36,7 @@ struct daemon {
     struct connections *connections;
     struct scheduler *scheduler;
     struct pool *pool;
+    struct template template;
     struct ledger *ledger;
     struct audit *audit;
     TAILQ_HEAD(, run) runs; /* from admission to answer */

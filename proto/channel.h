@@ -34,6 +34,8 @@ enum message_type {
     MESSAGE_BUILT,
     MESSAGE_CONFINED,
     MESSAGE_EXEC_FAILED,
+    /* From the launcher to the daemon, before any other */
+    MESSAGE_TEMPLATE,
 };
 
 struct passed_fds {
