@@ -1,6 +1,7 @@
 /* A control is applied in stages, across three processes, and measured after all of them. */
 #pragma once
 
+#include "launcher/gauge.h"
 #include "launcher/sandbox.h"
 
 enum stage {
@@ -21,7 +22,8 @@ typedef int control_step(struct sandbox *sandbox);
 struct control {
     enum control_id id;
     control_step *apply[STAGE_COUNT];
-    control_step *measure[PROCESS_COUNT]; /* asks the kernel, never a flag of ours */
+    void (*open_gauges)(const struct sandbox *sandbox); /* those of the workload's measurement */
+    control_step *measure[PROCESS_COUNT];               /* asks the kernel, never a flag of ours */
 };
 
 extern const struct control *const controls[CONTROL_COUNT];
@@ -32,6 +34,7 @@ int control_measure(const struct control *control, struct sandbox *sandbox);
 
 /* That step of every control, in order. A failure is reported and ends the process. */
 void controls_apply(struct sandbox *sandbox, enum stage stage);
+void controls_open_gauges(const struct sandbox *sandbox);
 void controls_measure(struct sandbox *sandbox);
 
 extern const struct control control_environment, control_namespaces, control_identity, control_network, control_root,

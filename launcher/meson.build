@@ -16,6 +16,7 @@ launcher_sources = files(
   'controls/seccomp.c',
   'controls/workspace.c',
   'fork.c',
+  'gauge.c',
   'main.c',
   'mounts/fittings.c',
   'mounts/idmap.c',

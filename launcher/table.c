@@ -1,9 +1,7 @@
 /* The order of the controls, which holds within every stage and for the measurements. */
 #include "launcher/control.h"
 
-#include "proto/kernel_file.h"
-
-#include <fcntl.h>
+#define STATUS "/proc/self/status"
 
 const struct control *const controls[CONTROL_COUNT] = {
     &control_environment,  &control_namespaces, /* the id maps come before ids can be taken */
@@ -24,13 +22,22 @@ void controls_apply(struct sandbox *sandbox, enum stage stage)
             sandbox_abandon(sandbox);
 }
 
+/* The first is read first, and leaves the others a descriptor under the smallest limit on open files. */
+void controls_open_gauges(const struct sandbox *sandbox)
+{
+    gauge_open(STATUS);
+    for (size_t i = 0; i < COUNT(controls); i++)
+        if (controls[i]->open_gauges)
+            controls[i]->open_gauges(sandbox);
+}
+
 void controls_measure(struct sandbox *sandbox)
 {
     /* The controls that need it fail on an empty text, each under its own name. */
-    if (sandbox->process == PROCESS_WORKLOAD &&
-        kernel_file_read(AT_FDCWD, "/proc/self/status", sandbox->status, sizeof sandbox->status) < 0)
+    if (sandbox->process == PROCESS_WORKLOAD && gauge_read(STATUS, sandbox->status, sizeof sandbox->status) < 0)
         sandbox->status[0] = '\0';
     for (size_t i = 0; i < COUNT(controls); i++)
         if (control_measure(controls[i], sandbox) < 0)
             sandbox_abandon(sandbox);
+    gauges_close();
 }

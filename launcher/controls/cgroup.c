@@ -94,16 +94,28 @@ static int limit(struct sandbox *sandbox)
     return 0;
 }
 
+static char *knob_path(const struct cgroup_place *place, enum cgroup_knob knob, char out[GAUGE_PATH_BYTES])
+{
+    const struct cgroup_tree *tree = cgroup_tree_for(place, knobs[knob].role);
+
+    snprintf(out, GAUGE_PATH_BYTES, CGROUP_VIEW "/%s/%s", tree ? tree->name : "",
+             knobs[knob].files[place->version == 2]);
+    return out;
+}
+
+static char *members_path(const struct cgroup_place *place, const struct cgroup_tree *tree, char out[GAUGE_PATH_BYTES])
+{
+    snprintf(out, GAUGE_PATH_BYTES, CGROUP_VIEW "/%s/%s", tree->name, place->version == 2 ? "cgroup.procs" : "tasks");
+    return out;
+}
+
 static int measure_knob(struct sandbox *sandbox, enum cgroup_knob knob)
 {
-    const struct cgroup_place *place = &sandbox->plan.cgroup;
-    const struct cgroup_tree *tree = cgroup_tree_for(place, knobs[knob].role);
-    char path[160];
+    char path[GAUGE_PATH_BYTES];
     uint64_t value;
     struct sysinfo host;
 
-    snprintf(path, sizeof path, CGROUP_VIEW "/%s/%s", tree ? tree->name : "", knobs[knob].files[place->version == 2]);
-    if (kernel_file_number(AT_FDCWD, path, "", &value) < 0) {
+    if (gauge_number(knob_path(&sandbox->plan.cgroup, knob, path), &value) < 0) {
         if (knob != KNOB_SWAP || errno != ENOENT)
             return fail(sandbox, REMEDY, "reading back %s", path);
         if (sysinfo(&host) < 0 || host.totalswap > 0)
@@ -121,14 +133,12 @@ static int measure_membership(struct sandbox *sandbox)
     const struct cgroup_place *place = &sandbox->plan.cgroup;
 
     for (uint32_t i = 0; i < place->tree_count; i++) {
-        char path[160];
+        char path[GAUGE_PATH_BYTES];
         char members[64];
         char *end = NULL;
         if (!place->trees[i].owned)
             continue;
-        snprintf(path, sizeof path, CGROUP_VIEW "/%s/%s", place->trees[i].name,
-                 place->version == 2 ? "cgroup.procs" : "tasks");
-        if (kernel_file_read(AT_FDCWD, path, members, sizeof members) < 0)
+        if (gauge_read(members_path(place, &place->trees[i], path), members, sizeof members) < 0)
             return fail(sandbox, REMEDY, "reading back %s", path);
         if (strtol(members, &end, 10) != getpid() || strcmp(end, "\n") != 0)
             return mismatch(sandbox, "the workload is not the one member of %s", path);
@@ -157,8 +167,22 @@ static int show(struct sandbox *sandbox)
     return skeleton_show_cgroup(sandbox);
 }
 
+static void open_gauges(const struct sandbox *sandbox)
+{
+    const struct cgroup_place *place = &sandbox->plan.cgroup;
+    char path[GAUGE_PATH_BYTES];
+
+    for (int i = 0; place->version != 0 && i < KNOB_COUNT; i++)
+        if (knobs[i].files[place->version == 2])
+            gauge_open(knob_path(place, i, path));
+    for (uint32_t i = 0; i < place->tree_count; i++)
+        if (place->trees[i].owned)
+            gauge_open(members_path(place, &place->trees[i], path));
+}
+
 const struct control control_cgroup = {
     .id = CONTROL_CGROUP,
     .apply = { [STAGE_HOST] = create, [STAGE_BUILD] = show, [STAGE_ENTER] = join, [STAGE_LIMIT] = limit },
+    .open_gauges = open_gauges,
     .measure = { [PROCESS_WORKLOAD] = measure },
 };

@@ -7,6 +7,8 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+#define LISTING "/proc/self/fd"
+
 /* The workload keeps these low, so that they fit under the smallest limit on open files. */
 static int renumber(struct sandbox *sandbox)
 {
@@ -46,7 +48,7 @@ static int measure(struct sandbox *sandbox)
     static const char *const masks[] = { "SigBlk:", "SigIgn:", "SigCgt:" };
     int numbers[64];
 
-    auto_fd int listing = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_fd int listing = gauge_take(LISTING);
     int count = listing < 0 ? -1 : kernel_folder_numbers(listing, numbers, COUNT(numbers));
     if (count < 0)
         return fail(sandbox, REMEDY_HOST, "listing descriptors");
@@ -65,8 +67,14 @@ static int measure(struct sandbox *sandbox)
     return note_flag(sandbox, "default_signals", true);
 }
 
+static void open_gauges(UNUSED const struct sandbox *sandbox)
+{
+    gauge_open(LISTING);
+}
+
 const struct control control_descriptors = {
     .id = CONTROL_DESCRIPTORS,
     .apply = { [STAGE_ENTER] = detach, [STAGE_CONFINE] = close_others },
+    .open_gauges = open_gauges,
     .measure = { [PROCESS_WORKLOAD] = measure },
 };

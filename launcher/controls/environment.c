@@ -1,9 +1,7 @@
 /* Nothing of the daemon's environment reaches a sandbox; the task's variables are added after READY. */
 #include "launcher/control.h"
 
-#include "proto/kernel_file.h"
-
-#include <fcntl.h>
+#define STARTED_WITH "/proc/self/environ"
 
 static int apply(UNUSED struct sandbox *sandbox)
 {
@@ -19,7 +17,7 @@ static int measure(struct sandbox *sandbox)
     static const char wiped[4096];
     char started_with[sizeof wiped];
 
-    ssize_t size = kernel_file_read(AT_FDCWD, "/proc/self/environ", started_with, sizeof started_with);
+    ssize_t size = gauge_read(STARTED_WITH, started_with, sizeof started_with);
     if (size < 0)
         return fail(sandbox, REMEDY_HOST, "reading the environment");
     if (memcmp(started_with, wiped, (size_t)size) != 0 || (environ && *environ))
@@ -27,8 +25,14 @@ static int measure(struct sandbox *sandbox)
     return note_number(sandbox, "inherited", 0);
 }
 
+static void open_gauges(UNUSED const struct sandbox *sandbox)
+{
+    gauge_open(STARTED_WITH);
+}
+
 const struct control control_environment = {
     .id = CONTROL_ENVIRONMENT,
     .apply = { [STAGE_HOST] = apply },
+    .open_gauges = open_gauges,
     .measure = { [PROCESS_WORKLOAD] = measure },
 };

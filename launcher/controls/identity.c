@@ -2,14 +2,14 @@
 #include "launcher/control.h"
 
 #include "proto/id_claim.h"
-#include "proto/kernel_file.h"
 
-#include <fcntl.h>
 #include <grp.h>
 #include <linux/securebits.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 
+#define UID_MAP "/proc/self/uid_map"
+#define GID_MAP "/proc/self/gid_map"
 #define REMEDY_RANGE "set uid_range in sallyportd.json to enough unused ids that this user namespace maps"
 
 /*
@@ -72,7 +72,7 @@ static int measure_map(struct sandbox *sandbox, const char *path, const char *ke
     char map[128];
     char *at = map;
 
-    if (kernel_file_read(AT_FDCWD, path, map, sizeof map) < 0)
+    if (gauge_read(path, map, sizeof map) < 0)
         return fail(sandbox, REMEDY_HOST, "reading %s", path);
     uint64_t inside = strtoull(at, &at, 10);
     uint64_t host = strtoull(at, &at, 10);
@@ -100,14 +100,20 @@ static int measure_workload(struct sandbox *sandbox)
         return mismatch(sandbox, "the workload has supplementary groups");
     note_number(sandbox, "uid", getuid());
     note_number(sandbox, "gid", getgid());
-    if (measure_map(sandbox, "/proc/self/uid_map", "host_uid") < 0 ||
-        measure_map(sandbox, "/proc/self/gid_map", "host_gid") < 0)
+    if (measure_map(sandbox, UID_MAP, "host_uid") < 0 || measure_map(sandbox, GID_MAP, "host_gid") < 0)
         return -1;
     return note_number(sandbox, "supplementary_groups", (uint64_t)groups);
+}
+
+static void open_gauges(UNUSED const struct sandbox *sandbox)
+{
+    gauge_open(UID_MAP);
+    gauge_open(GID_MAP);
 }
 
 const struct control control_identity = {
     .id = CONTROL_IDENTITY,
     .apply = { [STAGE_HOST] = take_host_id, [STAGE_BUILD] = settle, [STAGE_ENTER] = settle },
+    .open_gauges = open_gauges,
     .measure = { [PROCESS_SUPERVISOR] = measure_supervisor, [PROCESS_WORKLOAD] = measure_workload },
 };

@@ -12,7 +12,7 @@
 static bool sysctl_is(const char *path, uint64_t wanted)
 {
     uint64_t value;
-    return kernel_file_number(AT_FDCWD, path, "", &value) == 0 && value == wanted;
+    return gauge_number(path, &value) == 0 && value == wanted;
 }
 
 const char *namespaces_remedy(void)
@@ -79,8 +79,14 @@ static int measure(struct sandbox *sandbox)
     return note_number(sandbox, "max_user_namespaces", 0);
 }
 
+static void open_gauges(UNUSED const struct sandbox *sandbox)
+{
+    gauge_open(NESTING_LIMIT);
+}
+
 const struct control control_namespaces = {
     .id = CONTROL_NAMESPACES,
     .apply = { [STAGE_HOST] = request, [STAGE_INIT] = map_ids, [STAGE_CONFINE] = hide_cgroups },
+    .open_gauges = open_gauges,
     .measure = { [PROCESS_SUPERVISOR] = measure_supervisor, [PROCESS_WORKLOAD] = measure },
 };

@@ -4,10 +4,8 @@
  */
 #include "launcher/control.h"
 
-#include "proto/kernel_file.h"
 #include "proto/proxy.h"
 
-#include <fcntl.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -15,6 +13,7 @@
 #include <sys/socket.h>
 
 #define PROXY_BACKLOG 512
+#define INTERFACES "/proc/self/net/dev"
 
 /* The workload makes it, the slowest step of a launch, while the supervisor mounts. */
 static int make(struct sandbox *sandbox)
@@ -74,7 +73,7 @@ static int measure_interfaces(struct sandbox *sandbox)
 
     if (sandbox->plan.shape.network == NETWORK_PORTS)
         return 0;
-    if (kernel_file_read(AT_FDCWD, "/proc/self/net/dev", devices, sizeof devices) < 0)
+    if (gauge_read(INTERFACES, devices, sizeof devices) < 0)
         return fail(sandbox, REMEDY_HOST, "listing the interfaces");
     /* Each interface's line has one colon, and the headings none. */
     const char *loopback = strstr(devices, " lo:");
@@ -96,8 +95,15 @@ static int measure(struct sandbox *sandbox)
                                                         : note_text(sandbox, "mode", "none");
 }
 
+static void open_gauges(const struct sandbox *sandbox)
+{
+    if (sandbox->plan.shape.network != NETWORK_PORTS)
+        gauge_open(INTERFACES);
+}
+
 const struct control control_network = {
     .id = CONTROL_NETWORK,
     .apply = { [STAGE_ENTER] = make, [STAGE_PARK] = join },
+    .open_gauges = open_gauges,
     .measure = { [PROCESS_SUPERVISOR] = measure_interfaces, [PROCESS_WORKLOAD] = measure },
 };

@@ -79,6 +79,11 @@ static int measure(struct sandbox *sandbox)
     return note_number(sandbox, "scratch_bytes", scratch.f_blocks * scratch.f_frsize);
 }
 
+static void open_gauges(UNUSED const struct sandbox *sandbox)
+{
+    gauge_open(MOUNT_TABLE);
+}
+
 const struct control control_root = {
     .id = CONTROL_ROOT,
     .apply = { [STAGE_HOST] = template_copy,
@@ -88,5 +93,6 @@ const struct control control_root = {
                [STAGE_ENTER] = let_go,
                [STAGE_CONFINE] = enter,
                [STAGE_LIMIT] = limit_scratch },
+    .open_gauges = open_gauges,
     .measure = { [PROCESS_WORKLOAD] = measure },
 };

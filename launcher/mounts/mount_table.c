@@ -1,10 +1,8 @@
 #include "launcher/mounts/mount_table.h"
 
+#include "launcher/gauge.h"
 #include "launcher/mounts/pin.h"
-#include "proto/kernel_file.h"
 #include "proto/mountinfo.h"
-
-#include <fcntl.h>
 
 #define TABLE_MAX_BYTES (512 * KIB)
 #define TABLE_MAX_MOUNTS 2048
@@ -13,7 +11,7 @@ char *mount_table_read(struct sandbox *sandbox)
 {
     static char text[TABLE_MAX_BYTES];
 
-    if (kernel_file_read(AT_FDCWD, "/proc/self/mountinfo", text, sizeof text) < 0) {
+    if (gauge_read(MOUNT_TABLE, text, sizeof text) < 0) {
         fail(sandbox, "mount folders with fewer mounts beneath them", "reading the mount table");
         return NULL;
     }

@@ -3,6 +3,8 @@
 
 #include "launcher/sandbox.h"
 
+#define MOUNT_TABLE "/proc/self/mountinfo"
+
 /* The text, which the next call overwrites; NULL after a failure. */
 char *mount_table_read(struct sandbox *sandbox);
 

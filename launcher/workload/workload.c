@@ -26,6 +26,7 @@ void workload_main(struct sandbox *sandbox)
 
     await(sandbox, MESSAGE_BUILT, &sandbox->layout, sizeof sandbox->layout);
     controls_apply(sandbox, STAGE_CONFINE);
+    controls_open_gauges(sandbox);
     tell(sandbox, &confined, sizeof confined,
          &(struct passed_fds){ sandbox->notifications >= 0, { sandbox->notifications } });
     fd_drop(&sandbox->notifications);

@@ -1,0 +1,21 @@
+/*
+ * The kernel's files that measurements read. Opening one costs more than reading it, so that is done before the sandbox
+ * parks. Nothing is read until the measurement, and the kernel writes the text then.
+ */
+#pragma once
+
+#include "proto/util.h"
+
+#define GAUGE_PATH_BYTES 160
+
+/* A file that cannot be opened now is tried again by the reading, which then has the cause to report. */
+void gauge_open(const char *path);
+
+/* A descriptor for the caller to close: the one opened ahead, or else a new one. */
+int gauge_take(const char *path);
+
+/* As kernel_file_read and kernel_file_number. */
+ssize_t gauge_read(const char *path, char *text, size_t size);
+int gauge_number(const char *path, uint64_t *out);
+
+void gauges_close(void);
