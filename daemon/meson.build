@@ -34,6 +34,7 @@ daemon_sources = files(
   'run/gather.c',
   'run/input.c',
   'run/machine.c',
+  'run/measured.c',
   'run/output.c',
   'run/receipt.c',
   'run/release.c',

@@ -3,6 +3,7 @@
 #include "daemon/audit/audit.h"
 #include "daemon/config/grant.h"
 #include "daemon/log.h"
+#include "daemon/run/measured.h"
 #include "daemon/run/scheduler.h"
 #include "daemon/sandbox/pool.h"
 #include "daemon/service.h"
@@ -15,7 +16,7 @@ static bool may_write_as_root(const struct run *run)
         return false;
     if (!run_is_released(run))
         return run->shape->write_root_owned;
-    return get_integer(get_field(run->controls, control_names[CONTROL_WORKSPACE]), "owner_uid") == 0;
+    return measured_number(run->measured, CONTROL_WORKSPACE, "owner_uid") == 0;
 }
 
 /*
@@ -24,8 +25,7 @@ static bool may_write_as_root(const struct run *run)
  */
 static bool folders_are_still_granted(const struct grant *grant, const struct run *run)
 {
-    bool names_hold = run_is_released(run) &&
-                      get_integer(get_field(run->controls, control_names[CONTROL_WORKSPACE]), "symlinked") == 0;
+    bool names_hold = run_is_released(run) && measured_number(run->measured, CONTROL_WORKSPACE, "symlinked") == 0;
 
     for (uint32_t i = 0; run->shape && i < run->shape->folder_count; i++) {
         const struct folder *folder = &run->shape->folders[i];

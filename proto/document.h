@@ -31,6 +31,10 @@ int document_read_file(const char *path, size_t max_bytes, struct json_object **
 /* One line of compact JSON, owned by `object`. `size` may be NULL. */
 const char *document_text(struct json_object *object, size_t *size);
 
+/* For text that is written without a tree. */
+void document_write_string(struct printbuf *out, const char *text, size_t size);
+void document_write_raw(struct printbuf *out, const char *json);
+
 /* "an array", "a string" and so on, for messages. */
 const char *document_kind(struct json_object *value);
 

@@ -46,21 +46,28 @@ static void append_special(struct printbuf *out, uint8_t byte)
         append(out, (char[]){ '\\', 'u', '0', '0', hex[byte >> 4], hex[byte & 15] }, 6);
 }
 
-/* Stands in for json-c's writer, which looks at one byte at a time. */
-static int write_long_string(struct json_object *string, struct printbuf *out, UNUSED int level, UNUSED int flags)
+void document_write_raw(struct printbuf *out, const char *json)
 {
-    const uint8_t *text = (const uint8_t *)json_object_get_string(string);
-    size_t size = (size_t)json_object_get_string_len(string);
+    append(out, json, strlen(json));
+}
 
+void document_write_string(struct printbuf *out, const char *text, size_t size)
+{
     append(out, "\"", 1);
     for (size_t at = 0; at < size;) {
-        size_t plain = document_plain_bytes(text + at, size - at);
+        size_t plain = document_plain_bytes((const uint8_t *)text + at, size - at);
         append(out, text + at, plain);
         at += plain;
         if (at < size)
-            append_special(out, text[at++]);
+            append_special(out, (uint8_t)text[at++]);
     }
     append(out, "\"", 1);
+}
+
+/* Stands in for json-c's writer, which looks at one byte at a time. */
+static int write_long_string(struct json_object *string, struct printbuf *out, UNUSED int level, UNUSED int flags)
+{
+    document_write_string(out, json_object_get_string(string), (size_t)json_object_get_string_len(string));
     return 0;
 }
 

@@ -1,7 +1,5 @@
 #include "daemon/network/traffic.h"
 
-#include "daemon/run/result.h"
-
 static const char *const ruling_names[RULING_COUNT] = { NULL, "no_rule", "address", "tls_name" };
 
 /* Kept within what every JSON reader holds exactly. */
@@ -77,12 +75,8 @@ bool tally_into_result(const struct tally *tally, struct json_object *network, s
 
 static void put_proxy(const struct proxy *proxy, struct json_object *network, struct json_object *result)
 {
-    const char *control = control_names[CONTROL_NETWORK];
-    auto_json struct json_object *measured = result_controls(&proxy->measured);
     auto_free struct tally *tally = must(calloc(1, sizeof *tally));
 
-    put_field(get_field(get_field(result, "controls"), control), "proxy",
-              json_object_get(get_field(measured, control)));
     bool sound = pread(proxy->tally, tally, sizeof *tally, 0) == (ssize_t)sizeof *tally;
     sound &= tally_into_result(tally, network, get_field(result, "denied"));
     put_bool(network, "proxy_failed", !sound || proxy->state == PROXY_LOST);

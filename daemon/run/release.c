@@ -1,7 +1,8 @@
 /* The inner door: the task leaves the daemon here, and only after the daemon's own check. */
 #include "daemon/audit/audit.h"
 #include "daemon/network/proxy.h"
-#include "daemon/run/result.h"
+#include "daemon/run/measured.h"
+#include "daemon/run/run.h"
 #include "daemon/sandbox/inspect.h"
 
 #include <stdio.h>
@@ -90,6 +91,6 @@ int run_release(struct run *run, const struct ready *ready, struct fault *fault)
     output_start(run);
     box_note_released(box);
     timestamp_now(run->released_at);
-    run->controls = result_controls(ready);
+    run->measured = measured_copy(ready);
     return 0;
 }

@@ -1,29 +1,12 @@
 #include "daemon/run/result.h"
 
+#include "daemon/network/proxy.h"
 #include "daemon/network/traffic.h"
+#include "daemon/run/measured.h"
 #include "daemon/run/receipt.h"
 
 #include <seccomp.h>
 #include <stdio.h>
-
-struct json_object *result_controls(const struct ready *ready)
-{
-    struct json_object *controls = must(json_object_new_object());
-    struct json_object *values[CONTROL_COUNT];
-
-    for (int i = 0; i < CONTROL_COUNT; i++)
-        values[i] = put_object(controls, control_names[i]);
-    for (uint32_t i = 0; i < ready->count; i++) {
-        const struct note *note = &ready->notes[i];
-        if (note->kind == NOTE_TEXT)
-            put_string(values[note->control], note->key, note->text);
-        else if (note->kind == NOTE_FLAG)
-            put_bool(values[note->control], note->key, note->number != 0);
-        else
-            put_integer(values[note->control], note->key, (int64_t)(note->number & INT64_MAX));
-    }
-    return controls;
-}
 
 static void decide(struct verdict *verdict, enum outcome outcome, enum killer killer)
 {
@@ -141,7 +124,7 @@ struct json_object *result_build(struct run *run)
     put_field(result, "limits", limits_to_json(&run->admitted.limits));
     put_bool(result, "built_ahead", run->built_ahead);
     put_string(result, "cgroup", cgroup_home_kind(&run->daemon->host.cgroups));
-    put_field(result, "controls", json_object_get(run->controls));
+    put_field(result, "controls", measured_to_json(run->measured, run->box->proxy ? &run->box->proxy->measured : NULL));
     put_denied(result, verdict);
     network_into_result(run->box, &request->scope, result);
     put_field(result, "receipt", receipt_sign(run, result));

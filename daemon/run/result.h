@@ -3,8 +3,6 @@
 
 #include "daemon/run/run.h"
 
-struct json_object *result_controls(const struct ready *ready);
-
 /* Brings together what the supervisor said, if anything, and what the daemon did, in run->verdict. */
 void result_conclude(struct run *run);
 

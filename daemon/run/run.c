@@ -37,7 +37,7 @@ static void run_free(struct run *run)
     free(run->shape);
     event_free(run->timer);
     gather_clear(&run->gather);
-    json_object_put(run->controls);
+    free(run->measured);
     request_clear(&run->admitted.request);
     free(run);
 }

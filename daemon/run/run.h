@@ -56,7 +56,7 @@ struct run {
 
     enum killer stopped_by; /* who asked for the stop or the kill, if anyone */
     bool distrusted;        /* its supervisor broke the protocol, so no verdict from it counts */
-    struct json_object *controls;
+    struct ready *measured; /* from release */
     struct verdict verdict; /* its type is 0 until one has come */
     struct gather gather;
 };
