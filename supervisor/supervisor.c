@@ -12,6 +12,10 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+/* Freeing a sandbox takes the kernel a millisecond, often on the processor where the answer is being written and read.
+ */
+#define TEARDOWN_DELAY_US 1000
+
 static union report heard;
 
 static _Noreturn void give_up(struct sandbox *sandbox, enum control_id control, const char *step)
@@ -154,5 +158,6 @@ void supervisor_main(struct sandbox *sandbox)
     tell_daemon(&watch.verdict, sizeof watch.verdict, NULL);
     if (watch.verdict.files_follow)
         files_send(sandbox, &release);
+    usleep(TEARDOWN_DELAY_US);
     _exit(EXIT_SUCCESS);
 }
