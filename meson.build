@@ -37,8 +37,19 @@ subdir('supervisor')
 subdir('proxy')
 subdir('client/cli')
 
-cli_code = static_library('cli', cli_sources, dependencies: proto)
-sallyport = executable('sallyport', link_whole: cli_code, dependencies: proto, install: true)
+cli_code = static_library('cli', cli_sources, include_directories: top, dependencies: proto_headers,
+  link_with: proto_code)
+# Loading three shared libraries would take a tenth of a short `sallyport run`.
+cli_archives = []
+foreach name : ['json-c', 'sodium']
+  cli_archives += cc.find_library(name, static: true, required: get_option('static_cli'))
+endforeach
+if cli_archives[0].found() and cli_archives[1].found() and get_option('b_sanitize') == 'none'
+  sallyport = executable('sallyport', link_whole: cli_code, dependencies: cli_archives, link_args: '-static-pie',
+    pie: false, override_options: ['b_pie=false'], install: true)
+else
+  sallyport = executable('sallyport', link_whole: cli_code, dependencies: proto, install: true)
+endif
 
 daemon_dependencies = [proto, libevent, libseccomp, libsystemd, dependency('threads')]
 daemon_code = static_library('daemon', daemon_sources, config_sources, dependencies: daemon_dependencies)

@@ -42,7 +42,7 @@ proto_sources = proto_plan_sources + files(
   'timestamp.c',
 )
 
-proto = declare_dependency(
-  link_with: static_library('proto', proto_sources, include_directories: top, dependencies: [json_c, sodium]),
-  include_directories: top,
-  dependencies: [json_c, sodium])
+# Without its libraries, so that each program can choose how to link them.
+proto_headers = [json_c.partial_dependency(compile_args: true), sodium.partial_dependency(compile_args: true)]
+proto_code = static_library('proto', proto_sources, include_directories: top, dependencies: proto_headers)
+proto = declare_dependency(link_with: proto_code, include_directories: top, dependencies: [json_c, sodium])

@@ -72,8 +72,9 @@ static enum omission why_not(const struct parcel *parcel, const char *path, cons
 
 static int send_contents(int file, uint64_t size)
 {
-    static struct data data = { .type = MESSAGE_DATA };
+    static struct data data; /* with no initializer, it takes no room in the executable */
 
+    data.type = MESSAGE_DATA;
     while (size > 0) {
         ssize_t got = read(file, data.bytes, MIN(size, sizeof data.bytes));
         if (got <= 0)
