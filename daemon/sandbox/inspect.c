@@ -122,14 +122,21 @@ static bool has_own_identity(const struct box *box, const char *status)
            ids_are(status, "Gid:", box->uid_first, box->uid_count) && groups && *groups == '\n';
 }
 
-static int check_processes(const struct box *box, struct fault *fault)
+static int check_supervisor(const struct box *box, struct fault *fault)
 {
     char status[STATUS_BYTES];
 
     if (check_descent(box, &box->supervisor, box->launcher, true, status, fault) < 0)
         return -1;
-    if (!field_is(status, "CapPrm:", 16, 0))
-        return fault_control(fault, CONTROL_CAPABILITIES, "the supervisor holds capabilities");
+    return field_is(status, "CapPrm:", 16, 0)
+               ? 0
+               : fault_control(fault, CONTROL_CAPABILITIES, "the supervisor holds capabilities");
+}
+
+static int check_workload(const struct box *box, struct fault *fault)
+{
+    char status[STATUS_BYTES];
+
     if (check_descent(box, &box->workload, box->supervisor.pid, false, status, fault) < 0)
         return -1;
     if (!has_own_identity(box, status))
@@ -207,10 +214,16 @@ static int check_descriptors(const struct box *box, struct fault *fault)
     return 0;
 }
 
+int inspect_waiting(const struct box *box, struct fault *fault)
+{
+    if (check_workload(box, fault) < 0 || check_namespaces(box, fault) < 0 || check_root(box, fault) < 0)
+        return -1;
+    return check_cgroup(box, fault);
+}
+
 int inspect_ready(const struct box *box, const struct ready *ready, struct fault *fault)
 {
-    if (check_listing(ready, fault) < 0 || check_processes(box, fault) < 0 || check_namespaces(box, fault) < 0 ||
-        check_root(box, fault) < 0 || check_cgroup(box, fault) < 0)
+    if (check_listing(ready, fault) < 0 || check_supervisor(box, fault) < 0 || inspect_waiting(box, fault) < 0)
         return -1;
     return check_descriptors(box, fault);
 }

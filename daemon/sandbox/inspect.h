@@ -6,6 +6,9 @@
 /* Takes the pidfds of supervisor and workload into the box, if they are the processes that they should be. */
 int inspect_parked(struct box *box, struct passed_fds *passed, struct fault *fault);
 
+/* The part of inspect_ready that must hold from PARKED on. */
+int inspect_waiting(const struct box *box, struct fault *fault);
+
 /* Whether READY lists every control, and the waiting processes are as confined as it says. */
 int inspect_ready(const struct box *box, const struct ready *ready, struct fault *fault);
 

@@ -1,5 +1,7 @@
 #include "daemon/sandbox/pool.h"
 
+#include "daemon/sandbox/inspect.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -100,8 +102,10 @@ static void on_spare_expiry(EVENT_ARGUMENTS(context))
 static void on_spare_report(void *owner, const union report *report, UNUSED size_t size)
 {
     struct spare *spare = owner;
+    struct fault unused;
 
-    if (report->type != MESSAGE_PARKED) {
+    /* The check at release is made in full all the same, but is quicker for finding /proc's entries in the cache. */
+    if (report->type != MESSAGE_PARKED || inspect_waiting(spare->box, &unused) < 0) {
         on_spare_fault(spare, NULL);
         return;
     }

@@ -51,8 +51,11 @@ static int listen_for_proxy(struct sandbox *sandbox)
 /* /proc/1/net would show the workload whichever network the supervisor is in. */
 static int join(struct sandbox *sandbox)
 {
-    if (sandbox->plan.shape.network != NETWORK_PORTS && setns(sandbox->workload, CLONE_NEWNET) < 0)
+    if (sandbox->plan.shape.network == NETWORK_PORTS)
+        return 0;
+    if (setns(sandbox->workload, CLONE_NEWNET) < 0)
         return fail(sandbox, REMEDY_HOST, "joining the workload's network namespace");
+    gauge_open(INTERFACES);
     return listen_for_proxy(sandbox);
 }
 

@@ -12,7 +12,7 @@ executable('sabotaged-launcher', 'launcher/controls.c', 'launcher/faults.c', 'la
   link_args: ['-static-pie'] + launcher_wraps, pie: false, override_options: static_options)
 
 executable('trusting-daemon', 'trusting_daemon.c', link_whole: daemon_code, dependencies: daemon_dependencies,
-  link_args: ['-Wl,--wrap=inspect_parked', '-Wl,--wrap=inspect_ready'])
+  link_args: ['-Wl,--wrap=inspect_parked', '-Wl,--wrap=inspect_waiting', '-Wl,--wrap=inspect_ready'])
 
 foreach name : ['enclosure', 'probe']
   executable(name, name + '.c', include_directories: top, link_args: '-static', override_options: static_options)

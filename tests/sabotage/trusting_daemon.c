@@ -3,12 +3,18 @@
 #include "tests/sabotage/wrap.h"
 
 WRAPPED(inspect_parked);
+WRAPPED(inspect_waiting);
 WRAPPED(inspect_ready);
 
 int __wrap_inspect_parked(struct box *box, struct passed_fds *passed, UNUSED struct fault *fault)
 {
     box->supervisor.pidfd = fd_release(&passed->fds[0]);
     box->workload.pidfd = fd_release(&passed->fds[1]);
+    return 0;
+}
+
+int __wrap_inspect_waiting(UNUSED const struct box *box, UNUSED struct fault *fault)
+{
     return 0;
 }
 
