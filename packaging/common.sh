@@ -23,6 +23,9 @@ packages_for() {
     bench)
         echo bubblewrap
         ;;
+    perf)
+        echo linux-perf
+        ;;
     deb)
         echo dpkg-dev binutils
         ;;

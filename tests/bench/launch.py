@@ -12,6 +12,7 @@ import sys
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -30,12 +31,17 @@ FOR_EVER = 10**9
 AHEAD, ON_DEMAND, COMMAND_LINE = "sallyport, built ahead", "sallyport, on demand", "sallyport run"
 
 
-def stopwatch(subject, *, clients=1, runs=FOR_EVER, pause_ms=0, seconds=FOR_EVER):
-    """Gives (milliseconds, built ahead) for each run."""
+class Run(NamedTuple):
+    ms: float
+    built_ahead: bool
+    start_us: int
+
+
+def stopwatch(subject, *, clients=1, runs=FOR_EVER, pause_ms=0, seconds=FOR_EVER, prefix=()):
     program = programs().daemon.parent / "tests/bench/stopwatch"
-    command = [program, *map(str, (clients, runs, pause_ms, seconds)), *subject]
+    command = [*prefix, program, *map(str, (clients, runs, pause_ms, seconds)), *subject]
     lines = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    return [(int(line.split()[0]) / 1000, line.endswith(b"1")) for line in lines]
+    return [Run(int(us) / 1000, ahead == b"1", int(start_us)) for us, ahead, start_us in map(bytes.split, lines)]
 
 
 def verdict(what, value, unit, *, at_most=None, at_least=None):
@@ -51,12 +57,12 @@ def latency(subjects, command, runs, pause_ms):
     for _ in range(runs // BLOCK):
         for name, subject in subjects.items():
             samples[name] += stopwatch([*subject, *command], runs=BLOCK, pause_ms=pause_ms)
-    p50 = {name: statistics.median(ms for ms, _ in taken) for name, taken in samples.items()}
+    p50 = {name: statistics.median(run.ms for run in taken) for name, taken in samples.items()}
     print(f"\n{shlex.join(command)}: {runs} runs each, one every {pause_ms} ms")
     print(f"  {'':26}{'p50 ms':>9}{'p99 ms':>9}{'x bare':>9}{'x bwrap':>9}")
     for name, taken in samples.items():
-        p99 = statistics.quantiles((ms for ms, _ in taken), n=100, method="inclusive")[98]
-        hits = f"  ({sum(ahead for _, ahead in taken)} of {runs} found one waiting)" if name == AHEAD else ""
+        p99 = statistics.quantiles((run.ms for run in taken), n=100, method="inclusive")[98]
+        hits = f"  ({sum(run.built_ahead for run in taken)} of {runs} found one waiting)" if name == AHEAD else ""
         ratios = f"{p50[name] / p50['bare']:9.2f}{p50[name] / p50['bubblewrap']:9.2f}"
         print(f"  {name:26}{p50[name]:9.2f}{p99:9.2f}{ratios}{hits}")
     return p50

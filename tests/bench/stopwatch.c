@@ -4,9 +4,9 @@
  *   stopwatch CLIENTS RUNS PAUSE_MS SECONDS spawn COMMAND...
  *   stopwatch CLIENTS RUNS PAUSE_MS SECONDS socket PATH KEY COMMAND...
  *
- * Each client makes RUNS runs, one every PAUSE_MS, or as many as fit in SECONDS, and prints for each its microseconds
- * and whether its sandbox was built ahead. In a spawned command, {slot} is the client's number and {seccomp} a
- * descriptor that holds Sallyport's filter. A run that fails ends the measurement.
+ * Each client makes RUNS runs, one every PAUSE_MS, or as many as fit in SECONDS, and prints for each its microseconds,
+ * whether its sandbox was built ahead, and when it began. In a spawned command, {slot} is the client's number and
+ * {seccomp} a descriptor that holds Sallyport's filter. A run that fails ends the measurement.
  */
 #include "client/cli/connection.h"
 #include "client/cli/signing.h"
@@ -23,6 +23,7 @@
 struct subject {
     char **command;
     int filter;
+    uint64_t start_us; /* of the latest run */
     posix_spawn_file_actions_t actions;
     struct connection connection; /* closed if the command is spawned */
     struct private_key key;
@@ -68,11 +69,11 @@ static uint64_t time_spawn(struct subject *subject)
     int status = -1;
 
     lseek(subject->filter, 0, SEEK_SET);
-    uint64_t start_us = monotonic_us();
+    subject->start_us = monotonic_us();
     if (posix_spawn(&child, subject->command[0], &subject->actions, NULL, subject->command, variables) != 0 ||
         waitpid(child, &status, 0) < 0 || status != 0)
         give_up(subject->command[0], "it failed");
-    return monotonic_us() - start_us;
+    return monotonic_us() - subject->start_us;
 }
 
 static void prepare_socket(struct subject *subject, char **words)
@@ -106,7 +107,7 @@ static uint64_t time_request(struct subject *subject, bool *built_ahead)
         give_up("signing", fault.message);
     connection_send(connection, "run", sealed.envelope);
 
-    uint64_t start_us = monotonic_us();
+    subject->start_us = monotonic_us();
     while (got == 0) {
         poll(&(struct pollfd){ connection->fd, connection_flush(connection) }, 1, -1);
         connection_read(connection);
@@ -118,7 +119,7 @@ static uint64_t time_request(struct subject *subject, bool *built_ahead)
         !get_field(result, "receipt"))
         give_up("the run failed", got < 0 ? fault.message : document_text(reply, NULL));
     *built_ahead = json_object_get_boolean(get_field(result, "built_ahead"));
-    return arrived_us - start_us;
+    return arrived_us - subject->start_us;
 }
 
 static _Noreturn void client_main(char **argv, long slot)
@@ -142,7 +143,7 @@ static _Noreturn void client_main(char **argv, long slot)
         if (pause_us > 0)
             usleep((useconds_t)(due_us - now_us));
         uint64_t us = subject.connection.fd < 0 ? time_spawn(&subject) : time_request(&subject, &built_ahead);
-        printf("%" PRIu64 " %d\n", us, built_ahead);
+        printf("%" PRIu64 " %d %" PRIu64 "\n", us, built_ahead, subject.start_us);
     }
     exit(EXIT_SUCCESS);
 }
