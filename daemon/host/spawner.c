@@ -7,6 +7,9 @@
 
 #define CHILD_STACK_BYTES (16 * KIB)
 
+/* ASan would leave its marks on the stack of a function that execs. */
+#define IN_CHILD __attribute__((no_sanitize_address))
+
 struct child {
     const struct spawner *spawner;
     char *args[2];
@@ -23,7 +26,7 @@ int spawner_open(struct spawner *spawner)
     return last < 0 ? -1 : 0;
 }
 
-static int take_descriptors(const int slots[FD_HANDED_COUNT])
+IN_CHILD static int take_descriptors(const int slots[FD_HANDED_COUNT])
 {
     /* Until this succeeds, the table is the daemon's own. */
     if (close_range((unsigned)slots[FD_HANDED_COUNT - 1] + 1, ~0U, CLOSE_RANGE_UNSHARE) < 0)
@@ -35,7 +38,7 @@ static int take_descriptors(const int slots[FD_HANDED_COUNT])
 }
 
 /* Runs in the daemon's memory while the daemon waits. Signals need no care, since it has no handler for any. */
-static int child_main(void *context)
+IN_CHILD static int child_main(void *context)
 {
     struct child *child = context;
     char *const no_variables[] = { NULL };
