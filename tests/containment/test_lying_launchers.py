@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from support import is_alive, patience, proc_status, wait_until
+from support.processes import open_descriptors
 from support.sabotage import not_applied, table, unmeasured
 
 pytestmark = pytest.mark.daemon
@@ -72,3 +73,24 @@ def test_a_second_ready_after_release_ends_the_run_as_lost(make_rig):
     os.kill(rig.process_named("stalled"), signal.SIGUSR1)
     assert rig.answer(run) == "lost"
     assert not is_alive(probe)
+
+
+def test_a_sandbox_that_has_run_a_task_cannot_supply_the_template(make_rig):
+    rig = make_rig(["lie:late_template", "stall:after_ready"])
+    run = rig.start("await", "go")
+    theirs = os.readlink(f"/proc/{rig.process_named('probe')}/ns/mnt")
+    os.kill(rig.process_named("stalled"), signal.SIGUSR1)
+    assert rig.answer(run) == "lost"
+    kept = [target for target in open_descriptors(rig.daemon.pid).values() if target.startswith("mnt:")]
+    assert len(kept) == 1
+    assert theirs not in kept
+
+
+@pytest.mark.cgroup
+def test_the_check_of_a_waiting_sandbox_is_made_again_at_release(make_rig):
+    rig = make_rig(settings={"warm_sandboxes": 1})
+    rig.build_ahead(unmeasured())
+    (workload,) = (pid for pid in rig.daemon.processes() if proc_status(pid).get("NSpid", "").split()[2:] == ["2"])
+    rig.daemon.cgroup.move_beside(workload, rig.daemon.pid)
+    result = rig.start("variable", "HOME").result()
+    assert (result["outcome"], result["built_ahead"]) == ("exited", False)

@@ -11,7 +11,7 @@ def for_rows(rows):
     return pytest.mark.parametrize("row", cases)
 
 
-@pytest.fixture(params=["on_demand", pytest.param("built_ahead", marks=pytest.mark.long)])
+@pytest.fixture(params=["on_demand", "built_ahead"])
 def launch(request, make_rig, row):
     """Submits the row's probe to a daemon whose launcher has these faults."""
 

@@ -149,3 +149,62 @@ def test_a_mount_made_while_waiting_is_seen(make_daemon, folder):
     script = f"mount -t tmpfs none {folder}/sub && echo late > {folder}/sub/file"
     subprocess.run(["nsenter", "--mount", "--target", str(daemon.pid), "sh", "-c", script], check=True)
     assert client.run(["cat", "sub/file"], workspace=workspace).check() == "late\n"
+
+
+def inside(workload, namespace, script):
+    subprocess.run(["nsenter", namespace, "--target", str(workload), "sh", "-c", script], check=True)
+
+
+# Each is seen only by the sandbox's own measurements, through a file that was opened before it parked.
+MEDDLING = {
+    "nothing": lambda workload: None,
+    "a mount": lambda workload: inside(workload, "--mount", "mount -n -t tmpfs none /run"),
+    "a mount's flags": lambda workload: inside(workload, "--mount", "mount -n -o remount,bind,suid none /tmp"),
+    "an interface": lambda workload: inside(workload, "--net", "ip link set lo down && ip link set lo name eth0"),
+}
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("what", MEDDLING)
+def test_what_changed_while_it_waited_is_measured(daemon, client, what):
+    warm(daemon, client)
+    MEDDLING[what](waiting_process(daemon, 2))
+    result = client.run("echo fine")
+    assert (result.check(), result["built_ahead"]) == ("fine\n", what == "nothing")
+
+
+@pytest.mark.root
+@pytest.mark.cgroup
+def test_a_process_that_joined_its_cgroup_while_it_waited_is_found(daemon, client):
+    warm(daemon, client)
+    workload = waiting_process(daemon, 2)
+    daemon.cgroup.move_beside(waiting_process(daemon, 1), workload)
+    result = client.run("echo fine")
+    assert (result.check(), result["built_ahead"]) == ("fine\n", False)
+
+
+@pytest.mark.parametrize("network", [{"mode": "ports", "connect": [4000]}, {"mode": "proxy", "hosts": ["a.test:443"]}])
+def test_measuring_fits_under_the_smallest_limit_on_open_files(make_daemon, network):
+    daemon = make_daemon(grant={"ports": {"connect": [4000]}, "hosts": ["a.test:443"]})
+    client = daemon.connect()
+    warm(daemon, client, network=network)
+    result = client.run(["echo", "fine"], network=network, limits={"open_files": 8})
+    assert (result.check(), result["built_ahead"]) == ("fine\n", True)
+
+
+def test_launchers_that_end_together_are_all_reaped(make_daemon):
+    daemon = make_daemon(settings={"warm_sandboxes": 3})
+    client = daemon.connect()
+    for _ in range(3):
+        client.run(["true"]).check()
+    wait_pool(daemon, 3)
+    wait_until(lambda: len(daemon.processes()) == 9, "only the pool to be left")
+    launchers = [pid for pid in daemon.processes() if proc_status(pid)["PPid"] == str(daemon.pid)]
+    daemon.signal(signal.SIGSTOP)  # so that their signals merge into one
+    try:
+        for pid in launchers:
+            os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: not any(map(is_alive, launchers)), "the launchers to die")
+    finally:
+        daemon.signal(signal.SIGCONT)
+    wait_until(lambda: not any(map(proc_status, launchers)), "the launchers to be reaped")

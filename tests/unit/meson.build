@@ -1,9 +1,9 @@
 # One program for each test_NAME.c. test_keys also runs the openssl command.
 unit_support = static_library('unit_support', 'unit.c', config_sources, proxy_parse_sources, dependencies: [proto, check])
 
-foreach name : ['base64', 'config', 'destination', 'document', 'envelope', 'filter', 'grant', 'keys', 'proxy_parsers',
-                'request', 'text']
-  program = executable('test_' + name, 'test_' + name + '.c', link_with: [unit_support, launcher_code],
+foreach name : ['base64', 'config', 'destination', 'document', 'envelope', 'filter', 'grant', 'keys', 'measured',
+                'proxy_parsers', 'request', 'text']
+  program = executable('test_' + name, 'test_' + name + '.c', link_with: [unit_support, daemon_code, launcher_code],
     dependencies: [proto, check])
   test(name, program, suite: 'unit', timeout: 180)
 endforeach
