@@ -3,7 +3,10 @@
 #include "launcher/mounts/fittings.h"
 
 #include <fcntl.h>
+#include <ftw.h>
+#include <linux/capability.h>
 #include <sched.h>
+#include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -26,11 +29,32 @@ static bool suits(const struct shape *shape)
     return true;
 }
 
+/* The host's files are looked at with a sandbox's rights, so that what a folder's mode hides from it stays hidden. */
+static int look_as(uid_t id)
+{
+    const uint32_t overrides = CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH);
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];
+
+    setfsgid(id);
+    setfsuid(id);
+    if ((gid_t)setfsgid(-1) != id || (uid_t)setfsuid(-1) != id || syscall(SYS_capget, &header, held) < 0)
+        return -1;
+    held[0].effective = held[0].permitted & ~(id == 0 ? 0 : overrides);
+    return (int)syscall(SYS_capset, &header, held);
+}
+
+/* Or the sandbox that built it would be the one that sees these files as its own. */
+static int give_to_root(const char *path, UNUSED const struct stat *seen, UNUSED int kind, UNUSED struct FTW *place)
+{
+    return lchown(path, 0, 0);
+}
+
 static int write_manifest(const struct fitting_sources *sources, const struct layout *layout)
 {
     const struct iovec parts[] = { { (void *)sources, sizeof *sources }, { (void *)layout, layout_size(layout) } };
 
-    auto_fd int file = open(MANIFEST, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
+    auto_fd int file = open(MANIFEST, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
     return file >= 0 && writev(file, parts, COUNT(parts)) == (ssize_t)(sizeof *sources + layout_size(layout)) ? 0 : -1;
 }
 
@@ -44,6 +68,7 @@ static int build(struct sandbox *sandbox, const struct fitting_sources *sources)
     auto_fd int namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     if (namespace < 0 || mount("tmpfs", STAGING, "tmpfs", flags, "mode=755,size=1m") < 0 || chdir(STAGING) < 0 ||
         fittings_build(sandbox) < 0 || write_manifest(sources, &sandbox->layout) < 0 ||
+        nftw(".", give_to_root, 8, FTW_PHYS | FTW_MOUNT) != 0 ||
         mount(NULL, ".", NULL, MS_REMOUNT | MS_RDONLY | flags, NULL) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
         umount2(".", MNT_DETACH) < 0)
         return -1;
@@ -95,14 +120,12 @@ static void renew(struct sandbox *sandbox, const struct fitting_sources *sources
     copy_folders(sandbox);
 }
 
-int template_copy(struct sandbox *sandbox)
+static int copy_or_renew(struct sandbox *sandbox, int lent)
 {
-    auto_fd int lent = fd_release(&sandbox->template);
     struct fitting_sources sources;
     struct statx root;
 
-    if (!sandbox_is_privileged(sandbox) || !suits(&sandbox->plan.shape) ||
-        statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &root) < 0)
+    if (statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &root) < 0)
         return 0;
     fittings_survey(&sources);
     /* With nothing to enter, this only shows that there is a way back. It takes CAP_SYS_CHROOT. */
@@ -116,6 +139,16 @@ int template_copy(struct sandbox *sandbox)
         renew(sandbox, &sources);
     }
     return go_back(sandbox, &root);
+}
+
+int template_copy(struct sandbox *sandbox)
+{
+    auto_fd int lent = fd_release(&sandbox->template);
+
+    if (!sandbox_is_privileged(sandbox) || !suits(&sandbox->plan.shape))
+        return 0;
+    int status = look_as(sandbox->host_uid) < 0 ? 0 : copy_or_renew(sandbox, lent);
+    return look_as(0) < 0 ? fail(sandbox, REMEDY_HOST, "taking back the daemon's rights to files") : status;
 }
 
 int template_attach(struct sandbox *sandbox)

@@ -81,6 +81,19 @@ def test_the_next_run_sees_a_change_to_the_hosts_files(client, etc, change):
     assert uses_template(client)
 
 
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_what_the_host_hides_from_ordinary_users_is_left_out(client, etc, when):
+    if when == "after":
+        assert client.run("ls /etc/ssl").check() == "certs\nopenssl.cnf\n"
+    (etc / "ssl").chmod(0o700)
+    assert client.run("test -e /etc/ssl || echo absent").check() == "absent\n"
+    assert uses_template(client)
+
+
+def test_it_belongs_to_no_sandbox_not_even_the_first(client):
+    assert client.run("find /dev /etc /sys -xdev -user sandbox").check() == "/dev/shm\n"
+
+
 def test_the_next_run_sees_a_new_mount_beneath_a_shared_folder(daemon, client):
     assert uses_template(client)
     script = "mount -n -t tmpfs none /etc/ssl/certs/more && printf new > /etc/ssl/certs/more/file"
