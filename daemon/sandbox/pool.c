@@ -22,7 +22,7 @@ struct spare {
 struct demand {
     TAILQ_ENTRY(demand) link; /* the latest comes first */
     struct pool *pool;
-    TAILQ_HEAD(spare_list, spare) spares; /* the oldest comes first */
+    TAILQ_HEAD(, spare) spares;
     uint32_t spare_count;
     uint64_t releases, released_us;
     struct shape *shape; /* only shape_size() bytes of it */
@@ -181,23 +181,12 @@ static bool host_has_changed(struct pool *pool)
     return mounts_changed || etc_changed;
 }
 
-/* The last to have parked is the likeliest to be in the processor's caches still. */
-static struct spare *readiest(const struct demand *demand)
-{
-    struct spare *spare;
-
-    TAILQ_FOREACH_REVERSE(spare, &demand->spares, spare_list, link)
-        if (spare->box->parked)
-            return spare;
-    return TAILQ_FIRST(&demand->spares);
-}
-
 struct box *pool_take(struct pool *pool, const struct shape *shape)
 {
     if (host_has_changed(pool))
         pool_flush(pool);
     struct demand *demand = find_demand(pool, shape);
-    return demand && demand->spare_count > 0 ? spare_remove(readiest(demand)) : NULL;
+    return demand && demand->spare_count > 0 ? spare_remove(TAILQ_FIRST(&demand->spares)) : NULL;
 }
 
 void pool_note_release(struct pool *pool, const struct shape *shape, bool built_ahead)
