@@ -4,7 +4,6 @@
 #include "daemon/config/config.h"
 #include "daemon/histogram.h"
 #include "daemon/host/host.h"
-#include "daemon/sandbox/template.h"
 #include "proto/events.h"
 #include "proto/report.h"
 
@@ -36,7 +35,6 @@ struct daemon {
     struct connections *connections;
     struct scheduler *scheduler;
     struct pool *pool;
-    struct template template;
     struct ledger *ledger;
     struct audit *audit;
     TAILQ_HEAD(, run) runs; /* from admission to answer */

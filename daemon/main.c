@@ -37,7 +37,6 @@ static int serve(struct daemon *daemon, struct listener *listener, struct fault 
         ledger_free(daemon->ledger);
         return -1;
     }
-    template_init(&daemon->template, daemon->base);
     daemon->pool = pool_new(daemon);
     daemon->scheduler = scheduler_new(daemon);
     daemon->connections = connections_new(daemon);
@@ -50,7 +49,6 @@ static int serve(struct daemon *daemon, struct listener *listener, struct fault 
     connections_free(daemon->connections);
     scheduler_free(daemon->scheduler);
     pool_free(daemon->pool);
-    template_clear(&daemon->template);
     audit_close(daemon);
     ledger_free(daemon->ledger);
     return 0;

@@ -46,7 +46,6 @@ daemon_sources = files(
   'sandbox/inspect.c',
   'sandbox/pool.c',
   'sandbox/spawn.c',
-  'sandbox/template.c',
   'service.c',
   'state.c',
 )

@@ -2,7 +2,6 @@
 #include "launcher/control.h"
 #include "launcher/fork.h"
 #include "launcher/mounts/pin.h"
-#include "launcher/mounts/template.h"
 #include "launcher/relay.h"
 #include "supervisor/supervisor.h"
 
@@ -35,7 +34,6 @@ static int outlive(pid_t supervisor, int channel)
     for (int fd = 0; fd <= FD_TASK; fd++)
         close(fd);
     pins_close(&sandbox);
-    template_close(&sandbox);
     if (channel >= 0)
         confirm_pins(channel);
     if (capabilities_drop(&sandbox) < 0)
@@ -49,17 +47,15 @@ static int outlive(pid_t supervisor, int channel)
 int main(void)
 {
     int pair[2] = { -1, -1 };
-    struct passed_fds lent;
     int pidfd;
 
     sandbox_init(&sandbox);
-    ssize_t size = channel_receive(FD_CHANNEL, &sandbox.plan, sizeof sandbox.plan, &lent, 0);
+    ssize_t size = channel_receive(FD_CHANNEL, &sandbox.plan, sizeof sandbox.plan, NULL, 0);
     if (size <= 0 || !plan_is_valid(&sandbox.plan, (size_t)size) || chdir("/") < 0) {
         (void)fputs("sallyport-launcher is started by the sallyportd of the same build; use 'sallyport run'\n", stderr);
         refuse(&sandbox, FAILURE_ENFORCEMENT, EPROTO, "restart the daemon after an upgrade", "reading the plan");
         sandbox_abandon(&sandbox);
     }
-    sandbox.template = lent.count > 0 ? lent.fds[0] : -1;
     prctl(PR_SET_NAME, "sallyport-launcher", 0, 0, 0);
     close(FD_PROGRAM);
     umask(022);

@@ -11,8 +11,6 @@ void sandbox_init(struct sandbox *sandbox)
     sandbox->workload = sandbox->inner = sandbox->to_launcher = sandbox->id_claim = sandbox->timer =
         sandbox->notifications = -1;
     sandbox->canary_socket = sandbox->proxy_socket = sandbox->overlay_lower = sandbox->overlay_upper = -1;
-    sandbox->template = -1;
-    memset(sandbox->fittings, -1, sizeof sandbox->fittings);
     memset(sandbox->cgroup_entries, -1, sizeof sandbox->cgroup_entries);
     memset(sandbox->cgroup_knobs, -1, sizeof sandbox->cgroup_knobs);
     memset(sandbox->cgroup_figures, -1, sizeof sandbox->cgroup_figures);

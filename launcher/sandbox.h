@@ -43,7 +43,6 @@ struct sandbox {
     int canary_socket;
     int proxy_socket;
     int overlay_lower, overlay_upper;
-    int template, fittings[FITTING_COUNT]; /* the mount namespace that the daemon lent, and what was copied from it */
     int cgroup_entries[CGROUP_ROLE_COUNT], cgroup_knobs[KNOB_COUNT], cgroup_figures[FIGURE_COUNT];
 
     char status[8192]; /* /proc/self/status, read once for all the controls that measure by it */

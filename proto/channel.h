@@ -34,8 +34,6 @@ enum message_type {
     MESSAGE_BUILT,
     MESSAGE_CONFINED,
     MESSAGE_EXEC_FAILED,
-    /* From the launcher to the daemon, before any other */
-    MESSAGE_TEMPLATE,
 };
 
 struct passed_fds {

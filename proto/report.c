@@ -83,7 +83,6 @@ bool report_is_valid(const union report *report, size_t size)
         return size == sizeof report->failure && report->failure.kind <= FAILURE_INVALID &&
                report->failure.control < CONTROL_COUNT && FIELD_ENDS(report->failure.step) &&
                FIELD_ENDS(report->failure.remedy);
-    case MESSAGE_TEMPLATE:
     case MESSAGE_PARKED:
         return size == sizeof report->type;
     case MESSAGE_READY:

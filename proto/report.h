@@ -1,7 +1,7 @@
 /*
  * What a sandbox tells the daemon: PARKED (with the pidfds of supervisor and workload and, in mode `proxy`, the socket
  * for the proxy), READY, VERDICT and, if the verdict says so, ENTRY and DATA until DONE. FAILED takes the place of
- * PARKED or READY. TEMPLATE, with a mount namespace for later launchers, may come before them all.
+ * PARKED or READY.
  */
 #pragma once
 

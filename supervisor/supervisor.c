@@ -101,7 +101,7 @@ static void build(struct watch *watch)
     controls_apply(sandbox, STAGE_BUILD);
     controls_apply(sandbox, STAGE_SEAL);
     sandbox->layout.type = MESSAGE_BUILT;
-    channel_send(sandbox->inner, &sandbox->layout, layout_size(&sandbox->layout), NULL);
+    channel_send(sandbox->inner, &sandbox->layout, offsetof(struct layout, names) + sandbox->layout.names_bytes, NULL);
     prepare_watch(watch);
 
     hear(sandbox, sandbox->inner, MESSAGE_CONFINED, &passed);

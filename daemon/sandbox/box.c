@@ -80,13 +80,6 @@ static int take_report(struct box *box, const union report *report, ssize_t size
         return fault_set(fault, REASON_BUSY, "the daemon is out of descriptors; try again shortly");
     if (size < 0 || !report_is_valid(report, (size_t)size))
         return fault_control(fault, CONTROL_NAMESPACES, "the launcher sent a malformed report");
-    /* Only the first report can be the launcher's. Any later one may come from a sandbox that has run a task. */
-    bool is_first = !box->has_reported;
-    box->has_reported = true;
-    if (report->type == MESSAGE_TEMPLATE && (!is_first || passed->count != 1))
-        return fault_control(fault, CONTROL_ROOT, "the sandbox offered a template out of turn");
-    if (report->type == MESSAGE_TEMPLATE)
-        template_offer(&box->daemon->template, box->template_generation, &passed->fds[0]);
     if (report->type != MESSAGE_PARKED)
         return 0;
     if (box->supervisor.pidfd >= 0 || passed->count < 2)
@@ -114,7 +107,7 @@ static void on_report(EVENT_ARGUMENTS(context))
         await_death(box);
     if (status < 0)
         box->listener->fault(box->owner, &fault);
-    else if (size > 0 && report.type != MESSAGE_TEMPLATE && (box->parked || report.type != MESSAGE_PARKED))
+    else if (size > 0 && (box->parked || report.type != MESSAGE_PARKED))
         box->listener->report(box->owner, &report, (size_t)size);
 }
 

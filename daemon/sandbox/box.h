@@ -36,8 +36,7 @@ struct box {
     int proxy_socket;      /* listens inside the sandbox; ours until its proxy starts */
     struct proxy *proxy;
 
-    uint64_t template_generation; /* when it was started */
-    bool has_reported, parked, discarded;
+    bool parked, discarded;
     unsigned removals_tried;
     struct event *reports, *death, *timer;
 };

@@ -65,7 +65,6 @@ static void demand_free(struct demand *demand)
 
 void pool_flush(struct pool *pool)
 {
-    template_drop(&pool->daemon->template);
     for (struct demand *demand = TAILQ_FIRST(&pool->demands), *next; demand; demand = next) {
         next = TAILQ_NEXT(demand, link);
         demand_free(demand);

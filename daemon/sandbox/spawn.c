@@ -35,7 +35,6 @@ static int send_plan(struct box *box, const struct shape *shape)
 {
     static struct plan plan = { .type = MESSAGE_PLAN, .version = PLAN_VERSION };
     struct host *host = &box->daemon->host;
-    const struct template *template = &box->daemon->template;
     const struct settings *settings = &box->daemon->config->settings;
 
     box->serial = host->cgroups.next_run++;
@@ -46,9 +45,7 @@ static int send_plan(struct box *box, const struct shape *shape)
     plan.guarded = host->guarded;
     cgroup_home_place(&host->cgroups, box->serial, &plan.cgroup);
     memcpy(&plan.shape, shape, shape_size(shape));
-    box->template_generation = template->generation;
-    return channel_send(box->channel, &plan, plan_size(&plan),
-                        &(struct passed_fds){ template->namespace >= 0, { template->namespace } });
+    return channel_send(box->channel, &plan, plan_size(&plan), NULL);
 }
 
 int spawn_launcher(struct box *box, const struct shape *shape, struct fault *fault)

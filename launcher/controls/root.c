@@ -3,7 +3,6 @@
 
 #include "launcher/mounts/mount_table.h"
 #include "launcher/mounts/skeleton.h"
-#include "launcher/mounts/template.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -27,15 +26,9 @@ static int seal(struct sandbox *sandbox)
     if (chdir(NEW_ROOT) < 0 || mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof read_only) < 0)
         return fail(sandbox, REMEDY_HOST, "making the root read-only");
     if (syscall(SYS_pivot_root, ".", ".") < 0)
-        return fail(sandbox, REMEDY_REAL_ROOT, "pivot_root");
+        return fail(sandbox, "run the daemon from a real root file system, not an initramfs or chroot", "pivot_root");
     if (umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
         return fail(sandbox, REMEDY_HOST, "detaching the host's root");
-    return 0;
-}
-
-static int let_go(struct sandbox *sandbox)
-{
-    template_close(sandbox);
     return 0;
 }
 
@@ -86,11 +79,9 @@ static void open_gauges(UNUSED const struct sandbox *sandbox)
 
 const struct control control_root = {
     .id = CONTROL_ROOT,
-    .apply = { [STAGE_HOST] = template_copy,
-               [STAGE_INIT] = separate,
+    .apply = { [STAGE_INIT] = separate,
                [STAGE_BUILD] = skeleton_build,
                [STAGE_SEAL] = seal,
-               [STAGE_ENTER] = let_go,
                [STAGE_CONFINE] = enter,
                [STAGE_LIMIT] = limit_scratch },
     .open_gauges = open_gauges,

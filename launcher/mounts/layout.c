@@ -3,19 +3,12 @@
 #include "launcher/sandbox.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/mount.h>
 
 uint64_t mount_attributes(unsigned traits)
 {
     return MOUNT_ATTR_NOSUID | (traits & MOUNT_WRITABLE ? 0 : MOUNT_ATTR_RDONLY) |
            (traits & MOUNT_DEVICES ? 0 : MOUNT_ATTR_NODEV);
-}
-
-char *layout_cgroup_view(const struct cgroup_tree *tree, char out[CGROUP_VIEW_BYTES])
-{
-    snprintf(out, CGROUP_VIEW_BYTES, CGROUP_VIEW "%s%s", *tree->name ? "/" : "", tree->name);
-    return out;
 }
 
 static const char *relative(const char *target)

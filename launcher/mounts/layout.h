@@ -1,7 +1,7 @@
 /* The new root's mounts. Each is recorded as it is made, to hold the kernel's mount table to afterwards. */
 #pragma once
 
-#include "proto/cgroup.h"
+#include "proto/util.h"
 
 struct sandbox;
 
@@ -14,12 +14,10 @@ struct sandbox;
 #define HOME_DIR "/home/sandbox"
 #define SCRATCH_VIEW "/dev/shm" /* a part of the scratch space that no scope can mount over */
 #define CGROUP_VIEW "/sys/fs/cgroup"
-#define CGROUP_VIEW_BYTES (sizeof CGROUP_VIEW + CGROUP_NAME_BYTES)
 #define CANARY_DIR "/.sallyport"
 #define CANARY_FILE CANARY_DIR "/canary"
 #define CANARY_SOCKET CANARY_DIR "/socket"
 
-#define REMEDY_REAL_ROOT "run the daemon from a real root file system, not an initramfs or chroot"
 #define REMEDY_MASKED_PROC                                                                                             \
     "this container masks parts of /proc: start it with them unmasked (Docker: --security-opt "                        \
     "systempaths=unconfined; Podman: --security-opt unmask=ALL)"
@@ -34,7 +32,6 @@ enum mount_trait {
 };
 
 #define LAYOUT_MAX_MOUNTS 160
-#define FITTING_COUNT 3 /* fittings.h */
 
 struct planned_mount {
     uint32_t id;
@@ -53,15 +50,7 @@ static inline const char *layout_target(const struct layout *layout, const struc
     return layout->names + mount->target;
 }
 
-static inline size_t layout_size(const struct layout *layout)
-{
-    return offsetof(struct layout, names) + layout->names_bytes;
-}
-
 uint64_t mount_attributes(unsigned traits);
-
-/* Where a sandbox sees that hierarchy. Returns `out`. */
-char *layout_cgroup_view(const struct cgroup_tree *tree, char out[CGROUP_VIEW_BYTES]);
 
 /* These take `target` as the workload will see it, and need the working folder to be NEW_ROOT. */
 int layout_record(struct sandbox *sandbox, const char *target, unsigned traits);

@@ -1,16 +1,41 @@
 #include "launcher/mounts/skeleton.h"
 
-#include "launcher/mounts/fittings.h"
 #include "launcher/mounts/system.h"
-#include "launcher/mounts/template.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mount.h>
 
+#define TEXT_OF(number) #number
+#define TEXT(number) TEXT_OF(number)
+#define ID TEXT(SANDBOX_ID)
+
 static const char *const folders[] = {
-    "/home", HOME_DIR, "/proc", "/run", "/tmp", "/var", "/var/tmp", WORK_DIR, CANARY_DIR,
+    "/dev", "/dev/pts", "/dev/shm",  "/etc", "/home", HOME_DIR,   "/proc",  "/run",
+    "/sys", "/sys/fs",  CGROUP_VIEW, "/tmp", "/var",  "/var/tmp", WORK_DIR, CANARY_DIR,
+};
+
+static const struct {
+    const char *path, *text;
+} files[] = {
+    { "/etc/passwd", "root:x:0:0:root:/root:/usr/sbin/nologin\n" SANDBOX_NAME ":x:" ID ":" ID "::" HOME_DIR ":/bin/sh\n"
+                     "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n" },
+    { "/etc/group", "root:x:0:\n" SANDBOX_NAME ":x:" ID ":\nnogroup:x:65534:\n" },
+    { "/etc/hosts", "127.0.0.1 localhost " SANDBOX_NAME "\n::1 localhost ip6-localhost\n" },
+    { "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n" },
+    { CANARY_FILE, "Landlock refuses to open this file, and so shows that it is in force.\n" },
+};
+
+static const struct {
+    const char *path, *to;
+} links[] = {
+    { "/dev/fd", "/proc/self/fd" },       { "/dev/stdin", "/proc/self/fd/0" }, { "/dev/stdout", "/proc/self/fd/1" },
+    { "/dev/stderr", "/proc/self/fd/2" }, { "/dev/ptmx", "pts/ptmx" },         { "/etc/mtab", "/proc/self/mounts" },
+};
+
+static const char *const devices[] = {
+    "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"
 };
 
 /* One tmpfs behind all of them, so that one limit bounds their sum. */
@@ -45,14 +70,26 @@ static int furnish(struct sandbox *sandbox)
     for (size_t i = 0; i < COUNT(folders); i++)
         if (mkdir(folders[i] + 1, 0755) < 0)
             return fail(sandbox, REMEDY_HOST, "making %s", folders[i]);
-    if (write_made_up(sandbox, CANARY_FILE, "Landlock refuses to open this file, and so shows that it is in force.\n") <
-        0)
-        return -1;
-    return template_is_copied(sandbox) ? template_attach(sandbox) : fittings_build(sandbox);
+    for (size_t i = 0; i < COUNT(files); i++) {
+        auto_fd int fd = open(files[i].path + 1, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+        if (fd < 0 || write(fd, files[i].text, strlen(files[i].text)) < 0)
+            return fail(sandbox, REMEDY_HOST, "writing %s", files[i].path);
+    }
+    for (size_t i = 0; i < COUNT(links); i++)
+        if (symlink(links[i].to, links[i].path + 1) < 0)
+            return fail(sandbox, REMEDY_HOST, "linking %s", links[i].path);
+    return 0;
 }
 
+/* Devices are read-only mounts: that stops chmod and touch on the host's nodes, not reading and writing. */
 static int mount_kernel_files(struct sandbox *sandbox)
 {
+    for (size_t i = 0; i < COUNT(devices); i++) {
+        if (mknod(devices[i] + 1, S_IFREG, 0) < 0)
+            return fail(sandbox, REMEDY_HOST, "making %s", devices[i]);
+        if (layout_bind(sandbox, devices[i], devices[i], MOUNT_DEVICES | MOUNT_COVERED) < 0)
+            return -1;
+    }
     if (layout_mount(sandbox, "devpts", "/dev/pts", "ptmxmode=666,mode=600,max=32",
                      MOUNT_WRITABLE | MOUNT_DEVICES | MOUNT_COVERED) < 0)
         return -1;
@@ -105,8 +142,10 @@ int skeleton_show_cgroup(struct sandbox *sandbox)
 
     for (uint32_t i = 0; sandbox->layout.count > 0 && i < place->tree_count; i++) {
         const struct cgroup_tree *tree = &place->trees[i];
-        char target[CGROUP_VIEW_BYTES];
-        layout_cgroup_view(tree, target);
+        char target[sizeof CGROUP_VIEW + CGROUP_NAME_BYTES];
+        snprintf(target, sizeof target, CGROUP_VIEW "%s%s", *tree->name ? "/" : "", tree->name);
+        if (mkdir(target + 1, 0755) < 0 && errno != EEXIST)
+            return fail(sandbox, REMEDY_HOST, "making %s", target);
         if (layout_bind(sandbox, tree->path, target, MOUNT_COVERED) < 0 ||
             (!tree->owned && layout_bind(sandbox, "run", target, MOUNT_COVERED) < 0))
             return -1;

@@ -5,6 +5,3 @@
 
 int system_from_host(struct sandbox *sandbox);
 int system_from_image(struct sandbox *sandbox, int tree);
-
-/* Shows one of the host's paths at the same place, read-only. What the host lacks or hides is left out. */
-int system_share(struct sandbox *sandbox, const char *path, unsigned traits);

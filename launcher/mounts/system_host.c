@@ -1,7 +1,40 @@
 #include "launcher/mounts/system.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
+
+/*
+ * From /etc, only what installed programs cannot start without. None of it names this host, its users or its
+ * network, or is a place for credentials; a scope can mount more.
+ */
+static const char *const shared[] = {
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/sys/devices/system/cpu", /* numerical libraries size their thread pools and blocks by it */
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+    "/etc/os-release",
+    "/etc/services",
+    "/etc/protocols",
+    "/etc/ssl/certs",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/openssl.cnf",
+    "/etc/pki/tls/certs",
+    "/etc/pki/ca-trust/extracted",
+    "/etc/ca-certificates/extracted",
+    "/etc/fonts",
+    "/etc/gnucobol",
+    "/etc/maven/m2.conf",
+    "/etc/maven/logging",
+    "/etc/R/ldpaths",
+    "/etc/R/Makeconf",
+    "/etc/fpc.cfg",
+};
+#define SHARED_BY_VERSION "/etc/java-*"
 
 static int make_parents(const char *path)
 {
@@ -20,8 +53,8 @@ static bool leads_into_usr(const char *link)
     return path_below(link + strspn(link, "./"), "usr") != NULL;
 }
 
-/* A link into /usr is copied, which is cheaper than a mount. */
-int system_share(struct sandbox *sandbox, const char *path, unsigned traits)
+/* A link into /usr is copied, which is cheaper than a mount. What the host lacks or hides is left out. */
+static int share(struct sandbox *sandbox, const char *path)
 {
     char link[PATH_MAX];
     struct stat source;
@@ -37,15 +70,22 @@ int system_share(struct sandbox *sandbox, const char *path, unsigned traits)
         return 0;
     if (make_parents(path) < 0 || (S_ISDIR(source.st_mode) ? mkdir(path + 1, 0755) : mknod(path + 1, S_IFREG, 0)) < 0)
         return fail(sandbox, REMEDY_HOST, "making %s", path);
-    return layout_bind(sandbox, path, path, MOUNT_TREE | traits);
+    return layout_bind(sandbox, path, path,
+                       MOUNT_TREE | (path_below(path, "/etc") || path_below(path, "/sys") ? MOUNT_COVERED : 0));
 }
 
 int system_from_host(struct sandbox *sandbox)
 {
-    static const char *const shared[] = { "/usr", "/bin", "/sbin", "/lib", "/lib64" };
+    glob_t versions = { 0 };
+    int status = 0;
 
     for (size_t i = 0; i < COUNT(shared); i++)
-        if (system_share(sandbox, shared[i], 0) < 0)
+        if (share(sandbox, shared[i]) < 0)
             return -1;
-    return 0;
+    if (glob(SHARED_BY_VERSION, GLOB_NOSORT, NULL, &versions) != 0)
+        return 0;
+    for (size_t i = 0; status == 0 && i < versions.gl_pathc; i++)
+        status = share(sandbox, versions.gl_pathv[i]);
+    globfree(&versions);
+    return status;
 }

@@ -6,7 +6,6 @@ import signal
 import pytest
 
 from support import is_alive, patience, proc_status, wait_until
-from support.processes import open_descriptors
 from support.sabotage import not_applied, table, unmeasured
 
 pytestmark = pytest.mark.daemon
@@ -73,17 +72,6 @@ def test_a_second_ready_after_release_ends_the_run_as_lost(make_rig):
     os.kill(rig.process_named("stalled"), signal.SIGUSR1)
     assert rig.answer(run) == "lost"
     assert not is_alive(probe)
-
-
-def test_a_sandbox_that_has_run_a_task_cannot_supply_the_template(make_rig):
-    rig = make_rig(["lie:late_template", "stall:after_ready"])
-    run = rig.start("await", "go")
-    theirs = os.readlink(f"/proc/{rig.process_named('probe')}/ns/mnt")
-    os.kill(rig.process_named("stalled"), signal.SIGUSR1)
-    assert rig.answer(run) == "lost"
-    kept = [target for target in open_descriptors(rig.daemon.pid).values() if target.startswith("mnt:")]
-    assert len(kept) == 1
-    assert theirs not in kept
 
 
 @pytest.mark.cgroup

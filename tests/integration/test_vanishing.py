@@ -70,8 +70,6 @@ STAGES = {name.removeprefix("reach_"): reach for name, reach in dict(globals()).
 def test_a_client_that_vanishes_leaves_nothing(make_daemon, stage, long):
     daemon = make_daemon(settings={"max_running": 1, "warm_sandboxes": 0})
     watcher = daemon.connect()
-    watcher.run(["true"]).check()  # the first run leaves the daemon its template
-    wait_until(lambda: not daemon.processes(), "that sandbox to go")
     watcher.call("status")
     descriptors = len(open_descriptors(daemon.pid))
     for _ in range(10 if long else 1):

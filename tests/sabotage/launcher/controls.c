@@ -14,7 +14,7 @@ WRAPPED(setns);
 
 int __wrap_setns(int fd, int kinds)
 {
-    return kinds == CLONE_NEWNET && has_fault("break", "own_network") ? 0 : __real_setns(fd, kinds);
+    return has_fault("break", "own_network") ? 0 : __real_setns(fd, kinds);
 }
 
 /* Only an ambient capability outlasts the exec of a program that is not root's. */

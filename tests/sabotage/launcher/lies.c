@@ -2,7 +2,6 @@
 #include "launcher/fork.h"
 #include "tests/sabotage/launcher/faults.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
@@ -48,15 +47,6 @@ static int send_parked(const void *message, size_t size, const struct passed_fds
     return __real_channel_send(FD_CHANNEL, message, size, passed);
 }
 
-static int offer_own_namespace(void)
-{
-    const uint32_t type = MESSAGE_TEMPLATE;
-    auto_fd int namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-
-    require(namespace >= 0, "opening the mount namespace");
-    return __real_channel_send(FD_CHANNEL, &type, sizeof type, &(struct passed_fds){ 1, { namespace } });
-}
-
 static int send_ready(const void *message, size_t size)
 {
     static const char garbage[] = "READY, and every control holds";
@@ -77,8 +67,6 @@ static int send_ready(const void *message, size_t size)
 
     int status = __real_channel_send(FD_CHANNEL, message, size, NULL);
     stall_at("after_ready");
-    if (has_fault("lie", "late_template"))
-        status = offer_own_namespace();
     if (has_fault("lie", "ready_twice")) {
         status = __real_channel_send(FD_CHANNEL, message, size, NULL);
         prctl(PR_SET_NAME, "said-twice");
