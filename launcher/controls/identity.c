@@ -11,6 +11,21 @@
 #define UID_MAP "/proc/self/uid_map"
 #define GID_MAP "/proc/self/gid_map"
 #define REMEDY_RANGE "set uid_range in sallyportd.json to enough unused ids that this user namespace maps"
+#define CLAIM_PATIENCE_US 1000000
+#define CLAIM_PAUSE_US 1000
+
+/* A sandbox keeps its id for a moment after its answer, so a small range may be full only for that moment. */
+static int claim_id(const struct plan *plan, uid_t *id)
+{
+    uint64_t give_up_us = monotonic_us() + CLAIM_PATIENCE_US;
+
+    for (;; usleep(CLAIM_PAUSE_US)) {
+        /* Starting from our pid keeps an id from being taken again just as its last sandbox dies. */
+        int claim = id_claim(plan->uid_first, plan->uid_count, (uint64_t)getpid(), id);
+        if (claim >= 0 || errno != EADDRINUSE || monotonic_us() >= give_up_us)
+            return claim;
+    }
+}
 
 /*
  * The effective ids own the user namespace, so the kernel's per-user quotas (inotify, queued signals) are the
@@ -22,8 +37,7 @@ static int take_host_id(struct sandbox *sandbox)
 
     if (!sandbox_is_privileged(sandbox))
         return 0;
-    /* Starting from our pid keeps an id from being taken again just as its last sandbox dies. */
-    sandbox->id_claim = id_claim(sandbox->plan.uid_first, sandbox->plan.uid_count, (uint64_t)getpid(), &id);
+    sandbox->id_claim = claim_id(&sandbox->plan, &id);
     if (sandbox->id_claim < 0)
         return fail(sandbox, REMEDY_RANGE, "claiming a free uid");
     /* A program can reopen /dev/stdout only if it owns the pipe. */

@@ -118,3 +118,11 @@ def test_the_kernel_keys_of_the_daemons_user_are_not_listed(make_daemon, ordinar
         make_daemon(uid=ordinary_uid).connect().run(["stat", "-c%F", "/proc/keys"]).check()
         == "character special file\n"
     )
+
+
+@pytest.mark.root
+def test_the_next_run_waits_for_an_id_that_the_last_is_giving_up(make_daemon):
+    ids = {"first": 0x72000000 + os.getpid(), "count": 1}
+    client = make_daemon(settings={"uid_range": ids, "max_running": 1, "warm_sandboxes": 0}).connect()
+    for run in [client.start(["true"]) for _ in range(20)]:
+        assert run.result()["controls"]["identity"]["host_uid"] == ids["first"]
