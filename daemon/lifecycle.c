@@ -34,12 +34,21 @@ static void stop_runs(struct daemon *daemon, bool released_too)
     }
 }
 
+static void on_sweep(EVENT_ARGUMENTS(context))
+{
+    struct lifecycle *lifecycle = context;
+
+    for (pid_t child; (child = waitpid(-1, NULL, WNOHANG)) > 0;)
+        boxes_note_reaped(lifecycle->daemon, child);
+}
+
 static void on_drain(EVENT_ARGUMENTS(context))
 {
     struct lifecycle *lifecycle = context;
     struct daemon *daemon = lifecycle->daemon;
     uint64_t now_us = monotonic_us();
 
+    on_sweep(-1, 0, lifecycle);
     stop_runs(daemon, now_us >= lifecycle->drain_ends_us);
     bool sandboxes_gone = TAILQ_EMPTY(&daemon->runs) && LIST_EMPTY(&daemon->boxes);
     if (sandboxes_gone && connections_are_flushed(daemon->connections))
@@ -65,21 +74,13 @@ static void drain(struct lifecycle *lifecycle)
     on_drain(-1, 0, lifecycle);
 }
 
-static void on_sweep(EVENT_ARGUMENTS(context))
-{
-    struct lifecycle *lifecycle = context;
-
-    for (pid_t child; (child = waitpid(-1, NULL, WNOHANG)) > 0;)
-        boxes_note_reaped(lifecycle->daemon, child);
-}
-
 /* Signals merge, so the one named may not be the only one. Finding the others means a look at every child. */
 static void reap(struct lifecycle *lifecycle, pid_t named)
 {
     if (named > 0 && waitpid(named, NULL, WNOHANG) > 0)
         boxes_note_reaped(lifecycle->daemon, named);
     if (!evtimer_pending(lifecycle->sweep, NULL))
-        timer_start(lifecycle->sweep, lifecycle->daemon->draining ? 0 : SWEEP_MS);
+        timer_start(lifecycle->sweep, SWEEP_MS);
 }
 
 static void on_signal(EVENT_ARGUMENTS(context))
