@@ -1,8 +1,9 @@
 #include "launcher/mounts/system.h"
 
+#include <dirent.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <limits.h>
+#include <stdio.h>
 
 /*
  * From /etc, only what installed programs cannot start without. None of it names this host, its users or its
@@ -34,7 +35,7 @@ static const char *const shared[] = {
     "/etc/R/Makeconf",
     "/etc/fpc.cfg",
 };
-#define SHARED_BY_VERSION "/etc/java-*"
+#define SHARED_BY_VERSION "java-" /* how more names in /etc begin */
 
 static int make_parents(const char *path)
 {
@@ -74,18 +75,29 @@ static int share(struct sandbox *sandbox, const char *path)
                        MOUNT_TREE | (path_below(path, "/etc") || path_below(path, "/sys") ? MOUNT_COVERED : 0));
 }
 
-int system_from_host(struct sandbox *sandbox)
+/* Not by glob(), which would link the name service switch into the launcher. */
+static int share_versions(struct sandbox *sandbox)
 {
-    glob_t versions = { 0 };
     int status = 0;
 
+    DIR *etc = opendir("/etc");
+    if (!etc)
+        return 0;
+    for (const struct dirent *entry; status == 0 && (entry = readdir(etc));) {
+        char path[sizeof "/etc/" + NAME_MAX];
+        if (strncmp(entry->d_name, SHARED_BY_VERSION, strlen(SHARED_BY_VERSION)) != 0)
+            continue;
+        snprintf(path, sizeof path, "/etc/%s", entry->d_name);
+        status = share(sandbox, path);
+    }
+    closedir(etc);
+    return status;
+}
+
+int system_from_host(struct sandbox *sandbox)
+{
     for (size_t i = 0; i < COUNT(shared); i++)
         if (share(sandbox, shared[i]) < 0)
             return -1;
-    if (glob(SHARED_BY_VERSION, GLOB_NOSORT, NULL, &versions) != 0)
-        return 0;
-    for (size_t i = 0; status == 0 && i < versions.gl_pathc; i++)
-        status = share(sandbox, versions.gl_pathv[i]);
-    globfree(&versions);
-    return status;
+    return share_versions(sandbox);
 }
