@@ -8,8 +8,13 @@
 
 /* A waiting sandbox holds the file systems of its folders, so it does not wait for ever. */
 #define SPARE_LIFETIME_MS 120000
-/* Building waits for the answer to a short run, and for its client to read it, but not for a long run to end. */
-#define REFILL_AFTER_RELEASE_MS 20
+/*
+ * Building takes the processor from runs. So it waits for the answer to a short one, and for its client to read it, but
+ * not for a long one to end; and it waits less when the sandboxes of that shape are running out.
+ */
+#define REFILL_AFTER_RELEASE_MS 500
+#define REFILL_URGENTLY_MS 20
+#define SPARES_ENOUGH 2
 #define REFILL_AFTER_ANSWER_MS 1
 
 struct spare {
@@ -34,9 +39,16 @@ struct pool {
     uint32_t demand_count, spare_count;
     struct pool_figures figures;
     struct event *refill;
+    uint64_t refill_pause_ms; /* what it was last started with */
     int mount_table;
     struct timespec etc_changed;
 };
+
+static void refill_in(struct pool *pool, uint64_t pause_ms)
+{
+    pool->refill_pause_ms = pause_ms;
+    timer_start(pool->refill, pause_ms);
+}
 
 static struct box *spare_remove(struct spare *spare)
 {
@@ -78,7 +90,7 @@ static void on_spare_lost(void *owner)
     struct demand *demand = spare->demand;
     bool wanted = spare->box->parked && monotonic_us() - demand->released_us < SPARE_LIFETIME_MS * 1000ULL;
 
-    timer_start(demand->pool->refill, REFILL_AFTER_RELEASE_MS);
+    refill_in(demand->pool, REFILL_URGENTLY_MS);
     if (wanted)
         box_discard(spare_remove(spare));
     else
@@ -109,7 +121,7 @@ static void on_spare_report(void *owner, const union report *report, UNUSED size
         return;
     }
     timer_start(spare->expiry, SPARE_LIFETIME_MS);
-    timer_start(spare->demand->pool->refill, REFILL_AFTER_ANSWER_MS);
+    refill_in(spare->demand->pool, REFILL_AFTER_ANSWER_MS);
 }
 
 static const struct box_listener listener = { on_spare_report, on_spare_fault, on_spare_lost };
@@ -210,14 +222,15 @@ void pool_note_release(struct pool *pool, const struct shape *shape, bool built_
     TAILQ_INSERT_HEAD(&pool->demands, demand, link);
     demand->releases++;
     demand->released_us = monotonic_us();
-    if (!evtimer_pending(pool->refill, NULL))
-        timer_start(pool->refill, REFILL_AFTER_RELEASE_MS);
+    uint64_t pause_ms = demand->spare_count < SPARES_ENOUGH ? REFILL_URGENTLY_MS : REFILL_AFTER_RELEASE_MS;
+    if (!evtimer_pending(pool->refill, NULL) || pause_ms < pool->refill_pause_ms)
+        refill_in(pool, pause_ms);
 }
 
 void pool_note_answer(struct pool *pool)
 {
     if (pool->demand_count > 0)
-        timer_start(pool->refill, REFILL_AFTER_ANSWER_MS);
+        refill_in(pool, REFILL_AFTER_ANSWER_MS);
 }
 
 struct pool_figures pool_figures(const struct pool *pool)

@@ -97,6 +97,17 @@ def test_the_pool_is_bounded_and_can_be_switched_off(make_daemon):
         wait_until(lambda daemon=daemon, size=size: len(daemon.processes()) == 3 * size, "only the pool to be left")
 
 
+@pytest.mark.parametrize("runs", [1, 4])
+def test_the_pool_is_refilled_while_long_runs_go_on(daemon, client, runs):
+    for _ in range(4):
+        client.run(["true"]).check()
+    wait_pool(daemon, 4)
+    for _ in range(runs):
+        client.start(["sleep", "600"], limits={"wall_ms": 600_000}, stream_output=True).wait_started()
+    wait_pool(daemon, 4)
+    assert daemon.status()["running"] == runs
+
+
 @pytest.mark.parametrize("inner_pid", [None, 1, 2], ids=["launcher", "supervisor", "workload"])
 def test_one_that_died_is_replaced_unnoticed(daemon, client, inner_pid):
     warm(daemon, client)
