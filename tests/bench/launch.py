@@ -27,6 +27,7 @@ TRUE = ["/bin/true"]
 PYTHON = ["/usr/bin/python3", "-c", "pass"]
 BLOCK = 10  # runs of one subject before the next has its turn
 CLIENTS = 8
+SUSTAINED_TURNS = 3  # a machine's speed can drift by a third between one and the next
 FOR_EVER = 10**9
 AHEAD, ON_DEMAND, COMMAND_LINE = "sallyport, built ahead", "sallyport, on demand", "sallyport run"
 
@@ -82,14 +83,17 @@ def measure_python(subjects, options):
 
 
 def measure_sustained(subjects, options):
-    rates = {}
-    print(f"\n/bin/true: {CLIENTS} clients for {options.seconds} s")
-    for name, subject in subjects.items():
-        if name not in (ON_DEMAND, COMMAND_LINE):
+    rates = {name: [] for name in subjects if name not in (ON_DEMAND, COMMAND_LINE)}
+    for _ in range(SUSTAINED_TURNS):
+        for name, taken in rates.items():
             time.sleep(1)  # the kernel frees the namespaces of the one before in the background
-            rates[name] = len(stopwatch([*subject, *TRUE], clients=CLIENTS, seconds=options.seconds)) / options.seconds
-            print(f"  {'sallyport' if name == AHEAD else name:26}{rates[name]:9.0f} runs/s", flush=True)
-    verdict("sustained", rates[AHEAD] / rates["bubblewrap"], "x bubblewrap", at_least=1.5)
+            runs = stopwatch([*subjects[name], *TRUE], clients=CLIENTS, seconds=options.seconds)
+            taken.append(len(runs) / options.seconds)
+    print(f"\n/bin/true: {CLIENTS} clients for {options.seconds} s, {SUSTAINED_TURNS} turns each")
+    for name, taken in rates.items():
+        spread = f"({min(taken):.0f} to {max(taken):.0f})"
+        print(f"  {'sallyport' if name == AHEAD else name:26}{statistics.mean(taken):9.0f} runs/s {spread}")
+    verdict("sustained", sum(rates[AHEAD]) / sum(rates["bubblewrap"]), "x bubblewrap", at_least=1.5)
 
 
 def pss_mib(pids):
@@ -174,7 +178,7 @@ def parse_options():
     parser = argparse.ArgumentParser(prog="tests/bench/launch", description=__doc__)
     parser.add_argument("--only", action="append", choices=MEASURES, help="take only this measure; may be repeated")
     parser.add_argument("--runs", type=int, default=300, help="for each latency (default: %(default)s)")
-    parser.add_argument("--seconds", type=int, default=10, help="for each sustained rate (default: %(default)s)")
+    parser.add_argument("--seconds", type=int, default=10, help="for each turn at a sustained rate (default: %(default)s)")
     parser.add_argument(
         "--peer",
         action="append",
