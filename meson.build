@@ -24,6 +24,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 top = include_directories('.')
 json_c = dependency('json-c')
 sodium = dependency('libsodium')
+nettle = dependency('nettle')
 libevent = dependency('libevent_core')
 libseccomp = dependency('libseccomp')
 libsystemd = dependency('libsystemd')
@@ -39,12 +40,14 @@ subdir('client/cli')
 
 cli_code = static_library('cli', cli_sources, include_directories: top, dependencies: proto_headers,
   link_with: proto_code)
-# Loading three shared libraries would take a tenth of a short `sallyport run`.
+# Loading shared libraries would take a tenth of a short `sallyport run`.
+static_cli = get_option('b_sanitize') == 'none'
 cli_archives = []
-foreach name : ['json-c', 'sodium']
+foreach name : ['json-c', 'nettle', 'sodium']
   cli_archives += cc.find_library(name, static: true, required: get_option('static_cli'))
+  static_cli = static_cli and cli_archives[-1].found()
 endforeach
-if cli_archives[0].found() and cli_archives[1].found() and get_option('b_sanitize') == 'none'
+if static_cli
   sallyport = executable('sallyport', link_whole: cli_code, dependencies: cli_archives, link_args: '-static-pie',
     pie: false, override_options: ['b_pie=false'], install: true)
 else

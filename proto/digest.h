@@ -1,14 +1,14 @@
-/* SHA-256 of bytes that come in pieces. */
+/* SHA-256 of bytes that come in pieces. It is Nettle's, which unlike libsodium's uses the processor's instructions. */
 #pragma once
 
 #include "proto/keys.h"
 
-#include <sodium.h>
+#include <nettle/sha2.h>
 
 /* A zeroed one has taken nothing yet. */
 struct digest {
     uint64_t size;
-    crypto_hash_sha256_state state;
+    struct sha256_ctx state;
 };
 
 void digest_add(struct digest *digest, const void *data, size_t size);

@@ -1,6 +1,7 @@
 /* Making, naming, loading and saving keys. */
 #include "proto/keys.h"
 
+#include "proto/digest.h"
 #include "proto/text.h"
 
 #include <fcntl.h>
@@ -18,9 +19,10 @@ __attribute__((constructor)) static void start_sodium(void)
 
 void sha256_hex(const void *data, size_t size, char out[SHA256_HEX_BYTES])
 {
-    uint8_t digest[crypto_hash_sha256_BYTES];
-    crypto_hash_sha256(digest, data, size);
-    sodium_bin2hex(out, SHA256_HEX_BYTES, digest, sizeof(digest));
+    struct digest digest = { 0 };
+
+    digest_add(&digest, data, size);
+    digest_hex(&digest, out);
 }
 
 bool sha256_hex_is_valid(const char *text)

@@ -43,6 +43,10 @@ proto_sources = proto_plan_sources + files(
 )
 
 # Without its libraries, so that each program can choose how to link them.
-proto_headers = [json_c.partial_dependency(compile_args: true), sodium.partial_dependency(compile_args: true)]
+proto_libraries = [json_c, nettle, sodium]
+proto_headers = []
+foreach library : proto_libraries
+  proto_headers += library.partial_dependency(compile_args: true)
+endforeach
 proto_code = static_library('proto', proto_sources, include_directories: top, dependencies: proto_headers)
-proto = declare_dependency(link_with: proto_code, include_directories: top, dependencies: [json_c, sodium])
+proto = declare_dependency(link_with: proto_code, include_directories: top, dependencies: proto_libraries)
