@@ -1,4 +1,4 @@
-/* SHA-256 of bytes that come in pieces. It is Nettle's, which unlike libsodium's uses the processor's instructions. */
+/* SHA-256 of bytes that come in pieces. Nettle's uses the processor's SHA instructions, and libsodium's does not. */
 #pragma once
 
 #include "proto/keys.h"

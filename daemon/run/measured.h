@@ -10,6 +10,5 @@ struct ready *measured_copy(const struct ready *ready);
 /* 0 if there is no such number. */
 uint64_t measured_number(const struct ready *ready, enum control_id control, const char *key);
 
-/* It can only be written out: as a tree, its eighty fields would cost more than the rest of a result. `proxy` may be
- * NULL. */
+/* It can only be written out, since a tree of its eighty fields is slow to build. `proxy` may be NULL. */
 struct json_object *measured_to_json(const struct ready *ready, const struct ready *proxy);

@@ -178,7 +178,7 @@ def parse_options():
     parser = argparse.ArgumentParser(prog="tests/bench/launch", description=__doc__)
     parser.add_argument("--only", action="append", choices=MEASURES, help="take only this measure; may be repeated")
     parser.add_argument("--runs", type=int, default=300, help="for each latency (default: %(default)s)")
-    parser.add_argument("--seconds", type=int, default=10, help="for each turn at a sustained rate (default: %(default)s)")
+    parser.add_argument("--seconds", type=int, default=10, help="for each sustained turn (default: %(default)s)")
     parser.add_argument(
         "--peer",
         action="append",
