@@ -3,11 +3,13 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
 
 from support import MIB, is_alive, proc_status, wait_until
+from support.enclosure import SIOCSIFFLAGS, SIOCSIFNAME
 
 # A login mounts /run/user/N, which empties every pool: in a guest these go before the tests that log in.
 pytestmark = pytest.mark.xdist_group("machine")
@@ -162,8 +164,16 @@ def test_a_mount_made_while_waiting_is_seen(make_daemon, folder):
     assert client.run(["cat", "sub/file"], workspace=workspace).check() == "late\n"
 
 
-def inside(workload, namespace, script):
-    subprocess.run(["nsenter", namespace, "--target", str(workload), "sh", "-c", script], check=True)
+def inside(workload, namespace, script, interpreter="sh"):
+    subprocess.run(["nsenter", namespace, "--target", str(workload), interpreter, "-c", script], check=True)
+
+
+RENAME_LOOPBACK = f"""
+import fcntl, socket, struct
+handle = socket.socket()
+fcntl.ioctl(handle, {SIOCSIFFLAGS}, struct.pack("16s24x", b"lo"))
+fcntl.ioctl(handle, {SIOCSIFNAME}, struct.pack("16s24s", b"lo", b"eth0"))
+"""
 
 
 # Each is seen only by the sandbox's own measurements, through a file that was opened before it parked.
@@ -171,7 +181,7 @@ MEDDLING = {
     "nothing": lambda workload: None,
     "a mount": lambda workload: inside(workload, "--mount", "mount -n -t tmpfs none /run"),
     "a mount's flags": lambda workload: inside(workload, "--mount", "mount -n -o remount,bind,suid none /tmp"),
-    "an interface": lambda workload: inside(workload, "--net", "ip link set lo down && ip link set lo name eth0"),
+    "an interface": lambda workload: inside(workload, "--net", RENAME_LOOPBACK, sys.executable),
 }
 
 
