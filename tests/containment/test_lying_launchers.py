@@ -74,6 +74,13 @@ def test_a_second_ready_after_release_ends_the_run_as_lost(make_rig):
     assert not is_alive(probe)
 
 
+@pytest.mark.parametrize(("off", "waiting"), [((), 1), (("seccomp",), 0)], ids=["intact", "without_seccomp"])
+def test_a_sandbox_that_fails_the_check_when_it_parks_is_not_kept(make_rig, off, waiting):
+    rig = make_rig(settings={"warm_sandboxes": 1})
+    rig.build_ahead([*not_applied(*off), *unmeasured()])
+    assert rig.daemon.status()["pool"]["waiting"] == waiting
+
+
 @pytest.mark.cgroup
 def test_the_check_of_a_waiting_sandbox_is_made_again_at_release(make_rig):
     rig = make_rig(settings={"warm_sandboxes": 1})
