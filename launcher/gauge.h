@@ -1,6 +1,6 @@
 /*
- * The kernel's files that measurements read. Opening one costs more than reading it, so that is done before the sandbox
- * parks. Nothing is read until the measurement, and the kernel writes the text then.
+ * The kernel's files that measurements read. They are opened before the sandbox parks, so that no request waits for the
+ * look-ups. Nothing is read until the measurement, and the kernel writes the text then.
  */
 #pragma once
 
