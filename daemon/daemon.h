@@ -4,8 +4,8 @@
 #include "daemon/config/config.h"
 #include "daemon/histogram.h"
 #include "daemon/host/host.h"
-#include "proto/events.h"
-#include "proto/report.h"
+#include "proto/base/events.h"
+#include "proto/messages/report.h"
 
 #include <sys/queue.h>
 

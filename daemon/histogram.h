@@ -1,7 +1,7 @@
 /* Durations, counted in the buckets that the metrics show. */
 #pragma once
 
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 static const uint64_t histogram_bounds_us[] = { 250, 500, 1000, 2500, 5000, 10000, 25000, 100000, 1000000, 10000000 };
 

@@ -1,6 +1,6 @@
 #include "daemon/log.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 #include <inttypes.h>
 #include <poll.h>

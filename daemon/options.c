@@ -1,6 +1,6 @@
 #include "daemon/options.h"
 
-#include "proto/locations.h"
+#include "proto/base/locations.h"
 
 #include <getopt.h>
 #include <stdio.h>

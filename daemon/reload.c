@@ -7,7 +7,7 @@
 #include "daemon/run/scheduler.h"
 #include "daemon/sandbox/pool.h"
 #include "daemon/service.h"
-#include "proto/locations.h"
+#include "proto/base/locations.h"
 
 /* Only the launcher learns who owns a workspace, so until READY we assume the worst. */
 static bool may_write_as_root(const struct run *run)

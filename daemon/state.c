@@ -1,9 +1,9 @@
 #include "daemon/state.h"
 
-#include "proto/locations.h"
-#include "proto/request.h"
-#include "proto/text.h"
-#include "proto/utf8.h"
+#include "proto/base/locations.h"
+#include "proto/base/text.h"
+#include "proto/base/utf8.h"
+#include "proto/wire/request.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* The state folder, which one daemon has to itself. */
 #pragma once
 
-#include "proto/fault.h"
+#include "proto/base/error.h"
 
 /* Makes a folder and any that are missing above it. */
 int folder_make(const char *path, mode_t mode, struct fault *fault);

@@ -1,6 +1,6 @@
 #include "launcher/gauge.h"
 
-#include "proto/kernel_file.h"
+#include "proto/kernel/kernel_file.h"
 
 #include <fcntl.h>
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 #define GAUGE_PATH_BYTES 160
 

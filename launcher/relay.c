@@ -1,6 +1,6 @@
 #include "launcher/relay.h"
 
-#include "proto/channel.h"
+#include "proto/messages/channel.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "launcher/mounts/layout.h"
-#include "proto/plan.h"
-#include "proto/report.h"
+#include "proto/messages/plan.h"
+#include "proto/messages/report.h"
 
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 /* One direction of a connection: a fixed buffer, from which only what has been cleared goes on. */
 #pragma once
 
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 struct flow {
     uint8_t *data;

@@ -1,5 +1,5 @@
 /* One run's way out. It confines itself and says so to the daemon before it takes a connection from the sandbox. */
-#include "proto/plan.h"
+#include "proto/messages/plan.h"
 #include "proxy/confine/confine.h"
 #include "proxy/route.h"
 #include "proxy/session.h"

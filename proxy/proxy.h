@@ -1,8 +1,8 @@
 /* The state that the proxy's parts share. */
 #pragma once
 
-#include "proto/events.h"
-#include "proto/proxy.h"
+#include "proto/base/events.h"
+#include "proto/messages/proxy.h"
 
 #define PROXY_MAX_CONNECTIONS 256
 

@@ -1,7 +1,7 @@
 /* The kernel's word on where an address leads. It is asked for each connection, since a host's addresses change. */
 #pragma once
 
-#include "proto/destination.h"
+#include "proto/scope/destination.h"
 
 enum route { ROUTE_NONE, ROUTE_AWAY, ROUTE_HERE };
 

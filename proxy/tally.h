@@ -1,7 +1,7 @@
 /* The record of a run's destinations. Each thing is counted before it is done, since we may be killed at any moment. */
 #pragma once
 
-#include "proto/proxy.h"
+#include "proto/messages/proxy.h"
 
 /* Counts one request or tunnel, and returns where to count its bytes. `refused` is NULL but with RULING_ADDRESS. */
 struct traffic *tally_count(struct tally *tally, const struct destination *destination, enum ruling ruling,

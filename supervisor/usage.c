@@ -1,7 +1,7 @@
 /* What the workload has used: from its cgroup, or by adding up its processes where there is none. */
 #include "supervisor/supervisor.h"
 
-#include "proto/kernel_file.h"
+#include "proto/kernel/kernel_file.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "client/cli/arguments.h"
 
 #include "client/cli/terminal.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <stdarg.h>
 

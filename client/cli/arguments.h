@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/command.h"
-#include "proto/fault.h"
+#include "proto/base/error.h"
 
 struct flag {
     const char *name;        /* with its dashes; NULL ends a table */

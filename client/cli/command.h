@@ -1,7 +1,7 @@
 /* A subcommand. Each is one file in commands/, declared here and listed in main.c. */
 #pragma once
 
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 /* `run` passes on the program's status, so our own failures keep to the one value that programs avoid. */
 #define EXIT_OURS 125

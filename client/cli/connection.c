@@ -1,6 +1,6 @@
 #include "client/cli/connection.h"
 
-#include "proto/base64.h"
+#include "proto/base/base64.h"
 
 #include <inttypes.h>
 #include <poll.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/queue.h"
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 #define CALL_TIMEOUT_MS 30000 /* for calls that the daemon answers at once */
 #define NO_TIMEOUT (-1)

@@ -3,7 +3,7 @@
 #include "client/cli/fields.h"
 #include "client/cli/request_flags.h"
 #include "client/cli/spelling.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 #include <inttypes.h>
 #include <signal.h>

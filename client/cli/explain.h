@@ -1,7 +1,7 @@
 /* Results and refusals in words. Each line is printable and the caller's to free; NULL means nothing to say. */
 #pragma once
 
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 /* Why the program did not simply exit, and the flag that changes it. */
 char *explain_outcome(struct json_object *result, const char *program);

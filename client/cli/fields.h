@@ -1,7 +1,7 @@
-/* Lenient look-ups beside those of proto/document.h: a reply may lack any field, or hold anything in it. */
+/* Lenient look-ups beside those of proto/json/json.h: a reply may lack any field, or hold anything in it. */
 #pragma once
 
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 /* Each is 0 for a value of another type, on which json-c's iterators would abort. */
 static inline size_t list_length(struct json_object *list)

@@ -1,7 +1,7 @@
 /* Questions about the machine that the command line runs on. */
 #pragma once
 
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 /* "v2", "hybrid", "v1" or "none". */
 const char *host_cgroup_layout(void);

@@ -1,6 +1,6 @@
 #include "client/cli/lines.h"
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define READ_BYTES (64 * KIB)
 #define UTF8_MARK "\xef\xbb\xbf"

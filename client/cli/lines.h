@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/queue.h"
-#include "proto/fault.h"
+#include "proto/base/error.h"
 
 struct lines {
     int fd;

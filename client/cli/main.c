@@ -1,6 +1,6 @@
 #include "client/cli/command.h"
 #include "client/cli/terminal.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <fcntl.h>
 #include <signal.h>

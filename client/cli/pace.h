@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 struct pace {
     size_t window, step, most;

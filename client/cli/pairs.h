@@ -1,7 +1,7 @@
 /* A JSON object as one line of NAME=VALUE, such as a control's measured values. */
 #pragma once
 
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 /* A string bare, null as "none", and anything else as JSON. Borrowed from `value`. */
 const char *value_text(struct json_object *value);

@@ -1,7 +1,7 @@
 /* Bytes that are added at one end and taken from the other. A zeroed one is empty; free `data` when done. */
 #pragma once
 
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 struct queue {
     char *data;

@@ -2,8 +2,8 @@
 
 #include "client/cli/fields.h"
 #include "client/cli/spelling.h"
-#include "proto/text.h"
-#include "proto/utf8.h"
+#include "proto/base/text.h"
+#include "proto/base/utf8.h"
 
 #include <sys/stat.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/cli/arguments.h"
-#include "proto/document.h"
-#include "proto/limit.h"
+#include "proto/json/json.h"
+#include "proto/scope/limit.h"
 
 extern const struct flag limit_flags[];  /* scope.limits */
 extern const struct flag scope_flags[];  /* the rest of the scope but for the cgroup */

@@ -1,8 +1,8 @@
 #include "client/cli/save.h"
 
 #include "client/cli/fields.h"
-#include "proto/scope.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/scope/scope.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

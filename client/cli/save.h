@@ -1,7 +1,7 @@
 /* Saves the files of a result. Their names are the workload's, and it may have left links in the folder. */
 #pragma once
 
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 struct destination {
     int fd;

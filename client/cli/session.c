@@ -2,8 +2,8 @@
 
 #include "client/cli/explain.h"
 #include "client/cli/host.h"
-#include "proto/locations.h"
-#include "proto/request.h"
+#include "proto/base/locations.h"
+#include "proto/wire/request.h"
 
 #include <stdio.h>
 

@@ -4,7 +4,7 @@
 #include "client/cli/arguments.h"
 #include "client/cli/connection.h"
 #include "client/cli/standalone/standalone.h"
-#include "proto/keys.h"
+#include "proto/wire/keys.h"
 
 struct session {
     const char *socket_flag, *key_flag;

@@ -1,7 +1,7 @@
 #include "client/cli/signing.h"
 
 #include "client/cli/fields.h"
-#include "proto/request.h"
+#include "proto/wire/request.h"
 
 #include <sys/random.h>
 

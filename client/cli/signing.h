@@ -1,7 +1,7 @@
 /* Turns a request as people write it into a signed envelope. */
 #pragma once
 
-#include "proto/envelope.h"
+#include "proto/wire/envelope.h"
 
 #define REQUEST_LIFETIME_S 60
 

@@ -1,7 +1,7 @@
 /* Amounts as people read them: "2.5s", "256M". The flags take the same spellings. */
 #pragma once
 
-#include "proto/limit.h"
+#include "proto/scope/limit.h"
 
 struct spelling {
     char text[32];

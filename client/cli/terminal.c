@@ -2,7 +2,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/interrupt.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 #include <poll.h>
 #include <signal.h>

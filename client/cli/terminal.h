@@ -1,7 +1,7 @@
 /* Everything that we print. Text from a daemon or a workload must not be able to command the user's terminal. */
 #pragma once
 
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 #include <stdio.h>
 

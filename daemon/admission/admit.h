@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/daemon.h"
-#include "proto/envelope.h"
+#include "proto/wire/envelope.h"
 
 struct admitted {
     char id[RUN_ID_BYTES]; /* set once the signature holds, as are the next three */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/daemon.h"
-#include "proto/audit_segment.h"
-#include "proto/envelope.h"
+#include "proto/audit/segment.h"
+#include "proto/wire/envelope.h"
 
 enum ledger_state { LEDGER_QUEUED, LEDGER_RUNNING, LEDGER_FINISHED, LEDGER_LOST };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/config/config.h"
-#include "proto/plan.h"
+#include "proto/messages/plan.h"
 
 /* Fills in only the first shape_size() bytes. */
 int shape_from_scope(const struct scope *scope, const struct grant *grant, struct shape *shape, struct fault *fault);

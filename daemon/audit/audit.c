@@ -2,7 +2,7 @@
 #include "daemon/audit/parts.h"
 #include "daemon/log.h"
 #include "daemon/state.h"
-#include "proto/locations.h"
+#include "proto/base/locations.h"
 
 #include <fcntl.h>
 #include <signal.h>

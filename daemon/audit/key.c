@@ -2,8 +2,8 @@
 
 #include "daemon/log.h"
 #include "daemon/state.h"
-#include "proto/locations.h"
-#include "proto/receipt.h"
+#include "proto/base/locations.h"
+#include "proto/wire/receipt.h"
 
 #include <fcntl.h>
 #include <sodium.h>

@@ -1,7 +1,7 @@
 /* The daemon's one other thread. It does what waits for the disk: syncing, sealing, and removing old segments. */
 #pragma once
 
-#include "proto/audit_seal.h"
+#include "proto/audit/seal.h"
 
 /* A segment, and so a record, may take this part of audit_max_bytes. */
 #define SEGMENTS_IN_LOG 8

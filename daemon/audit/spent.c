@@ -1,6 +1,6 @@
 #include "daemon/audit/spent.h"
 
-#include "proto/locations.h"
+#include "proto/base/locations.h"
 
 #include <endian.h>
 #include <fcntl.h>

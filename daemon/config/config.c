@@ -2,9 +2,9 @@
 
 #include "daemon/config/folders.h"
 #include "daemon/config/parse.h"
-#include "proto/locations.h"
-#include "proto/text.h"
-#include "proto/utf8.h"
+#include "proto/base/locations.h"
+#include "proto/base/text.h"
+#include "proto/base/utf8.h"
 
 #include <dirent.h>
 #include <stdio.h>

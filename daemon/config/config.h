@@ -1,9 +1,9 @@
 /* The configuration folder: settings, client keys and their grants. Immutable once loaded. */
 #pragma once
 
-#include "proto/destination.h"
-#include "proto/keys.h"
-#include "proto/request.h"
+#include "proto/scope/destination.h"
+#include "proto/wire/keys.h"
+#include "proto/wire/request.h"
 
 #include <sys/types.h>
 

@@ -1,7 +1,7 @@
 #include "daemon/config/grant.h"
 
 #include "daemon/config/cores.h"
-#include "proto/scope_field.h"
+#include "proto/wire/scope_field.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* keys/NAME.json. */
 #include "daemon/config/parse.h"
-#include "proto/scope_field.h"
+#include "proto/wire/scope_field.h"
 
 static int read_folders(struct json_object *object, const char *name, struct granted_folder **out, size_t *count,
                         struct fault *fault)

@@ -1,9 +1,9 @@
 /* sallyportd.json. */
 #include "daemon/config/cores.h"
 #include "daemon/config/parse.h"
-#include "proto/scope_field.h"
-#include "proto/text.h"
-#include "proto/utf8.h"
+#include "proto/base/text.h"
+#include "proto/base/utf8.h"
+#include "proto/wire/scope_field.h"
 
 #include <grp.h>
 #include <inttypes.h>

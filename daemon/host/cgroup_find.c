@@ -1,7 +1,7 @@
 #include "daemon/host/cgroup_find.h"
 
-#include "proto/mountinfo.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/kernel/mountinfo.h"
 
 #include <stdio.h>
 

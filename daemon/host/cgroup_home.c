@@ -1,10 +1,10 @@
 #include "daemon/host/cgroup_home.h"
 
 #include "daemon/host/cgroup_find.h"
-#include "proto/control.h"
-#include "proto/kernel_file.h"
-#include "proto/keys.h"
-#include "proto/mountinfo.h"
+#include "proto/kernel/kernel_file.h"
+#include "proto/kernel/mountinfo.h"
+#include "proto/messages/control.h"
+#include "proto/wire/keys.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "proto/cgroup.h"
-#include "proto/fault.h"
+#include "proto/base/error.h"
+#include "proto/kernel/cgroup.h"
 
 struct cgroup_home {
     struct cgroup_place place; /* version 0 when cgroups are off, or after `trouble` */

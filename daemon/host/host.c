@@ -2,9 +2,9 @@
 
 #include "daemon/daemon.h"
 #include "daemon/log.h"
-#include "proto/kernel_file.h"
-#include "proto/locations.h"
-#include "proto/proxy.h"
+#include "proto/base/locations.h"
+#include "proto/kernel/kernel_file.h"
+#include "proto/messages/proxy.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -3,7 +3,7 @@
 
 #include "daemon/host/cgroup_home.h"
 #include "daemon/host/spawner.h"
-#include "proto/plan.h"
+#include "proto/messages/plan.h"
 
 struct options;
 

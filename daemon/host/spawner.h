@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/channel.h"
+#include "proto/messages/channel.h"
 
 struct spawner {
     int filler;                 /* what the slots hold between spawns */

@@ -1,7 +1,7 @@
 #include "daemon/network/proxy.h"
 
 #include "daemon/sandbox/inspect.h"
-#include "proto/id_claim.h"
+#include "proto/kernel/id_claim.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/sandbox/box.h"
-#include "proto/proxy.h"
-#include "proto/request.h"
+#include "proto/messages/proxy.h"
+#include "proto/wire/request.h"
 
 enum proxy_state { PROXY_STARTING, PROXY_READY, PROXY_KILLED, PROXY_LOST };
 

@@ -1,7 +1,7 @@
 /* Cuts a byte stream into lines of bounded length. */
 #pragma once
 
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 struct framer {
     char *held; /* the start of a line whose end has not come */

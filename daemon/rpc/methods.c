@@ -4,7 +4,7 @@
 #include "daemon/rpc/reply.h"
 #include "daemon/rpc/status.h"
 #include "daemon/run/run.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define ID_MAX_BYTES 256
 #define METHOD_MAX_BYTES 64

@@ -1,6 +1,6 @@
 #include "daemon/rpc/reply.h"
 
-#include "proto/base64.h"
+#include "proto/base/base64.h"
 
 #include <stdio.h>
 

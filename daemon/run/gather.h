@@ -1,10 +1,10 @@
 /* Files and names that the supervisor sends after the verdict, held to the run's limits once more. */
 #pragma once
 
-#include "proto/digest.h"
-#include "proto/document.h"
-#include "proto/limit.h"
-#include "proto/report.h"
+#include "proto/json/json.h"
+#include "proto/messages/report.h"
+#include "proto/scope/limit.h"
+#include "proto/wire/digest.h"
 
 #include <event2/buffer.h>
 

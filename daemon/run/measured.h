@@ -1,8 +1,8 @@
 /* What READY said, as the result's `controls`. */
 #pragma once
 
-#include "proto/document.h"
-#include "proto/report.h"
+#include "proto/json/json.h"
+#include "proto/messages/report.h"
 
 /* The caller frees it. Only the notes in use are there. */
 struct ready *measured_copy(const struct ready *ready);

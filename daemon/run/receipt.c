@@ -1,6 +1,6 @@
 #include "daemon/run/receipt.h"
 
-#include "proto/receipt.h"
+#include "proto/wire/receipt.h"
 
 #include <stdio.h>
 

@@ -7,7 +7,7 @@
 #include "daemon/run/result.h"
 #include "daemon/run/scheduler.h"
 #include "daemon/sandbox/pool.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -6,7 +6,7 @@
 #include "daemon/run/feeder.h"
 #include "daemon/run/gather.h"
 #include "daemon/sandbox/box.h"
-#include "proto/timestamp.h"
+#include "proto/base/timestamp.h"
 
 enum run_state {
     RUN_QUEUED,

@@ -1,6 +1,6 @@
 #include "daemon/sandbox/inspect.h"
 
-#include "proto/kernel_file.h"
+#include "proto/kernel/kernel_file.h"
 
 #include <fcntl.h>
 #include <poll.h>

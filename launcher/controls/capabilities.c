@@ -1,7 +1,7 @@
 /* A new user namespace comes with every capability. Neither workload nor supervisor keeps one. */
 #include "launcher/control.h"
 
-#include "proto/kernel_file.h"
+#include "proto/kernel/kernel_file.h"
 
 #include <linux/capability.h>
 #include <sys/prctl.h>

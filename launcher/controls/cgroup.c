@@ -2,7 +2,7 @@
 #include "launcher/control.h"
 
 #include "launcher/mounts/skeleton.h"
-#include "proto/kernel_file.h"
+#include "proto/kernel/kernel_file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

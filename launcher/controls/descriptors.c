@@ -1,7 +1,7 @@
 /* The program starts with 0, 1 and 2, a session of its own and default signals, whatever the daemon had. */
 #include "launcher/control.h"
 
-#include "proto/kernel_file.h"
+#include "proto/kernel/kernel_file.h"
 
 #include <fcntl.h>
 #include <signal.h>

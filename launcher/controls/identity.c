@@ -1,7 +1,7 @@
 /* Under a root daemon each sandbox has a host uid and gid to itself; under any daemon it is not uid 0 inside. */
 #include "launcher/control.h"
 
-#include "proto/id_claim.h"
+#include "proto/kernel/id_claim.h"
 
 #include <grp.h>
 #include <linux/securebits.h>

@@ -1,7 +1,7 @@
 /* A second, independent bound on files and, in mode `ports`, the only one on TCP ports. */
 #include "launcher/control.h"
 
-#include "proto/landlock.h"
+#include "proto/kernel/landlock.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>

@@ -1,7 +1,7 @@
 /* The user, PID, IPC, UTS and cgroup namespaces. `root` and `network` each make their own. */
 #include "launcher/control.h"
 
-#include "proto/kernel_file.h"
+#include "proto/kernel/kernel_file.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -4,7 +4,7 @@
  */
 #include "launcher/control.h"
 
-#include "proto/proxy.h"
+#include "proto/messages/proxy.h"
 
 #include <net/if.h>
 #include <netinet/in.h>

@@ -1,7 +1,7 @@
 /* A setuid file or file capability grants the workload nothing. */
 #include "launcher/control.h"
 
-#include "proto/kernel_file.h"
+#include "proto/kernel/kernel_file.h"
 
 #include <sys/prctl.h>
 

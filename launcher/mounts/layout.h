@@ -1,7 +1,7 @@
 /* The new root's mounts. Each is recorded as it is made, to hold the kernel's mount table to afterwards. */
 #pragma once
 
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 struct sandbox;
 

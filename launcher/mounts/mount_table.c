@@ -2,7 +2,7 @@
 
 #include "launcher/gauge.h"
 #include "launcher/mounts/pin.h"
-#include "proto/mountinfo.h"
+#include "proto/kernel/mountinfo.h"
 
 #define TABLE_MAX_BYTES (512 * KIB)
 #define TABLE_MAX_MOUNTS 2048

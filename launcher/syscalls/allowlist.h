@@ -1,7 +1,7 @@
 /* The calls that a workload may make, unless a rule in policy.c says otherwise about their arguments. */
 #pragma once
 
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 #include <sys/syscall.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "launcher/syscalls/allowlist.h"
-#include "proto/plan.h"
-#include "proto/report.h"
+#include "proto/messages/plan.h"
+#include "proto/messages/report.h"
 
 /* What a scope changes about the policy. */
 enum profile {

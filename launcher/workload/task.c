@@ -1,7 +1,7 @@
 /* From the bytes of a task to its exec. */
 #include "launcher/workload/workload.h"
 
-#include "proto/proxy.h"
+#include "proto/messages/proxy.h"
 
 #include <limits.h>
 #include <stdio.h>

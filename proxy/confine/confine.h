@@ -1,7 +1,7 @@
 /* The proxy's own controls, in the order of their use. Each is applied and read back; a failure ends the process. */
 #pragma once
 
-#include "proto/proxy.h"
+#include "proto/messages/proxy.h"
 
 void confine_identity(const struct proxy_plan *plan);
 void confine_resources(void);

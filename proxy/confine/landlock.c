@@ -1,7 +1,7 @@
 /* No file at all, no TCP port but those of the rules, and no signal to another process. */
 #include "proxy/confine/confine.h"
 
-#include "proto/landlock.h"
+#include "proto/kernel/landlock.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>

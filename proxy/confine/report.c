@@ -1,6 +1,6 @@
 #include "proxy/confine/confine.h"
 
-#include "proto/report.h"
+#include "proto/messages/report.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* Which addresses a name may lead to. */
 #pragma once
 
-#include "proto/destination.h"
+#include "proto/scope/destination.h"
 
 enum address_class {
     ADDRESS_PUBLIC,

@@ -1,7 +1,7 @@
 /* Finds where an HTTP body ends, so that what follows it is checked as a new message. */
 #pragma once
 
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 #define BODY_LINE_MAX_BYTES 4096
 

@@ -1,7 +1,7 @@
 /* The heads of HTTP/1 messages: read strictly, and written anew so that the next reader sees what we saw. */
 #pragma once
 
-#include "proto/destination.h"
+#include "proto/scope/destination.h"
 #include "proxy/parse/http_body.h"
 #include "proxy/parse/http_text.h"
 

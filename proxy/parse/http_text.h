@@ -1,7 +1,7 @@
 /* Lines and fields of HTTP/1. Whatever two servers might read differently is refused. */
 #pragma once
 
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 struct span {
     const char *at;

@@ -1,7 +1,7 @@
 /* SOCKS5 with no authentication, and only its CONNECT command. */
 #pragma once
 
-#include "proto/destination.h"
+#include "proto/scope/destination.h"
 
 #define SOCKS_VERSION 5
 #define SOCKS_REPLY_MAX_BYTES (7 + DESTINATION_TEXT_BYTES)

@@ -1,7 +1,7 @@
 /* Follows what a client sends into a tunnel and, if that is TLS, finds the name in each ClientHello. */
 #pragma once
 
-#include "proto/destination.h"
+#include "proto/scope/destination.h"
 
 #define TLS_HELLO_MAX_BYTES (32 * KIB) /* with the headers of its records */
 

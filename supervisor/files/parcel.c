@@ -1,6 +1,6 @@
 #include "supervisor/files/parcel.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "supervisor/files/files.h"
 
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* Files and names on their way to the daemon, within the run's limits. */
 #pragma once
 
-#include "proto/plan.h"
-#include "proto/report.h"
+#include "proto/messages/plan.h"
+#include "proto/messages/report.h"
 
 #include <sys/stat.h>
 

@@ -1,8 +1,8 @@
 /* A bounded walk in name order that follows no link. */
 #pragma once
 
-#include "proto/report.h"
-#include "proto/scope.h"
+#include "proto/messages/report.h"
+#include "proto/scope/scope.h"
 
 #include <limits.h>
 #include <sys/stat.h>

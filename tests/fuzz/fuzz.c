@@ -1,6 +1,6 @@
 #include "tests/fuzz/fuzz.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* What the fuzz targets share. A target hands its input to each parser of its group. */
 #pragma once
 
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

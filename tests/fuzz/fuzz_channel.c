@@ -6,8 +6,8 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "daemon/run/gather.h"
-#include "proto/plan.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
+#include "proto/messages/plan.h"
 
 #include <sanitizer/asan_interface.h>
 

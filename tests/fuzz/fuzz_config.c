@@ -3,8 +3,8 @@
 
 #include "daemon/config/grant.h"
 #include "daemon/config/parse.h"
-#include "proto/plan.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/messages/plan.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -6,9 +6,9 @@
 #include "client/cli/fields.h"
 #include "daemon/audit/chain.h"
 #include "daemon/audit/spent.h"
-#include "proto/envelope.h"
-#include "proto/locations.h"
-#include "proto/text.h"
+#include "proto/base/locations.h"
+#include "proto/base/text.h"
+#include "proto/wire/envelope.h"
 
 #include <fcntl.h>
 

@@ -1,8 +1,8 @@
 /* Text that holds paths: mountinfo and the other files of /proc, and collect patterns. */
 #include "tests/fuzz/fuzz.h"
 
-#include "proto/kernel_file.h"
-#include "proto/mountinfo.h"
+#include "proto/kernel/kernel_file.h"
+#include "proto/kernel/mountinfo.h"
 
 // NOLINTNEXTLINE(bugprone-suspicious-include): the matcher is private, and its one caller walks a real /work
 #include "supervisor/files/patterns.c"

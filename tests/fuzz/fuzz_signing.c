@@ -1,7 +1,7 @@
 /* Envelopes and PEM keys. */
 #include "tests/fuzz/fuzz.h"
 
-#include "proto/envelope.h"
+#include "proto/wire/envelope.h"
 
 /* seeds/signing/envelope holds this payload, signed by the key whose seed is all zeros. */
 static const char signed_payload[] = "{\"version\":1}";

@@ -2,7 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "daemon/rpc/framer.h"
-#include "proto/base64.h"
+#include "proto/base/base64.h"
 
 #include <sodium.h>
 

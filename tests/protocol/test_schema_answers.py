@@ -53,13 +53,13 @@ def test_the_schemas_are_valid_and_the_manual_has_every_word_of_them():
 @pytest.mark.parametrize(
     ("source", "pattern", "place"),
     [
-        ("proto/fault.c", r"names\[REASON_COUNT\]", "common reason"),
-        ("proto/control.c", "control_names", "common control"),
-        ("proto/report.c", "outcome_names", "common outcome"),
-        ("proto/report.c", "killer_names", "result killed_by"),
-        ("proto/report.c", "exec_step_names", "result exec_step"),
-        ("proto/report.c", "hint_names", "result denied items oneOf 0 properties hint"),
-        ("proto/report.c", "omission_names", "result omitted items properties reason"),
+        ("proto/base/error.c", r"names\[REASON_COUNT\]", "common reason"),
+        ("proto/messages/control.c", "control_names", "common control"),
+        ("proto/messages/report.c", "outcome_names", "common outcome"),
+        ("proto/messages/report.c", "killer_names", "result killed_by"),
+        ("proto/messages/report.c", "exec_step_names", "result exec_step"),
+        ("proto/messages/report.c", "hint_names", "result denied items oneOf 0 properties hint"),
+        ("proto/messages/report.c", "omission_names", "result omitted items properties reason"),
         ("daemon/network/traffic.c", "ruling_names", "result destination properties reason"),
     ],
 )

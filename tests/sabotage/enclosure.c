@@ -8,7 +8,7 @@
  * The root is a tmpfs with the machine's /usr (read-only), a few devices, its own /proc, FOLDER at its usual path and
  * PROGRAMS as /usr/local, where every sandbox sees it. `enter` adds the cgroups that were delegated to the command.
  */
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 #include <err.h>
 #include <fcntl.h>

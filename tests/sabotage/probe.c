@@ -1,5 +1,5 @@
 /* The workload of the sabotage tests: `probe ACTION ARGUMENT` tries one thing and prints "reached" or the errno. */
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 #include <err.h>
 #include <fcntl.h>

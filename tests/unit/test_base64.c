@@ -1,4 +1,4 @@
-#include "proto/base64.h"
+#include "proto/base/base64.h"
 #include "tests/unit/unit.h"
 
 #include <sodium.h>

@@ -1,5 +1,5 @@
 #include "daemon/config/grant.h"
-#include "proto/locations.h"
+#include "proto/base/locations.h"
 #include "tests/unit/unit.h"
 
 #include <sys/stat.h>

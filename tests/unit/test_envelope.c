@@ -1,4 +1,4 @@
-#include "proto/envelope.h"
+#include "proto/wire/envelope.h"
 #include "tests/unit/unit.h"
 
 #include <sodium.h>

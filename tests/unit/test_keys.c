@@ -1,5 +1,5 @@
-#include "proto/keys.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/wire/keys.h"
 #include "tests/unit/unit.h"
 
 #include <sodium.h>

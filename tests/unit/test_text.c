@@ -1,6 +1,6 @@
-#include "proto/locations.h"
-#include "proto/text.h"
-#include "proto/utf8.h"
+#include "proto/base/locations.h"
+#include "proto/base/text.h"
+#include "proto/base/utf8.h"
 #include "tests/unit/unit.h"
 
 static struct fault fault;

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "proto/locations.h"
+#include "proto/base/locations.h"
 
 #include <ftw.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* What the unit tests share. Each test runs in its own process, in an empty folder of its own. */
 #pragma once
 
-#include "proto/request.h"
+#include "proto/wire/request.h"
 
 #include <check.h>
 

@@ -1,7 +1,7 @@
 /* What an earlier output says about each line of the input, in four bytes a line. */
 #pragma once
 
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 enum answer { ANSWER_NONE, ANSWER_TRY_AGAIN, ANSWER_ERROR, ANSWER_RESULT };
 

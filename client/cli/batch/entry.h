@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/lines.h"
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 struct entry {
     struct json_object *request; /* without the id; NULL if the line is bad */

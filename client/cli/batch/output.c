@@ -1,6 +1,6 @@
 #include "client/cli/batch/output.h"
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -1,7 +1,7 @@
 /* A batch's counts, shown on stderr as a bar while it runs and as a summary at its end. */
 #pragma once
 
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 #define BAR_INTERVAL_MS 100
 

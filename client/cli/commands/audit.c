@@ -3,11 +3,11 @@
 #include "client/cli/evidence/audit_list.h"
 #include "client/cli/fields.h"
 #include "client/cli/terminal.h"
-#include "proto/audit_segment.h"
-#include "proto/locations.h"
-#include "proto/receipt.h"
-#include "proto/report.h"
-#include "proto/text.h"
+#include "proto/audit/segment.h"
+#include "proto/base/locations.h"
+#include "proto/base/text.h"
+#include "proto/messages/report.h"
+#include "proto/wire/receipt.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

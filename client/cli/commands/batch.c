@@ -3,7 +3,7 @@
 #include "client/cli/fields.h"
 #include "client/cli/request_flags.h"
 #include "client/cli/terminal.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <fcntl.h>
 

@@ -1,7 +1,7 @@
 #include "client/cli/fields.h"
 #include "client/cli/session.h"
 #include "client/cli/terminal.h"
-#include "proto/envelope.h"
+#include "proto/wire/envelope.h"
 
 /* Puts the id of the one live run that begins with `prefix` in params.run. */
 static int complete_id(struct session *session, const char *prefix, struct json_object *params, struct fault *fault)

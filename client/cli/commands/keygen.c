@@ -1,7 +1,7 @@
 #include "client/cli/arguments.h"
 #include "client/cli/terminal.h"
-#include "proto/keys.h"
-#include "proto/locations.h"
+#include "proto/base/locations.h"
+#include "proto/wire/keys.h"
 
 #include <sys/stat.h>
 

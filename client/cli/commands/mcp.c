@@ -2,7 +2,7 @@
 #include "client/cli/mcp/server.h"
 #include "client/cli/request_flags.h"
 #include "client/cli/terminal.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define SHOWN_USUAL_BYTES (16 * KIB)
 #define SHOWN_MIN_BYTES 256

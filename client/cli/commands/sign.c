@@ -1,7 +1,7 @@
 #include "client/cli/session.h"
 #include "client/cli/signing.h"
 #include "client/cli/terminal.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 struct sign {
     const char *audience;

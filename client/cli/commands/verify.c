@@ -3,7 +3,7 @@
 #include "client/cli/fields.h"
 #include "client/cli/pairs.h"
 #include "client/cli/terminal.h"
-#include "proto/receipt.h"
+#include "proto/wire/receipt.h"
 
 #include <inttypes.h>
 

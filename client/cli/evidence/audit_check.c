@@ -1,7 +1,7 @@
 #include "client/cli/evidence/audit_check.h"
 
 #include "client/cli/fields.h"
-#include "proto/audit_seal.h"
+#include "proto/audit/seal.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

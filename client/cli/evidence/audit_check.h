@@ -1,8 +1,8 @@
 /* Checking a whole audit log against its seal. A daemon may be writing it meanwhile. */
 #pragma once
 
-#include "proto/document.h"
-#include "proto/keys.h"
+#include "proto/json/json.h"
+#include "proto/wire/keys.h"
 
 /*
  * {ok, records, first_seq, last_seq, last_hash, unsealed, torn_bytes, problem_count, problems}, for the caller to put.

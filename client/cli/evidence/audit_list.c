@@ -4,7 +4,7 @@
 #include "client/cli/fields.h"
 #include "client/cli/pairs.h"
 #include "client/cli/terminal.h"
-#include "proto/audit_segment.h"
+#include "proto/audit/segment.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

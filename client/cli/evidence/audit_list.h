@@ -1,7 +1,7 @@
 /* Choosing and printing audit records. */
 #pragma once
 
-#include "proto/timestamp.h"
+#include "proto/base/timestamp.h"
 
 /* NULL or empty where anything will do. */
 struct audit_filter {

@@ -1,7 +1,7 @@
 #include "client/cli/evidence/receipt_file.h"
 
 #include "client/cli/terminal.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 /* Where `run --receipt` saves a receipt and, for a private daemon, the only key that can check it. */
 #pragma once
 
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 struct reserved_file {
     char *path; /* NULL if it is not in use */

@@ -1,11 +1,11 @@
 #include "client/cli/evidence/statement.h"
 
 #include "client/cli/fields.h"
-#include "proto/digest.h"
-#include "proto/envelope.h"
-#include "proto/locations.h"
-#include "proto/receipt.h"
-#include "proto/text.h"
+#include "proto/base/locations.h"
+#include "proto/base/text.h"
+#include "proto/wire/digest.h"
+#include "proto/wire/envelope.h"
+#include "proto/wire/receipt.h"
 
 #include <fcntl.h>
 #include <stdarg.h>

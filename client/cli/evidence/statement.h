@@ -1,8 +1,8 @@
 /* A receipt whose signature holds, and comparing it with what the user has. */
 #pragma once
 
-#include "proto/document.h"
-#include "proto/keys.h"
+#include "proto/json/json.h"
+#include "proto/wire/keys.h"
 
 struct statement {
     struct json_object *document;

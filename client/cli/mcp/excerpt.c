@@ -1,6 +1,6 @@
 #include "client/cli/mcp/excerpt.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 #include <inttypes.h>
 

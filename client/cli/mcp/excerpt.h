@@ -1,7 +1,7 @@
 /* The two ends of a stream of any length, and how they read as text. */
 #pragma once
 
-#include "proto/util.h"
+#include "proto/base/util.h"
 
 #include <stdio.h>
 

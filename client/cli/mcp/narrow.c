@@ -3,8 +3,8 @@
 #include "client/cli/fields.h"
 #include "client/cli/request_flags.h"
 #include "client/cli/spelling.h"
-#include "proto/destination.h"
-#include "proto/scope_field.h"
+#include "proto/scope/destination.h"
+#include "proto/wire/scope_field.h"
 
 #define ONLY_THE_PERSON "only the person who started this server can allow more"
 

@@ -1,8 +1,8 @@
 /* What a call may change about the scope: it can give things up, and never gain any. */
 #pragma once
 
-#include "proto/document.h"
-#include "proto/limit.h"
+#include "proto/json/json.h"
+#include "proto/scope/limit.h"
 
 struct limit_argument {
     const char *name; /* NULL ends the table */

@@ -1,7 +1,7 @@
 #include "client/cli/mcp/protocol.h"
 
 #include "client/cli/fields.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 #define META_REVISION "io.modelcontextprotocol/protocolVersion"
 #define META_SERVER "io.modelcontextprotocol/serverInfo"

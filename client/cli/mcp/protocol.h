@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/lines.h"
-#include "proto/document.h"
+#include "proto/json/json.h"
 
 /* A request that is owed a reply. */
 struct ticket {

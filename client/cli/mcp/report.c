@@ -6,7 +6,7 @@
 #include "client/cli/mcp/narrow.h"
 #include "client/cli/request_flags.h"
 #include "client/cli/spelling.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 #include <inttypes.h>
 

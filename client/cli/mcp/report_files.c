@@ -3,7 +3,7 @@
 #include "client/cli/mcp/report.h"
 #include "client/cli/save.h"
 #include "client/cli/spelling.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 #define MAX_FILES 40
 #define MAX_IMAGES 8

@@ -1,7 +1,7 @@
 #include "client/cli/mcp/scratch.h"
 
 #include "client/cli/terminal.h"
-#include "proto/locations.h"
+#include "proto/base/locations.h"
 
 #include <dirent.h>
 #include <fcntl.h>

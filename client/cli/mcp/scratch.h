@@ -1,7 +1,7 @@
 /* A workspace that lasts as long as this process, and goes however this process ends. */
 #pragma once
 
-#include "proto/fault.h"
+#include "proto/base/error.h"
 
 struct scratch {
     char *holder;    /* private, so that no other user reaches the files, whatever their modes */

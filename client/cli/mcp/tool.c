@@ -3,7 +3,7 @@
 #include "client/cli/fields.h"
 #include "client/cli/mcp/narrow.h"
 #include "client/cli/request_flags.h"
-#include "proto/scope_field.h"
+#include "proto/wire/scope_field.h"
 
 #define ARGUMENT_MAX_BYTES (128 * KIB - 1) /* the kernel's bound on one argument */
 #define COMPILE_AND_RUN(compiler)                                                                                      \

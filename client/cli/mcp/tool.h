@@ -1,8 +1,8 @@
 /* The one tool: what the person who started the server allows, and how a call's arguments become a request. */
 #pragma once
 
-#include "proto/document.h"
-#include "proto/limit.h"
+#include "proto/json/json.h"
+#include "proto/scope/limit.h"
 
 struct tool {
     struct json_object *defaults; /* the request that the flags fill in; its scope is the widest allowed */

@@ -2,8 +2,8 @@
 
 #include "client/cli/fields.h"
 #include "client/cli/host.h"
-#include "proto/locations.h"
-#include "proto/text.h"
+#include "proto/base/locations.h"
+#include "proto/base/text.h"
 
 #include <fcntl.h>
 #include <ftw.h>

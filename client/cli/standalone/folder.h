@@ -1,8 +1,8 @@
 /* The temporary folder that holds a private daemon's socket, configuration and state. */
 #pragma once
 
-#include "proto/document.h"
-#include "proto/keys.h"
+#include "proto/json/json.h"
+#include "proto/wire/keys.h"
 
 /* Makes it, out of the sandbox's sight, with `key` enrolled and granted just what `scope` asks. NULL after a fault. */
 char *private_folder_create(const struct public_key *key, struct json_object *scope, struct fault *fault);

@@ -3,7 +3,7 @@
 #include "client/cli/fields.h"
 #include "client/cli/host.h"
 #include "client/cli/standalone/folder.h"
-#include "proto/locations.h"
+#include "proto/base/locations.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/connection.h"
-#include "proto/keys.h"
+#include "proto/wire/keys.h"
 
 struct standalone {
     char *folder;

@@ -1,6 +1,6 @@
 #include "tests/sabotage/launcher/faults.h"
 
-#include "proto/kernel_file.h"
+#include "proto/kernel/kernel_file.h"
 
 #include <fcntl.h>
 #include <signal.h>

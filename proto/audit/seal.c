@@ -1,0 +1,61 @@
+#include "proto/audit/seal.h"
+
+#include "proto/base/locations.h"
+#include "proto/base/text.h"
+#include "proto/wire/envelope.h"
+
+#include <inttypes.h>
+
+#define SEAL_MAX_BYTES (4 * KIB)
+
+struct json_object *seal_sign(const struct seal *seal, const struct private_key *key)
+{
+    auto_json struct json_object *payload = must(json_object_new_object());
+    size_t size;
+
+    put_integer(payload, "version", AUDIT_VERSION);
+    put_integer(payload, "first_seq", (int64_t)seal->first_seq);
+    put_integer(payload, "last_seq", (int64_t)seal->last.seq);
+    put_string(payload, "last_hash", seal->last.hash);
+    put_integer(payload, "last_segment", (int64_t)seal->place.segment);
+    put_integer(payload, "last_offset", (int64_t)seal->place.offset);
+    const char *text = document_text(payload, &size);
+    return envelope_sign(PAYLOAD_TYPE_SEAL, text, size, key);
+}
+
+static int decode(const struct bytes *text, const struct public_key *key, struct seal *out, struct fault *fault)
+{
+    __attribute__((cleanup(envelope_clear))) struct envelope envelope = { 0 };
+    auto_json struct json_object *document = NULL;
+    auto_json struct json_object *payload = NULL;
+
+    if (document_parse_object(text->data, text->size, &document, fault) < 0 ||
+        envelope_decode(document, PAYLOAD_TYPE_SEAL, &envelope, fault) < 0)
+        return -1;
+    if (!envelope_verify(&envelope, key))
+        return fault_invalid(fault, "it was edited, or was not signed by the key %s", key->id);
+    if (document_parse_object(envelope.payload.data, envelope.payload.size, &payload, fault) < 0)
+        return -1;
+    const char *hash = get_string(payload, "last_hash");
+    if (get_integer(payload, "version") != AUDIT_VERSION || !hash || !sha256_hex_is_valid(hash))
+        return fault_invalid(fault, "it has format version %" PRId64 ", and this program reads version %d",
+                             get_integer(payload, "version"), AUDIT_VERSION);
+    out->first_seq = (uint64_t)get_integer(payload, "first_seq");
+    out->last.seq = (uint64_t)get_integer(payload, "last_seq");
+    memcpy(out->last.hash, hash, sizeof out->last.hash);
+    out->place.segment = (uint64_t)get_integer(payload, "last_segment");
+    out->place.offset = (uint64_t)get_integer(payload, "last_offset");
+    return 0;
+}
+
+int seal_load(const char *folder, const struct public_key *key, struct seal *out, struct fault *fault)
+{
+    auto_free char *path = path_join(folder, SEAL_NAME);
+    struct bytes text;
+
+    if (text_read_regular_file(path, SEAL_MAX_BYTES, &text, fault) < 0)
+        return -1;
+    int status = decode(&text, key, out, fault);
+    free(text.data);
+    return status < 0 ? fault_prefix(fault, "%s", path) : 0;
+}

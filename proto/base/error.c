@@ -1,0 +1,80 @@
+#include "proto/base/error.h"
+
+#include "proto/base/utf8.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+const char *reason_name(enum reason reason)
+{
+    static const char *const names[REASON_COUNT] = {
+        [REASON_INVALID_REQUEST] = "INVALID_REQUEST",
+        [REASON_TOO_LARGE] = "TOO_LARGE",
+        [REASON_UNKNOWN_KEY] = "UNKNOWN_KEY",
+        [REASON_BAD_SIGNATURE] = "BAD_SIGNATURE",
+        [REASON_WRONG_AUDIENCE] = "WRONG_AUDIENCE",
+        [REASON_EXPIRED] = "EXPIRED",
+        [REASON_NOT_YET_VALID] = "NOT_YET_VALID",
+        [REASON_REPLAYED] = "REPLAYED",
+        [REASON_SCOPE_DENIED] = "SCOPE_DENIED",
+        [REASON_FORBIDDEN] = "FORBIDDEN",
+        [REASON_BUSY] = "BUSY",
+        [REASON_SHUTTING_DOWN] = "SHUTTING_DOWN",
+        [REASON_AUDIT_UNAVAILABLE] = "AUDIT_UNAVAILABLE",
+        [REASON_CANCELLED] = "CANCELLED",
+        [REASON_REVOKED] = "REVOKED",
+        [REASON_UNKNOWN_RUN] = "UNKNOWN_RUN",
+        [REASON_STDIN_CLOSED] = "STDIN_CLOSED",
+        [REASON_ENFORCEMENT_UNAVAILABLE] = "ENFORCEMENT_UNAVAILABLE",
+    };
+    return names[reason];
+}
+
+/* Formats into a copy, because an argument may be the old message. */
+__attribute__((format(printf, 2, 0))) static void write_message(struct fault *fault, const char *format, va_list args)
+{
+    char message[sizeof(fault->message)] = "";
+    int saved = errno;
+
+    (void)vsnprintf(message, sizeof(message), format, args);
+    utf8_make_printable(message);
+    memcpy(fault->message, message, sizeof(message));
+    errno = saved;
+}
+
+int fault_set(struct fault *fault, enum reason reason, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    write_message(fault, format, args);
+    va_end(args);
+    fault->reason = reason;
+    fault->control = NULL;
+    return -1;
+}
+
+int fault_invalid(struct fault *fault, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    write_message(fault, format, args);
+    va_end(args);
+    fault->reason = REASON_INVALID_REQUEST;
+    fault->control = NULL;
+    return -1;
+}
+
+int fault_prefix(struct fault *fault, const char *format, ...)
+{
+    struct fault context;
+    const char *control = fault->control;
+    va_list args;
+
+    va_start(args, format);
+    write_message(&context, format, args);
+    va_end(args);
+    /* A long context must not push out the cause. */
+    fault_set(fault, fault->reason, "%.300s: %s", context.message, fault->message);
+    fault->control = control;
+    return -1;
+}

@@ -1,0 +1,40 @@
+/* Why something was refused, in the words that the client or operator will read. */
+#pragma once
+
+#include "proto/base/util.h"
+
+enum reason {
+    REASON_INVALID_REQUEST,
+    REASON_TOO_LARGE,
+    REASON_UNKNOWN_KEY,
+    REASON_BAD_SIGNATURE,
+    REASON_WRONG_AUDIENCE,
+    REASON_EXPIRED,
+    REASON_NOT_YET_VALID,
+    REASON_REPLAYED,
+    REASON_SCOPE_DENIED,
+    REASON_FORBIDDEN,
+    REASON_BUSY,
+    REASON_SHUTTING_DOWN,
+    REASON_AUDIT_UNAVAILABLE,
+    REASON_CANCELLED,
+    REASON_REVOKED,
+    REASON_UNKNOWN_RUN,
+    REASON_STDIN_CLOSED,
+    REASON_ENFORCEMENT_UNAVAILABLE,
+    REASON_COUNT
+};
+
+struct fault {
+    enum reason reason;
+    const char *control; /* a constant, with REASON_ENFORCEMENT_UNAVAILABLE; otherwise NULL */
+    char message[768];   /* what is wrong and what to do; always printable UTF-8 */
+};
+
+const char *reason_name(enum reason reason);
+
+/* Each returns -1. Control characters and broken UTF-8 in the arguments are replaced, so a message is safe to log. */
+PRINTF_LIKE(3) int fault_set(struct fault *fault, enum reason reason, const char *format, ...);
+PRINTF_LIKE(2) int fault_invalid(struct fault *fault, const char *format, ...);
+/* Puts context, such as a file name, and ": " before the message that is already there. */
+PRINTF_LIKE(2) int fault_prefix(struct fault *fault, const char *format, ...);

@@ -1,0 +1,46 @@
+/* Where a run's cgroup is, and what its figures are called on v1 and v2. */
+#pragma once
+
+#include "proto/base/util.h"
+
+#define CGROUP_PATH_BYTES 512
+#define CGROUP_NAME_BYTES 64
+
+enum cgroup_role { CGROUP_MEMORY, CGROUP_PIDS, CGROUP_CPUACCT, CGROUP_CPU, CGROUP_CPUSET, CGROUP_ROLE_COUNT };
+
+/* One hierarchy. v2 has one with every role; v1 has one for each set of controllers that are mounted together. */
+struct cgroup_tree {
+    uint32_t roles; /* a bit for each cgroup_role */
+    uint32_t owned; /* the run gets a cgroup here; otherwise `path` is the daemon's own, which only has to be mounted */
+    char name[CGROUP_NAME_BYTES]; /* its folder under /sys/fs/cgroup */
+    char path[CGROUP_PATH_BYTES];
+};
+
+struct cgroup_place {
+    uint32_t version; /* 1 or 2; 0 when the operator switched cgroups off */
+    uint32_t tree_count;
+    struct cgroup_tree trees[CGROUP_ROLE_COUNT];
+};
+
+enum cgroup_figure {
+    FIGURE_CPU_US,
+    FIGURE_MEMORY_BYTES,
+    FIGURE_MEMORY_PEAK_BYTES,
+    FIGURE_OOM_KILLS,
+    FIGURE_FORKS_REFUSED,
+    FIGURE_COUNT
+};
+
+/* NULL if no hierarchy has the role. */
+const struct cgroup_tree *cgroup_tree_for(const struct cgroup_place *place, enum cgroup_role role);
+int cgroup_open(const struct cgroup_tree *tree, const char *file, int flags);
+
+int cgroup_figure_open(const struct cgroup_place *place, enum cgroup_figure figure);
+int cgroup_figure_read(const struct cgroup_place *place, enum cgroup_figure figure, int fd, uint64_t *out);
+
+/* Removes the owned cgroups, and returns -1 if one is still there. */
+int cgroup_remove(const struct cgroup_place *place);
+
+/* How many lines of /proc/PID/cgroup end in `suffix`, and how many should. */
+unsigned cgroup_memberships(const char *text, const char *suffix);
+unsigned cgroup_owned_count(const struct cgroup_place *place);

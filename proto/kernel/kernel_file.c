@@ -1,0 +1,102 @@
+#include "proto/kernel/kernel_file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+
+ssize_t kernel_fd_read(int fd, char *text, size_t size)
+{
+    for (size_t used = 0; used < size - 1;) {
+        ssize_t got = pread(fd, text + used, size - 1 - used, (off_t)used);
+        if (got < 0)
+            return -1;
+        if (got == 0) {
+            text[used] = '\0';
+            return (ssize_t)used;
+        }
+        used += (size_t)got;
+    }
+    errno = EFBIG;
+    return -1;
+}
+
+ssize_t kernel_file_read(int folder, const char *path, char *text, size_t size)
+{
+    auto_fd int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -1 : kernel_fd_read(fd, text, size);
+}
+
+int kernel_file_write(int folder, const char *path, const char *text)
+{
+    auto_fd int fd = openat(folder, path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 || write(fd, text, strlen(text)) < 0 ? -1 : 0;
+}
+
+const char *kernel_text_field(const char *text, const char *key)
+{
+    size_t length = strlen(key);
+    const char *line = text;
+    while (strncmp(line, key, length) != 0) {
+        line = strchr(line, '\n');
+        if (!line)
+            return NULL;
+        line++;
+    }
+    return line + length + strspn(line + length, " \t");
+}
+
+int kernel_text_number(const char *text, const char *key, int base, uint64_t *out)
+{
+    const char *field = kernel_text_field(text, key);
+    char *end = NULL;
+    if (field && *field != '\n' && *field != '-')
+        *out = strtoull(field, &end, base);
+    if (!end || end == field) {
+        errno = EBADMSG;
+        return -1;
+    }
+    return 0;
+}
+
+int kernel_fd_number(int fd, const char *key, uint64_t *out)
+{
+    char text[1024];
+    return kernel_fd_read(fd, text, sizeof text) < 0 ? -1 : kernel_text_number(text, key, 10, out);
+}
+
+int kernel_file_number(int folder, const char *path, const char *key, uint64_t *out)
+{
+    auto_fd int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -1 : kernel_fd_number(fd, key, out);
+}
+
+bool status_shows_no_capability(const char *status)
+{
+    static const char *const sets[] = { "CapInh:", "CapPrm:", "CapEff:", "CapBnd:", "CapAmb:" };
+    for (size_t i = 0; i < COUNT(sets); i++) {
+        uint64_t bits;
+        if (kernel_text_number(status, sets[i], 16, &bits) < 0 || bits != 0)
+            return false;
+    }
+    return true;
+}
+
+int kernel_folder_numbers(int folder, int *numbers, size_t max)
+{
+    _Alignas(struct dirent64) char entries[2048];
+    size_t count = 0;
+    ssize_t got;
+    while ((got = getdents64(folder, entries, sizeof entries)) > 0) {
+        for (ssize_t at = 0; at < got;) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            at += entry->d_reclen;
+            if (entry->d_name[0] < '0' || entry->d_name[0] > '9')
+                continue;
+            if (count == max) {
+                errno = EFBIG;
+                return -1;
+            }
+            numbers[count++] = (int)strtol(entry->d_name, NULL, 10);
+        }
+    }
+    return got < 0 ? -1 : (int)count;
+}

@@ -1,0 +1,87 @@
+/* What the daemon tells a sandbox: first its shape, then its limits, and only after READY its task. */
+#pragma once
+
+#include "proto/kernel/cgroup.h"
+#include "proto/messages/channel.h"
+#include "proto/scope/limit.h"
+#include "proto/scope/scope.h"
+
+#define PLAN_VERSION 1
+#define PLAN_MAX_FOLDERS (SCOPE_MAX_MOUNTS + 2)
+#define PLAN_MAX_GUARDED 128
+
+#define SANDBOX_ID 1000 /* the uid and gid inside */
+
+struct inode_id {
+    uint64_t device, number;
+};
+
+/* The daemon's own folders and socket, and every folder above them: none may be mounted. */
+struct guarded {
+    uint32_t count;
+    uint32_t private_count; /* the first so many are the daemon's own, and nothing beneath them may be mounted either */
+    struct inode_id inodes[PLAN_MAX_GUARDED];
+};
+
+enum folder_use { FOLDER_IMAGE, FOLDER_READ, FOLDER_WRITE, FOLDER_OVERLAY };
+
+struct folder {
+    uint32_t use;
+    char granted[SCOPE_PATH_BYTES]; /* followed with no symlink */
+    char below[SCOPE_PATH_BYTES];   /* resolved without leaving `granted` */
+    char target[SCOPE_PATH_BYTES];
+};
+
+/* The part of a plan that comes from the scope. Unused bytes are zero, so equal scopes compare equal. */
+struct shape {
+    uint32_t network;
+    uint32_t debug_syscalls, write_root_owned;
+    struct port_list connect, bind;
+    uint32_t folder_count;
+    struct folder folders[PLAN_MAX_FOLDERS]; /* in mounting order; only those in use are sent */
+};
+
+struct plan {
+    uint32_t type, version;
+    uint32_t uid_first, uid_count; /* the host ids to choose from; no count under a daemon without root */
+    uint32_t cores;
+    struct cgroup_place cgroup;
+    struct guarded guarded;
+    struct shape shape;
+};
+
+struct limits_message {
+    uint32_t type;
+    uint32_t built_ahead; /* the sandbox has waited, so its folders may have changed */
+    struct limits limits;
+};
+
+/* Goes to the supervisor just before the task goes to the workload. Only the patterns in use are sent. */
+struct release {
+    uint32_t type, pattern_count;
+    uint64_t released_us; /* CLOCK_MONOTONIC */
+    char patterns[TASK_MAX_PATTERNS][TASK_PATTERN_BYTES];
+};
+
+/* On FD_TASK: this header; the cwd, arguments and variables, each with its NUL; then each file's header, name and data.
+ */
+struct task_header {
+    uint32_t arg_count, variable_count, file_count, string_bytes;
+};
+
+struct task_file_header {
+    uint32_t name_bytes, executable;
+    uint64_t size;
+};
+
+size_t shape_size(const struct shape *shape);
+/* The caller frees it. Only the part in use is there. */
+struct shape *shape_copy(const struct shape *shape);
+size_t plan_size(const struct plan *plan);
+bool plan_is_valid(const struct plan *plan, size_t size);
+
+/* The first folder with that use, or NULL. */
+const struct folder *shape_folder(const struct shape *shape, enum folder_use use);
+
+size_t release_size(const struct release *release);
+bool release_is_valid(const struct release *release, size_t size);

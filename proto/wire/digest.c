@@ -1,0 +1,27 @@
+#include "proto/wire/digest.h"
+
+#include <nettle/version.h>
+#include <sodium.h>
+
+void digest_add(struct digest *digest, const void *data, size_t size)
+{
+    if (digest->size == 0)
+        sha256_init(&digest->state);
+    if (size > 0)
+        sha256_update(&digest->state, size, data);
+    digest->size += size;
+}
+
+void digest_hex(const struct digest *digest, char out[SHA256_HEX_BYTES])
+{
+    struct digest last = *digest;
+    uint8_t raw[SHA256_DIGEST_SIZE];
+
+    digest_add(&last, "", 0);
+#if NETTLE_VERSION_MAJOR < 4
+    sha256_digest(&last.state, sizeof raw, raw);
+#else
+    sha256_digest(&last.state, raw);
+#endif
+    sodium_bin2hex(out, SHA256_HEX_BYTES, raw, sizeof raw);
+}

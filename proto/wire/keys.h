@@ -1,0 +1,37 @@
+/* Ed25519 keys in the PEM forms that openssl reads and writes. */
+#pragma once
+
+#include "proto/base/error.h"
+
+#define SHA256_HEX_BYTES 65 /* with the NUL */
+#define KEY_PEM_BYTES 128
+#define KEY_FILE_MAX_BYTES (64 * KIB)
+
+struct public_key {
+    uint8_t raw[32];
+    char id[SHA256_HEX_BYTES];
+};
+
+struct private_key {
+    uint8_t secret[64];
+    struct public_key public;
+};
+
+void sha256_hex(const void *data, size_t size, char out[SHA256_HEX_BYTES]);
+
+/* Whether `text` is what sha256_hex writes: 64 lower-case hex digits. */
+bool sha256_hex_is_valid(const char *text);
+
+void private_key_generate(struct private_key *key);
+void private_key_from_seed(const uint8_t seed[32], struct private_key *key);
+void public_key_to_pem(const struct public_key *key, char out[KEY_PEM_BYTES]);
+void private_key_to_pem(const struct private_key *key, char out[KEY_PEM_BYTES]);
+
+/* A key of another kind (RSA, OpenSSH, encrypted, private for public) is named for what it is. */
+int public_key_parse(const char *text, size_t size, struct public_key *out, struct fault *fault);
+int private_key_parse(const char *text, size_t size, struct private_key *out, struct fault *fault);
+int public_key_load(const char *path, struct public_key *out, struct fault *fault);
+int private_key_load(const char *path, struct private_key *out, struct fault *fault);
+
+/* Writes STEM.key (0600) and STEM.pub, durably. Never overwrites, and leaves neither file if it fails. */
+int key_pair_save(const struct private_key *key, const char *stem, struct fault *fault);

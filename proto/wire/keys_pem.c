@@ -1,0 +1,173 @@
+/* The PEM forms of RFC 8410. An Ed25519 key has one DER layout, so a fixed prefix stands in for an ASN.1 parser. */
+#include "proto/wire/keys.h"
+
+#include <sodium.h>
+#include <stdio.h>
+
+#define KEY_BYTES 32
+#define BEGIN "-----BEGIN "
+#define MAKE_ONE "; make an Ed25519 pair with `sallyport keygen NAME`"
+
+static const uint8_t public_prefix[] = { 0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0x00 };
+static const uint8_t private_prefix[] = { 0x30, 0x2e, 0x02, 0x01, 0x00, 0x30, 0x05, 0x06,
+                                          0x03, 0x2b, 0x65, 0x70, 0x04, 0x22, 0x04, 0x20 };
+enum { PRIVATE_LENGTH_AT = 1, PRIVATE_VERSION_AT = 4 };
+
+struct sign {
+    const char *bytes, *meaning;
+};
+
+static const struct sign foreign_texts[] = {
+    { BEGIN "OPENSSH PRIVATE KEY", "an OpenSSH private key" },
+    { BEGIN "ENCRYPTED", "an encrypted private key (`openssl pkey -in FILE` decrypts it)" },
+    { "Proc-Type: 4,ENCRYPTED", "an encrypted private key in the traditional RSA or EC form" },
+    { BEGIN "RSA PRIVATE", "an RSA private key" },
+    { BEGIN "RSA PUBLIC", "an RSA public key" },
+    { BEGIN "EC ", "an EC (ECDSA) key" },
+    { BEGIN "DSA ", "a DSA key" },
+    { BEGIN "CERTIFICATE", "an X.509 certificate" },
+    { BEGIN "PGP", "an OpenPGP block" },
+    { "PuTTY-User-Key-File", "a PuTTY private key" },
+    { "BEGIN SSH2 PUBLIC KEY", "an SSH2 public key" },
+    { "ssh-rsa ", "an OpenSSH RSA public key" },
+    { "ssh-ed25519", "an OpenSSH public key" },
+    { "ecdsa-sha2-", "an OpenSSH ECDSA public key" },
+    { "\"kty\"", "a JSON Web Key" },
+    { "\x06\x03\x2b\x65\x70", "a binary DER key (`openssl pkey -inform DER` converts it)" },
+    { 0 },
+};
+
+/* Object identifiers, as DER spells them. */
+static const struct sign foreign_algorithms[] = {
+    { "\x2a\x86\x48\x86\xf7\x0d\x01\x01", "an RSA key" },
+    { "\x2a\x86\x48\xce\x3d\x02\x01", "an EC (ECDSA) key" },
+    { "\x2a\x86\x48\xce\x38\x04\x01", "a DSA key" },
+    { "\x06\x03\x2b\x65\x6e", "an X25519 key, which cannot sign" },
+    { "\x06\x03\x2b\x65\x6f", "an X448 key, which cannot sign" },
+    { "\x06\x03\x2b\x65\x71", "an Ed448 key" },
+    { 0 },
+};
+
+static void write_pem(const char *label, const uint8_t *prefix, size_t prefix_size, const uint8_t *key, char *out)
+{
+    uint8_t der[sizeof(private_prefix) + KEY_BYTES];
+    char body[sodium_base64_ENCODED_LEN(sizeof(der), sodium_base64_VARIANT_ORIGINAL)];
+
+    memcpy(der, prefix, prefix_size);
+    memcpy(der + prefix_size, key, KEY_BYTES);
+    sodium_bin2base64(body, sizeof(body), der, prefix_size + KEY_BYTES, sodium_base64_VARIANT_ORIGINAL);
+    (void)snprintf(out, KEY_PEM_BYTES, BEGIN "%s-----\n%s\n-----END %s-----\n", label, body, label);
+    sodium_memzero(der, sizeof(der));
+    sodium_memzero(body, sizeof(body));
+}
+
+void public_key_to_pem(const struct public_key *key, char out[KEY_PEM_BYTES])
+{
+    write_pem("PUBLIC KEY", public_prefix, sizeof(public_prefix), key->raw, out);
+}
+
+void private_key_to_pem(const struct private_key *key, char out[KEY_PEM_BYTES])
+{
+    write_pem("PRIVATE KEY", private_prefix, sizeof(private_prefix), key->secret, out);
+}
+
+static const char *find(const void *text, size_t size, const char *wanted)
+{
+    return size > 0 ? memmem(text, size, wanted, strlen(wanted)) : NULL;
+}
+
+static int refuse_foreign(const void *text, size_t size, const struct sign *signs, const char *otherwise,
+                          struct fault *fault)
+{
+    for (; signs->bytes; signs++)
+        if (find(text, size, signs->bytes))
+            return fault_invalid(fault, "this is %s, and only plain Ed25519 keys in PEM form are used" MAKE_ONE,
+                                 signs->meaning);
+    return fault_invalid(fault, "%s" MAKE_ONE, otherwise);
+}
+
+struct block {
+    bool is_private;
+    size_t size;
+    uint8_t der[8 * KIB]; /* enough to recognise the largest RSA key */
+};
+
+static void block_wipe(struct block *block)
+{
+    sodium_memzero(block, sizeof(*block));
+}
+
+/* Text around the block, and white space within it, are ignored. */
+static int read_block(const char *text, size_t size, struct block *out, struct fault *fault)
+{
+    const char *private_line = BEGIN "PRIVATE KEY-----", *public_line = BEGIN "PUBLIC KEY-----";
+
+    if (size == 0)
+        return fault_invalid(fault, "the key is empty" MAKE_ONE);
+    out->is_private = find(text, size, private_line) != NULL;
+    const char *first_line = out->is_private ? private_line : public_line;
+    const char *begin = find(text, size, first_line), *end = text + size;
+    if (!begin)
+        return refuse_foreign(text, size, foreign_texts, "this is not a PEM key: it has no BEGIN line for one", fault);
+
+    const char *body = begin + strlen(first_line);
+    if (find(text, size, BEGIN) != begin || find(body, (size_t)(end - body), BEGIN))
+        return fault_invalid(fault, "this holds more than one PEM block%s; keep one key in each file",
+                             out->is_private ? ", a private key among them" : "");
+    end = find(body, (size_t)(end - body), out->is_private ? "-----END PRIVATE KEY-----" : "-----END PUBLIC KEY-----");
+    if (!end)
+        return fault_invalid(fault, "the PEM key is cut short: its END line is missing");
+    if (sodium_base642bin(out->der, sizeof(out->der), body, (size_t)(end - body), " \t\r\n", &out->size, NULL,
+                          sodium_base64_VARIANT_ORIGINAL) < 0)
+        return fault_invalid(fault, "the PEM key is damaged: its body is not base64");
+    return 0;
+}
+
+static int refuse_algorithm(const struct block *block, struct fault *fault)
+{
+    return refuse_foreign(block->der, MIN(block->size, 32), foreign_algorithms,
+                          "the key is damaged, or is not an Ed25519 key", fault);
+}
+
+int public_key_parse(const char *text, size_t size, struct public_key *out, struct fault *fault)
+{
+    __attribute__((cleanup(block_wipe))) struct block block = { 0 };
+
+    if (read_block(text, size, &block, fault) < 0)
+        return -1;
+    if (block.is_private && find(block.der, MIN(block.size, 32), "\x06\x03\x2b\x65\x70"))
+        return fault_invalid(fault, "this is a private key, where a public key belongs; keep it secret, and use its "
+                                    ".pub file or the output of `openssl pkey -pubout -in FILE`");
+    if (block.is_private) {
+        refuse_algorithm(&block, fault);
+        return fault_prefix(fault, "a private key, where a public key belongs");
+    }
+    if (block.size != sizeof(public_prefix) + KEY_BYTES || memcmp(block.der, public_prefix, sizeof(public_prefix)) != 0)
+        return refuse_algorithm(&block, fault);
+    if (!crypto_core_ed25519_is_valid_point(block.der + sizeof(public_prefix)))
+        return fault_invalid(fault, "the key is damaged: it is not a valid Ed25519 point");
+    memcpy(out->raw, block.der + sizeof(public_prefix), KEY_BYTES);
+    sha256_hex(out->raw, KEY_BYTES, out->id);
+    return 0;
+}
+
+int private_key_parse(const char *text, size_t size, struct private_key *out, struct fault *fault)
+{
+    __attribute__((cleanup(block_wipe))) struct block block = { 0 };
+    uint8_t prefix[sizeof(private_prefix)];
+
+    if (read_block(text, size, &block, fault) < 0)
+        return -1;
+    if (!block.is_private)
+        return fault_invalid(fault, "this is a public key, where a private key belongs; use its .key file");
+
+    /* PKCS#8 version 2 differs in its length and version, and appends the public key, which we derive anyway. */
+    memcpy(prefix, private_prefix, sizeof(prefix));
+    prefix[PRIVATE_LENGTH_AT] = (uint8_t)(block.size - 2);
+    prefix[PRIVATE_VERSION_AT] = block.der[PRIVATE_VERSION_AT] == 1;
+    if (block.size < sizeof(prefix) + KEY_BYTES || block.size > 0x7f + 2 ||
+        memcmp(block.der, prefix, sizeof(prefix)) != 0)
+        return refuse_algorithm(&block, fault);
+    private_key_from_seed(block.der + sizeof(prefix), out);
+    return 0;
+}
