@@ -102,7 +102,7 @@ static void on_signal(EVENT_ARGUMENTS(context))
     }
 }
 
-struct lifecycle *lifecycle_new(struct daemon *daemon, struct fault *fault)
+struct lifecycle *lifecycle_new(struct daemon *daemon, struct error *error)
 {
     sigset_t handled;
 
@@ -120,7 +120,7 @@ struct lifecycle *lifecycle_new(struct daemon *daemon, struct fault *fault)
     int signals =
         prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 ? -1 : signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
     if (signals < 0) {
-        fault_invalid(fault, "cannot watch for signals: %s", strerror(errno));
+        error_invalid(error, "cannot watch for signals: %s", strerror(errno));
         return NULL;
     }
     struct lifecycle *lifecycle = must(calloc(1, sizeof *lifecycle));

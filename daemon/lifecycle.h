@@ -3,5 +3,5 @@
 
 #include "daemon/daemon.h"
 
-struct lifecycle *lifecycle_new(struct daemon *daemon, struct fault *fault);
+struct lifecycle *lifecycle_new(struct daemon *daemon, struct error *error);
 void lifecycle_free(struct lifecycle *lifecycle);

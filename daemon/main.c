@@ -24,15 +24,15 @@ static void fill_standard_descriptors(void)
     fd_drop(&fd);
 }
 
-static int serve(struct daemon *daemon, struct listener *listener, struct fault *fault)
+static int serve(struct daemon *daemon, struct listener *listener, struct error *error)
 {
-    auto_fd int state = state_open(daemon->options.state_dir, fault);
+    auto_fd int state = state_open(daemon->options.state_dir, error);
 
-    if (state < 0 || !(daemon->own_audience = state_audience(daemon->options.state_dir, fault)) ||
-        host_survey(&daemon->host, &daemon->options, fault) < 0)
+    if (state < 0 || !(daemon->own_audience = state_audience(daemon->options.state_dir, error)) ||
+        host_survey(&daemon->host, &daemon->options, error) < 0)
         return -1;
     daemon->ledger = ledger_new(daemon);
-    if (audit_open(daemon, state, fault) < 0) {
+    if (audit_open(daemon, state, error) < 0) {
         audit_close(daemon);
         ledger_free(daemon->ledger);
         return -1;
@@ -54,15 +54,15 @@ static int serve(struct daemon *daemon, struct listener *listener, struct fault 
     return 0;
 }
 
-static int start(struct daemon *daemon, struct fault *fault)
+static int start(struct daemon *daemon, struct error *error)
 {
     daemon->started_us = monotonic_us();
     daemon->base = must(event_base_new());
     TAILQ_INIT(&daemon->runs);
 
-    struct lifecycle *lifecycle = lifecycle_new(daemon, fault);
-    struct listener *listener = lifecycle ? listener_open(daemon, fault) : NULL;
-    int status = listener ? serve(daemon, listener, fault) : -1;
+    struct lifecycle *lifecycle = lifecycle_new(daemon, error);
+    struct listener *listener = lifecycle ? listener_open(daemon, error) : NULL;
+    int status = listener ? serve(daemon, listener, error) : -1;
 
     host_leave(&daemon->host);
     listener_close(listener);
@@ -75,20 +75,20 @@ static int start(struct daemon *daemon, struct fault *fault)
 int main(int argc, char **argv)
 {
     static struct daemon daemon;
-    struct fault fault;
+    struct error error;
     int status = -1;
 
     fill_standard_descriptors();
     umask(022);
     options_parse(argc, argv, &daemon.options);
-    daemon.config = config_load(daemon.options.config_dir, &fault);
+    daemon.config = config_load(daemon.options.config_dir, &error);
     if (daemon.config && daemon.options.check_config)
         status = printf("%s is in order, with %zu %s\n", daemon.options.config_dir, daemon.config->key_count,
                         daemon.config->key_count == 1 ? "key" : "keys");
     else if (daemon.config)
-        status = start(&daemon, &fault);
+        status = start(&daemon, &error);
     if (status < 0)
-        log_line("%s", fault.message);
+        log_line("%s", error.message);
     config_free(daemon.config);
     options_clear(&daemon.options);
     return status < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

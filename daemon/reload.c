@@ -61,15 +61,15 @@ static unsigned revoke_runs(struct daemon *daemon)
 
 void reload(struct daemon *daemon)
 {
-    struct fault fault;
+    struct error error;
 
     if (!daemon->draining)
         service_reloading();
-    struct config *config = config_load(daemon->options.config_dir, &fault);
-    daemon->counters.reload_failed = !config || host_guard(&daemon->host, &daemon->options, &fault) < 0;
+    struct config *config = config_load(daemon->options.config_dir, &error);
+    daemon->counters.reload_failed = !config || host_guard(&daemon->host, &daemon->options, &error) < 0;
     if (daemon->counters.reload_failed) {
         config_free(config);
-        log_line("reload failed, and the old configuration stays: %s", fault.message);
+        log_line("reload failed, and the old configuration stays: %s", error.message);
     } else {
         config_free(daemon->config);
         daemon->config = config;

@@ -37,7 +37,7 @@ struct event *service_watchdog(struct event_base *base)
     return timer;
 }
 
-int service_socket(int *fd, char **path, struct fault *fault)
+int service_socket(int *fd, char **path, struct error *error)
 {
     struct sockaddr_un address = { 0 };
     socklen_t size = sizeof address;
@@ -48,7 +48,7 @@ int service_socket(int *fd, char **path, struct fault *fault)
     if (count != 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, 1, NULL, 0) <= 0 ||
         getsockname(SD_LISTEN_FDS_START, (void *)&address, &size) < 0 || !address.sun_path[0] ||
         fcntl(SD_LISTEN_FDS_START, F_SETFL, O_NONBLOCK) < 0)
-        return fault_invalid(fault, "socket activation must pass one listening Unix stream socket that has a path");
+        return error_invalid(error, "socket activation must pass one listening Unix stream socket that has a path");
     *fd = SD_LISTEN_FDS_START;
     *path = must(strndup(address.sun_path, sizeof address.sun_path));
     return 1;

@@ -11,4 +11,4 @@ void service_stopping(void);
 struct event *service_watchdog(struct event_base *base);
 
 /* Returns 1 if the manager has passed us a listening socket, with its path, which the caller frees. */
-int service_socket(int *fd, char **path, struct fault *fault);
+int service_socket(int *fd, char **path, struct error *error);

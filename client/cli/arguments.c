@@ -7,15 +7,15 @@
 
 #define MAX_FLAGS 64
 
-int flag_set_text(void *target, const struct flag *flag, const char *value, struct fault *fault)
+int flag_set_text(void *target, const struct flag *flag, const char *value, struct error *error)
 {
     if (!*value)
-        return fault_invalid(fault, "%s is empty", flag->placeholder);
+        return error_invalid(error, "%s is empty", flag->placeholder);
     *(const char **)((char *)target + flag->slot) = value;
     return 0;
 }
 
-int flag_set_true(void *target, const struct flag *flag, UNUSED const char *value, UNUSED struct fault *fault)
+int flag_set_true(void *target, const struct flag *flag, UNUSED const char *value, UNUSED struct error *error)
 {
     *(bool *)((char *)target + flag->slot) = true;
     return 0;
@@ -83,14 +83,14 @@ static bool apply_flag(const struct command *command, const struct flag_group *g
     const struct flag *flag = find_flag(command, groups, word, &target);
     const char *equals = strchr(word, '=');
     const char *value = equals ? equals + 1 : next;
-    struct fault fault;
+    struct error error;
 
     if (equals && !flag->placeholder)
         usage_error(command, "%s takes no value", flag->name);
     if (flag->placeholder && (!value || strcmp(value, "--") == 0))
         usage_error(command, "%s needs a value: %s", flag->name, flag->placeholder);
-    if (flag->set(target, flag, flag->placeholder ? value : NULL, &fault) < 0)
-        usage_error(command, "%s: %s", flag->name, fault.message);
+    if (flag->set(target, flag, flag->placeholder ? value : NULL, &error) < 0)
+        usage_error(command, "%s: %s", flag->name, error.message);
     return flag->placeholder && !equals;
 }
 

@@ -8,7 +8,7 @@ struct flag {
     const char *name;        /* with its dashes; NULL ends a table */
     const char *placeholder; /* NULL if it takes no value */
     const char *help;
-    int (*set)(void *target, const struct flag *flag, const char *value, struct fault *fault);
+    int (*set)(void *target, const struct flag *flag, const char *value, struct error *error);
     size_t slot; /* for `set`: an offset in the target, or an index */
 };
 
@@ -18,8 +18,8 @@ struct flag_group {
 };
 
 /* Setters for a `const char *` and a `bool` at offset `slot`. */
-int flag_set_text(void *target, const struct flag *flag, const char *value, struct fault *fault);
-int flag_set_true(void *target, const struct flag *flag, const char *value, struct fault *fault);
+int flag_set_text(void *target, const struct flag *flag, const char *value, struct error *error);
+int flag_set_true(void *target, const struct flag *flag, const char *value, struct error *error);
 
 /* Applies the flags, moves the operands to the front of argv and counts them. Exits after --help or a mistake. */
 int arguments_parse(const struct command *command, const struct flag_group *groups, int argc, char **argv);

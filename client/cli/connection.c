@@ -96,7 +96,7 @@ void connection_read(struct connection *connection)
         connection->ended = true;
 }
 
-int connection_next(struct connection *connection, struct json_object **message, struct fault *fault)
+int connection_next(struct connection *connection, struct json_object **message, struct error *error)
 {
     struct queue *in = &connection->in;
     size_t held = in->end - in->start;
@@ -106,13 +106,13 @@ int connection_next(struct connection *connection, struct json_object **message,
     if (!newline) {
         connection->searched = held;
         if (held > MESSAGE_MAX_BYTES)
-            return fault_invalid(fault, "the daemon sent a message of more than %llu MiB", MESSAGE_MAX_BYTES / MIB);
-        return connection->ended ? fault_invalid(fault, "the daemon closed the connection before it answered") : 0;
+            return error_invalid(error, "the daemon sent a message of more than %llu MiB", MESSAGE_MAX_BYTES / MIB);
+        return connection->ended ? error_invalid(error, "the daemon closed the connection before it answered") : 0;
     }
     connection->searched = 0;
     in->start += (size_t)(newline - line) + 1;
-    if (document_parse(line, (size_t)(newline - line), message, fault) < 0)
-        return fault_prefix(fault, "the daemon's answer is not JSON");
+    if (document_parse(line, (size_t)(newline - line), message, error) < 0)
+        return error_prefix(error, "the daemon's answer is not JSON");
     return 1;
 }
 
@@ -123,30 +123,30 @@ bool message_answers(struct json_object *message, int64_t id)
     return get_integer(message, "id") == id;
 }
 
-int connection_receive(struct connection *connection, int timeout_ms, struct json_object **message, struct fault *fault)
+int connection_receive(struct connection *connection, int timeout_ms, struct json_object **message, struct error *error)
 {
     for (;;) {
-        int found = connection_next(connection, message, fault);
+        int found = connection_next(connection, message, error);
         if (found != 0)
             return found < 0 ? -1 : 0;
         struct pollfd watched = { .fd = connection->fd, .events = connection_flush(connection) };
         int ready = poll(&watched, 1, timeout_ms);
         if (ready == 0)
-            return fault_invalid(fault, "the daemon did not answer within %d s", timeout_ms / 1000);
+            return error_invalid(error, "the daemon did not answer within %d s", timeout_ms / 1000);
         if (ready < 0)
-            return fault_invalid(fault, "waiting for the daemon: %s", strerror(errno));
+            return error_invalid(error, "waiting for the daemon: %s", strerror(errno));
         connection_read(connection);
     }
 }
 
 int connection_call(struct connection *connection, const char *method, struct json_object *params, int timeout_ms,
-                    struct json_object **reply, struct fault *fault)
+                    struct json_object **reply, struct error *error)
 {
     int64_t id = connection_send(connection, method, params);
 
     for (;;) {
         struct json_object *message = NULL;
-        if (connection_receive(connection, timeout_ms, &message, fault) < 0)
+        if (connection_receive(connection, timeout_ms, &message, error) < 0)
             return -1;
         if (message_answers(message, id)) {
             *reply = message;

@@ -33,15 +33,15 @@ short connection_flush(struct connection *connection);
 void connection_read(struct connection *connection);
 
 /* 1 and a message, which the caller owns; 0 if none is complete; -1 if the daemon has gone or makes no sense. */
-int connection_next(struct connection *connection, struct json_object **message, struct fault *fault);
+int connection_next(struct connection *connection, struct json_object **message, struct error *error);
 
 /* Whether `message` answers call `id`. An error with no id answers every call: the daemon could not read ours. */
 bool message_answers(struct json_object *message, int64_t id);
 
 /* Waits for the next message. */
 int connection_receive(struct connection *connection, int timeout_ms, struct json_object **message,
-                       struct fault *fault);
+                       struct error *error);
 
 /* Makes one call and waits for its reply, which holds "result" or "error". Other messages are dropped. */
 int connection_call(struct connection *connection, const char *method, struct json_object *params, int timeout_ms,
-                    struct json_object **reply, struct fault *fault);
+                    struct json_object **reply, struct error *error);

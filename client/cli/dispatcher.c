@@ -8,9 +8,9 @@
 #define STOP_PATIENCE_US 5000000
 #define MAX_LOSSES 3
 
-const char *error_reason(struct json_object *error)
+const char *refusal_reason(struct json_object *refusal)
 {
-    return text_or(get_field(error, "data"), "reason", "");
+    return text_or(get_field(refusal, "data"), "reason", "");
 }
 
 void dispatcher_start(struct dispatcher *dispatcher, size_t most_in_flight)
@@ -35,34 +35,34 @@ static void put_back(struct dispatcher *dispatcher, struct job *job)
     TAILQ_INSERT_HEAD(&dispatcher->waiting, job, link);
 }
 
-static void end(struct dispatcher *dispatcher, struct job *job, struct json_object *result, struct json_object *error)
+static void end(struct dispatcher *dispatcher, struct job *job, struct json_object *result, struct json_object *refusal)
 {
     unlist(dispatcher, job);
     signed_request_clear(&job->sent);
     json_object_put(job->request);
     job->request = NULL;
-    dispatcher->on_end(dispatcher->owner, job, result, error);
+    dispatcher->on_end(dispatcher->owner, job, result, refusal);
 }
 
-static void end_with(struct dispatcher *dispatcher, struct job *job, const char *reason, const struct fault *fault)
+static void end_with(struct dispatcher *dispatcher, struct job *job, const char *reason, const struct error *error)
 {
-    auto_json struct json_object *error = refusal_of_fault(fault);
+    auto_json struct json_object *refusal = refusal_of_error(error);
 
-    put_string(get_field(error, "data"), "reason", reason);
-    end(dispatcher, job, NULL, error);
+    put_string(get_field(refusal, "data"), "reason", reason);
+    end(dispatcher, job, NULL, refusal);
 }
 
 static void end_unknown(struct dispatcher *dispatcher, struct job *job)
 {
-    struct fault fault;
+    struct error error;
 
-    fault_invalid(&fault, "the connection to the daemon was lost; run %s may have run, in whole or in part",
+    error_invalid(&error, "the connection to the daemon was lost; run %s may have run, in whole or in part",
                   job->sent.run);
-    end_with(dispatcher, job, FATE_UNKNOWN, &fault);
+    end_with(dispatcher, job, FATE_UNKNOWN, &error);
 }
 
 /* Signs a copy, so that a later try gets a nonce and a lifetime of its own. */
-static int sign(const struct session *session, struct job *job, struct fault *fault)
+static int sign(const struct session *session, struct job *job, struct error *error)
 {
     auto_json struct json_object *copy = must(json_object_new_object());
 
@@ -70,16 +70,16 @@ static int sign(const struct session *session, struct job *job, struct fault *fa
         put_field(copy, name, json_object_get(value));
     signed_request_clear(&job->sent);
     return request_sign(copy, &session->key, get_string(session->hello, "audience"), REQUEST_LIFETIME_S, &job->sent,
-                        fault);
+                        error);
 }
 
 static void send_job(struct dispatcher *dispatcher, struct job *job)
 {
-    struct fault fault;
+    struct error error;
 
     /* An envelope that may have been admitted goes again as it is: the daemon will not run it a second time. */
-    if (job->losses == 0 && sign(dispatcher->session, job, &fault) < 0) {
-        end_with(dispatcher, job, reason_name(fault.reason), &fault);
+    if (job->losses == 0 && sign(dispatcher->session, job, &error) < 0) {
+        end_with(dispatcher, job, reason_name(error.reason), &error);
         return;
     }
     unlist(dispatcher, job);
@@ -105,7 +105,7 @@ void dispatcher_submit(struct dispatcher *dispatcher, struct job *job)
 void dispatcher_cancel(struct dispatcher *dispatcher, struct job *job)
 {
     auto_json struct json_object *params = must(json_object_new_object());
-    struct fault fault;
+    struct error error;
 
     job->cancelled = true;
     if (job->call) {
@@ -114,8 +114,8 @@ void dispatcher_cancel(struct dispatcher *dispatcher, struct job *job)
     } else if (job->losses > 0) {
         end_unknown(dispatcher, job);
     } else {
-        fault_invalid(&fault, "cancelled before it was sent");
-        end_with(dispatcher, job, reason_name(REASON_CANCELLED), &fault);
+        error_invalid(&error, "cancelled before it was sent");
+        end_with(dispatcher, job, reason_name(REASON_CANCELLED), &error);
     }
 }
 
@@ -154,32 +154,32 @@ static void reconnect(struct dispatcher *dispatcher)
     }
 }
 
-static bool is_reason(struct json_object *error, enum reason reason)
+static bool is_reason(struct json_object *refusal, enum reason reason)
 {
-    return strcmp(error_reason(error), reason_name(reason)) == 0;
+    return strcmp(refusal_reason(refusal), reason_name(reason)) == 0;
 }
 
-static void take_refusal(struct dispatcher *dispatcher, struct job *job, struct json_object *error)
+static void take_refusal(struct dispatcher *dispatcher, struct job *job, struct json_object *refusal)
 {
     uint64_t patience_us = dispatcher->busy_patience_us;
-    bool passes = is_reason(error, REASON_BUSY) || is_reason(error, REASON_SHUTTING_DOWN);
+    bool passes = is_reason(refusal, REASON_BUSY) || is_reason(refusal, REASON_SHUTTING_DOWN);
 
     if (passes && !job->cancelled && (!patience_us || monotonic_us() - job->submitted_us < patience_us)) {
         put_back(dispatcher, job);
         pace_note_busy(&dispatcher->pace, dispatcher->in_flight_count);
         dispatcher->probe = 0;
-    } else if (job->losses > 0 && (is_reason(error, REASON_EXPIRED) || is_reason(error, REASON_WRONG_AUDIENCE) ||
-                                   is_reason(error, REASON_UNKNOWN_KEY))) {
+    } else if (job->losses > 0 && (is_reason(refusal, REASON_EXPIRED) || is_reason(refusal, REASON_WRONG_AUDIENCE) ||
+                                   is_reason(refusal, REASON_UNKNOWN_KEY))) {
         end_unknown(dispatcher, job); /* these say nothing about the first try */
     } else {
-        end(dispatcher, job, NULL, error);
+        end(dispatcher, job, NULL, refusal);
     }
 }
 
 static void take_notification(struct dispatcher *dispatcher, struct json_object *params)
 {
     struct bytes data = { 0 };
-    struct fault ignored;
+    struct error ignored;
     struct job *job;
 
     TAILQ_FOREACH(job, &dispatcher->in_flight, link)
@@ -217,7 +217,7 @@ static void take_reply(struct dispatcher *dispatcher, struct json_object *reply)
 
 static void take_messages(struct dispatcher *dispatcher)
 {
-    struct fault ignored;
+    struct error ignored;
 
     connection_read(&dispatcher->session->connection);
     for (;;) {

@@ -32,8 +32,8 @@ struct dispatcher {
     struct json_object *granted; /* borrowed: the scope that a private daemon grants */
     uint64_t busy_patience_us;   /* 0 waits for as long as it takes */
     void *owner;
-    /* Called once for each job, with one of `result` and `error`. It may free the job. */
-    void (*on_end)(void *owner, struct job *job, struct json_object *result, struct json_object *error);
+    /* Called once for each job, with one of `result` and `refusal`. It may free the job. */
+    void (*on_end)(void *owner, struct job *job, struct json_object *result, struct json_object *refusal);
     void (*on_output)(struct job *job, bool is_stderr, const uint8_t *data, size_t size); /* may be NULL */
 
     struct jobs waiting, in_flight;
@@ -42,7 +42,7 @@ struct dispatcher {
     int64_t probe; /* a `hello` sent behind a full window: no BUSY before its answer means that all was taken */
     uint64_t give_up_at_us;
     bool unreachable; /* the last try to reconnect was given up, for this cause: */
-    struct fault trouble;
+    struct error trouble;
 };
 
 /* Set the first six fields before. */
@@ -62,4 +62,4 @@ void dispatcher_turn(struct dispatcher *dispatcher, struct pollfd *watched, size
 void dispatcher_stop(struct dispatcher *dispatcher);
 
 /* The error's data.reason, or "". */
-const char *error_reason(struct json_object *error);
+const char *refusal_reason(struct json_object *refusal);

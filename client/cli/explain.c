@@ -234,23 +234,23 @@ char *explain_changes(struct json_object *result)
     return line;
 }
 
-char *explain_refusal(struct json_object *error)
+char *explain_refusal(struct json_object *refusal)
 {
-    struct json_object *data = get_field(error, "data");
+    struct json_object *data = get_field(refusal, "data");
     char *line = NULL;
 
-    add(&line, "refused (%s): %s", text_or(data, "reason", "no reason given"), text_or(error, "message", ""));
+    add(&line, "refused (%s): %s", text_or(data, "reason", "no reason given"), text_or(refusal, "message", ""));
     if (has_text(data, "control", "cgroup"))
         add(&line, "; `sallyport run --no-cgroup` accepts a sandbox without one");
     return line;
 }
 
-struct json_object *refusal_of_fault(const struct fault *fault)
+struct json_object *refusal_of_error(const struct error *error)
 {
-    struct json_object *error = must(json_object_new_object());
+    struct json_object *refusal = must(json_object_new_object());
 
-    put_integer(error, "code", -32000);
-    put_string(error, "message", fault->message);
-    put_string(put_object(error, "data"), "reason", reason_name(fault->reason));
-    return error;
+    put_integer(refusal, "code", -32000);
+    put_string(refusal, "message", error->message);
+    put_string(put_object(refusal, "data"), "reason", reason_name(error->reason));
+    return refusal;
 }

@@ -15,11 +15,11 @@ char *explain_omissions(struct json_object *result);
 /* What the program did to an overlay. */
 char *explain_changes(struct json_object *result);
 
-/* Never NULL. `error` is a JSON-RPC error object. */
-char *explain_refusal(struct json_object *error);
+/* Never NULL. `refusal` is a JSON-RPC error object. */
+char *explain_refusal(struct json_object *refusal);
 
-/* The JSON-RPC error that a daemon would send for this fault. The caller owns it. */
-struct json_object *refusal_of_fault(const struct fault *fault);
+/* The JSON-RPC error that a daemon would send for this error. The caller owns it. */
+struct json_object *refusal_of_error(const struct error *error);
 
 /* The status with which `run` exits. */
 int result_exit_status(struct json_object *result);

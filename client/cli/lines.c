@@ -75,7 +75,7 @@ static void convert_utf16(struct lines *lines, struct line *line)
     text.data[lines->big_endian] = 0xff;
     text.data[!lines->big_endian] = 0xfe;
     memcpy(text.data + 2, line->text, line->size);
-    line->text = text_normalize(&text, &line->fault) < 0 ? NULL : (const char *)text.data;
+    line->text = text_normalize(&text, &line->error) < 0 ? NULL : (const char *)text.data;
     line->size = text.size;
     free(lines->converted);
     lines->converted = text.data;
@@ -87,7 +87,7 @@ static bool tidy(struct lines *lines, struct line *line)
     if (lines->too_long || line->size > lines->max_bytes) {
         lines->too_long = false;
         line->text = NULL;
-        fault_set(&line->fault, REASON_TOO_LARGE, "the line is longer than %llu MiB", lines->max_bytes / MIB);
+        error_set(&line->error, REASON_TOO_LARGE, "the line is longer than %llu MiB", lines->max_bytes / MIB);
         return true;
     }
     if (lines->unit == 2)

@@ -23,7 +23,7 @@ struct line {
     size_t size;
     uint64_t offset;
     bool is_terminated;
-    struct fault fault; /* why it is unreadable */
+    struct error error; /* why it is unreadable */
 };
 
 #define LINES_OF(descriptor, limit) ((struct lines){ .fd = (descriptor), .max_bytes = (limit) })

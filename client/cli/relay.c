@@ -53,15 +53,15 @@ static void forward_chunk(struct relay *relay)
         connection_send_stdin(relay->connection, relay->request->run, relay->chunk, (size_t)MAX(size, 0), size <= 0);
 }
 
-static int write_output(struct relay *relay, struct json_object *params, struct fault *fault)
+static int write_output(struct relay *relay, struct json_object *params, struct error *error)
 {
     struct sink *sink = has_text(params, "stream", "stderr") ? &relay->err : &relay->out;
     struct bytes data = { 0 };
 
     if (relay->end->write_error)
         return 0;
-    if (field_bytes(params, "output", "data", MESSAGE_MAX_BYTES, &data, fault) < 0)
-        return fault_prefix(fault, "the daemon's message is malformed");
+    if (field_bytes(params, "output", "data", MESSAGE_MAX_BYTES, &data, error) < 0)
+        return error_prefix(error, "the daemon's message is malformed");
     if (sink_write(sink, data.data, data.size) < 0)
         relay->end->write_error = errno;
     free(data.data);
@@ -83,15 +83,15 @@ static void take_reply(struct relay *relay, struct json_object *reply)
     }
 }
 
-static int take_messages(struct relay *relay, struct fault *fault)
+static int take_messages(struct relay *relay, struct error *error)
 {
     while (!relay->end->reply) {
         auto_json struct json_object *message = NULL;
-        int found = connection_next(relay->connection, &message, fault);
+        int found = connection_next(relay->connection, &message, error);
         if (found <= 0)
             return found;
         if (has_text(message, "method", "output")) {
-            if (write_output(relay, get_field(message, "params"), fault) < 0)
+            if (write_output(relay, get_field(message, "params"), error) < 0)
                 return -1;
         } else if (has_text(message, "method", "started")) {
             relay->started = true;
@@ -136,7 +136,7 @@ static bool advance(struct relay *relay)
     return true;
 }
 
-static int wait_and_move(struct relay *relay, struct fault *fault)
+static int wait_and_move(struct relay *relay, struct error *error)
 {
     /* Not before the release: a run that is refused must leave our stdin unread. */
     bool wants_stdin = relay->started && relay->stdin_open && !relay->stdin_call && !relay->read_at_us;
@@ -148,16 +148,16 @@ static int wait_and_move(struct relay *relay, struct fault *fault)
     uint64_t now = monotonic_us();
 
     if (poll(watched, COUNT(watched), wake_us ? (int)((MAX(wake_us, now) - now) / 1000 + 1) : -1) < 0)
-        return errno == EINTR ? 0 : fault_invalid(fault, "waiting for the daemon: %s", strerror(errno));
+        return errno == EINTR ? 0 : error_invalid(error, "waiting for the daemon: %s", strerror(errno));
     if (watched[1].revents)
         forward_chunk(relay);
     if (watched[0].revents & ~POLLOUT)
         connection_read(relay->connection);
-    return take_messages(relay, fault);
+    return take_messages(relay, error);
 }
 
 int relay_run(struct connection *connection, const struct signed_request *request, bool forward_stdin,
-              struct relay_end *end, struct fault *fault)
+              struct relay_end *end, struct error *error)
 {
     auto_free uint8_t *chunk = must(malloc(STDIN_CHUNK_BYTES));
     struct relay relay = {
@@ -175,7 +175,7 @@ int relay_run(struct connection *connection, const struct signed_request *reques
     *end = (struct relay_end){ 0 };
     (void)signal(SIGTTIN, SIG_IGN); /* in the background, reading ahead of the program must not stop us */
     while (!end->reply && advance(&relay))
-        if (wait_and_move(&relay, fault) < 0)
+        if (wait_and_move(&relay, error) < 0)
             return -1;
     return 0;
 }

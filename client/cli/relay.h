@@ -17,4 +17,4 @@ bool stdin_may_have_data(void);
  * interrupt.h) or when its output cannot be written.
  */
 int relay_run(struct connection *connection, const struct signed_request *request, bool forward_stdin,
-              struct relay_end *end, struct fault *fault);
+              struct relay_end *end, struct error *error);

@@ -39,49 +39,49 @@ void request_add_defaults(struct json_object *request, struct json_object *defau
     }
 }
 
-static int check_utf8(const char *text, struct fault *fault)
+static int check_utf8(const char *text, struct error *error)
 {
     for (size_t left = strlen(text); left > 0;) {
         size_t length = utf8_character_bytes((const uint8_t *)text, left);
         if (length == 0)
-            return fault_invalid(fault, "byte 0x%02x is not UTF-8, and a request carries nothing else", (uint8_t)*text);
+            return error_invalid(error, "byte 0x%02x is not UTF-8, and a request carries nothing else", (uint8_t)*text);
         text += length;
         left -= length;
     }
     return 0;
 }
 
-int request_set_argv(struct json_object *request, char *const *argv, struct fault *fault)
+int request_set_argv(struct json_object *request, char *const *argv, struct error *error)
 {
     struct json_object *list = put_array(get_field(request, "task"), "argv");
 
     for (size_t i = 0; argv[i]; i++) {
-        if (check_utf8(argv[i], fault) < 0)
-            return fault_prefix(fault, "argument %zu", i);
+        if (check_utf8(argv[i], error) < 0)
+            return error_prefix(error, "argument %zu", i);
         append_string(list, argv[i]);
     }
     return 0;
 }
 
-static int count_parse(const char *text, uint64_t *count, struct fault *fault)
+static int count_parse(const char *text, uint64_t *count, struct error *error)
 {
     if (!*text || text[strspn(text, "0123456789")] != '\0')
-        return fault_invalid(fault, "'%s' is not a whole number", text);
+        return error_invalid(error, "'%s' is not a whole number", text);
     *count = strtoull(text, NULL, 10); /* saturates, which every caller's range refuses */
     return 0;
 }
 
-static int set_limit(void *request, const struct flag *flag, const char *value, struct fault *fault)
+static int set_limit(void *request, const struct flag *flag, const char *value, struct error *error)
 {
     const struct limit_spec *spec = &limit_specs[flag->slot];
     uint64_t amount = 0;
 
-    if ((spec->unit == UNIT_MS && duration_parse(value, 1000, &amount, fault) < 0) ||
-        (spec->unit == UNIT_BYTES && size_parse(value, &amount, fault) < 0) ||
-        (spec->unit == UNIT_COUNT && count_parse(value, &amount, fault) < 0))
+    if ((spec->unit == UNIT_MS && duration_parse(value, 1000, &amount, error) < 0) ||
+        (spec->unit == UNIT_BYTES && size_parse(value, &amount, error) < 0) ||
+        (spec->unit == UNIT_COUNT && count_parse(value, &amount, error) < 0))
         return -1;
     if (amount < spec->min || amount > spec->max)
-        return fault_invalid(fault, "%s is out of range: give %s to %s", value, spell(spec->unit, spec->min).text,
+        return error_invalid(error, "%s is out of range: give %s to %s", value, spell(spec->unit, spec->min).text,
                              spell(spec->unit, spec->max).text);
     put_integer(ensure_object(get_field(request, "scope"), "limits"), spec->name, (int64_t)amount);
     return 0;
@@ -113,17 +113,17 @@ const char *limit_flag_name(const char *limit)
 }
 
 /* Grants are compared with real paths, and the launcher follows no link. */
-static int put_folder(struct json_object *object, const char *name, const char *written, struct fault *fault)
+static int put_folder(struct json_object *object, const char *name, const char *written, struct error *error)
 {
     auto_free char *real = realpath(written, NULL);
     struct stat info;
 
     if (!real || stat(real, &info) < 0)
-        return fault_invalid(fault, "'%s': %s", written, strerror(errno));
+        return error_invalid(error, "'%s': %s", written, strerror(errno));
     if (!S_ISDIR(info.st_mode))
-        return fault_invalid(fault, "'%s' is not a folder; --file copies a single file in", written);
+        return error_invalid(error, "'%s' is not a folder; --file copies a single file in", written);
     put_string(object, name, real);
-    return check_utf8(real, fault);
+    return check_utf8(real, error);
 }
 
 /* Cuts ":WORD" off the end of `text` if it is there. */
@@ -137,7 +137,7 @@ static bool cut_suffix(char *text, const char *word)
     return true;
 }
 
-static int set_workspace(void *request, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int set_workspace(void *request, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
     static const char *const modes[] = { "ro", "rw", "overlay" };
     struct json_object *scope = get_field(request, "scope");
@@ -145,83 +145,83 @@ static int set_workspace(void *request, UNUSED const struct flag *flag, const ch
     const char *mode = NULL;
 
     if (get_field(scope, "workspace"))
-        return fault_invalid(fault, "a run has one workspace; --mount adds more folders");
+        return error_invalid(error, "a run has one workspace; --mount adds more folders");
     for (size_t i = 0; i < COUNT(modes) && !mode; i++)
         mode = cut_suffix(folder, modes[i]) ? modes[i] : NULL;
     if (!mode && strchr(folder, ':') && access(folder, F_OK) < 0)
-        return fault_invalid(fault, "'%s' is no folder, and '%s' no mode: the modes are ro, rw and overlay", folder,
+        return error_invalid(error, "'%s' is no folder, and '%s' no mode: the modes are ro, rw and overlay", folder,
                              strrchr(folder, ':') + 1);
     struct json_object *workspace = put_object(scope, "workspace");
     put_string(workspace, "mode", mode ? mode : "rw");
-    return put_folder(workspace, "path", folder, fault);
+    return put_folder(workspace, "path", folder, error);
 }
 
-static int add_mount(void *request, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int add_mount(void *request, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
     struct json_object *mount = append_object(ensure_array(get_field(request, "scope"), "mounts"));
     auto_free char *folder = must(strdup(value));
 
     if (!cut_suffix(folder, "ro") && cut_suffix(folder, "rw"))
-        return fault_invalid(fault, "mounts are read-only; only the --workspace can be written");
+        return error_invalid(error, "mounts are read-only; only the --workspace can be written");
     char *target = access(folder, F_OK) == 0 ? NULL : strrchr(folder, ':');
     if (target) {
         *target++ = '\0';
         if (*target != '/')
-            return fault_invalid(fault, "the target '%s' must be an absolute path", target);
+            return error_invalid(error, "the target '%s' must be an absolute path", target);
     }
-    if (put_folder(mount, "path", folder, fault) < 0)
+    if (put_folder(mount, "path", folder, error) < 0)
         return -1;
     put_string(mount, "target", target ? target : get_string(mount, "path"));
-    return check_utf8(value, fault);
+    return check_utf8(value, error);
 }
 
-static int set_root(void *request, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int set_root(void *request, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
-    return put_folder(get_field(request, "scope"), "root", value, fault);
+    return put_folder(get_field(request, "scope"), "root", value, error);
 }
 
-/* NULL after a fault. */
-static struct json_object *network_list(void *request, const char *mode, const char *name, struct fault *fault)
+/* NULL after an error. */
+static struct json_object *network_list(void *request, const char *mode, const char *name, struct error *error)
 {
     struct json_object *network = ensure_object(get_field(request, "scope"), "network");
 
     if (get_field(network, "mode") && !has_text(network, "mode", mode)) {
-        fault_invalid(fault, "a run has one network mode: use --allow, or --connect-port and --bind-port");
+        error_invalid(error, "a run has one network mode: use --allow, or --connect-port and --bind-port");
         return NULL;
     }
     put_string(network, "mode", mode);
     return ensure_array(network, name);
 }
 
-static int add_host(void *request, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int add_host(void *request, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
-    struct json_object *hosts = network_list(request, "proxy", "hosts", fault);
+    struct json_object *hosts = network_list(request, "proxy", "hosts", error);
 
     if (!hosts)
         return -1;
     append_string(hosts, value);
-    return check_utf8(value, fault);
+    return check_utf8(value, error);
 }
 
 enum { PORT_CONNECT, PORT_BIND };
 
-static int add_port(void *request, const struct flag *flag, const char *value, struct fault *fault)
+static int add_port(void *request, const struct flag *flag, const char *value, struct error *error)
 {
-    struct json_object *ports = network_list(request, "ports", flag->slot == PORT_BIND ? "bind" : "connect", fault);
+    struct json_object *ports = network_list(request, "ports", flag->slot == PORT_BIND ? "bind" : "connect", error);
     uint64_t port = 0;
 
-    if (!ports || count_parse(value, &port, fault) < 0)
+    if (!ports || count_parse(value, &port, error) < 0)
         return -1;
     if (port < 1 || port > UINT16_MAX)
-        return fault_invalid(fault, "%s is out of range: give 1 to 65535", value);
+        return error_invalid(error, "%s is out of range: give 1 to 65535", value);
     json_object_array_add(ports, must(json_object_new_int((int)port)));
     return 0;
 }
 
-static int set_syscalls(void *request, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int set_syscalls(void *request, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
     if (strcmp(value, "debug") != 0 && strcmp(value, "default") != 0)
-        return fault_invalid(fault, "'%s' is neither default nor debug", value);
+        return error_invalid(error, "'%s' is neither default nor debug", value);
     put_string(get_field(request, "scope"), "syscalls", value);
     return 0;
 }
@@ -239,7 +239,7 @@ const struct flag scope_flags[] = {
 };
 
 static int accept_no_cgroup(void *request, UNUSED const struct flag *flag, UNUSED const char *value,
-                            UNUSED struct fault *fault)
+                            UNUSED struct error *error)
 {
     put_string(get_field(request, "scope"), "cgroup", "optional");
     return 0;
@@ -250,24 +250,24 @@ const struct flag cgroup_flags[] = {
     { 0 },
 };
 
-static int add_variable(void *request, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int add_variable(void *request, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
     const char *equals = strchr(value, '=');
 
     if (!equals || equals == value)
-        return fault_invalid(fault, "'%s' is not NAME=VALUE", value);
+        return error_invalid(error, "'%s' is not NAME=VALUE", value);
     auto_free char *name = must(strndup(value, (size_t)(equals - value)));
     put_string(ensure_object(get_field(request, "task"), "env"), name, equals + 1);
-    return check_utf8(value, fault);
+    return check_utf8(value, error);
 }
 
-static int set_cwd(void *request, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int set_cwd(void *request, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
     put_string(get_field(request, "task"), "cwd", value);
-    return check_utf8(value, fault);
+    return check_utf8(value, error);
 }
 
-static int add_file(void *request, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int add_file(void *request, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
     struct json_object *files = ensure_object(get_field(request, "task"), "files");
     const char *equals = strchr(value, '=');
@@ -277,8 +277,8 @@ static int add_file(void *request, UNUSED const struct flag *flag, const char *v
     struct stat info;
 
     if (get_field(files, name))
-        return fault_invalid(fault, "'%s' is given twice", name);
-    if (check_utf8(name, fault) < 0 || file_read(source, FILE_MAX_BYTES, &content, fault) < 0)
+        return error_invalid(error, "'%s' is given twice", name);
+    if (check_utf8(name, error) < 0 || file_read(source, FILE_MAX_BYTES, &content, error) < 0)
         return -1;
     struct json_object *file = put_object(files, name);
     put_bytes(file, "data", content.data, content.size);
@@ -287,12 +287,12 @@ static int add_file(void *request, UNUSED const struct flag *flag, const char *v
     return 0;
 }
 
-static int add_pattern(void *request, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int add_pattern(void *request, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
     while (strncmp(value, "./", 2) == 0 && value[2])
         value += 2;
     append_string(ensure_array(get_field(request, "task"), "collect"), value);
-    return check_utf8(value, fault);
+    return check_utf8(value, error);
 }
 
 const struct flag task_flags[] = {

@@ -16,7 +16,7 @@ struct json_object *request_new(void);
 /* Gives `request` what it lacks of the scope and task of `defaults`. Limits, variables and files merge by name. */
 void request_add_defaults(struct json_object *request, struct json_object *defaults);
 
-int request_set_argv(struct json_object *request, char *const *argv, struct fault *fault);
+int request_set_argv(struct json_object *request, char *const *argv, struct error *error);
 
 /* The flag that sets the limit with this name on the wire, or NULL. */
 const char *limit_flag_name(const char *limit);

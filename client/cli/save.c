@@ -12,7 +12,7 @@
 
 #define MAX_COMPONENTS (TASK_MAX_DEPTH + 1)
 
-int destination_open(struct destination *destination, struct fault *fault)
+int destination_open(struct destination *destination, struct error *error)
 {
     auto_free char *parent = must(strdup(destination->path));
 
@@ -24,7 +24,7 @@ int destination_open(struct destination *destination, struct fault *fault)
     if (mkdir(destination->path, 0777) == 0 || errno == EEXIST)
         destination->fd = open(destination->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (destination->fd < 0)
-        return fault_invalid(fault, "cannot save files in %s: %s", destination->path, strerror(errno));
+        return error_invalid(error, "cannot save files in %s: %s", destination->path, strerror(errno));
     return 0;
 }
 
@@ -108,14 +108,14 @@ static int write_new_file(int folder, const char *name, const struct bytes *cont
         return -1;
     if (write_all(fd, content->data, content->size) == 0 && (!replace || renameat(folder, created, folder, name) == 0))
         return 0;
-    int error = errno;
+    int errnum = errno;
     unlinkat(folder, created, 0);
-    errno = error;
+    errno = errnum;
     return -1;
 }
 
 static int save_file(const struct destination *destination, const char *name, struct json_object *file,
-                     struct fault *fault)
+                     struct error *error)
 {
     auto_free char *split = must(strdup(name));
     char *components[MAX_COMPONENTS];
@@ -123,34 +123,34 @@ static int save_file(const struct destination *destination, const char *name, st
     struct bytes content = { 0 };
 
     if (count == 0)
-        return fault_invalid(fault, "that is not a name beneath the folder");
+        return error_invalid(error, "that is not a name beneath the folder");
     if (!is_wanted(destination->patterns, components, count))
         return 0;
-    if (field_count(file) == 0 || field_bytes(file, "", "data", MESSAGE_MAX_BYTES, &content, fault) <= 0)
-        return fault_invalid(fault, "the result does not hold its bytes");
+    if (field_count(file) == 0 || field_bytes(file, "", "data", MESSAGE_MAX_BYTES, &content, error) <= 0)
+        return error_invalid(error, "the result does not hold its bytes");
 
     mode_t mode = json_object_get_boolean(get_field(file, "executable")) ? 0777 : 0666;
     auto_fd int folder = open_parent(destination->fd, components, count);
     int status = folder < 0 ? -1 : write_new_file(folder, components[count - 1], &content, mode, destination->replace);
     if (status < 0 && errno == EEXIST)
-        fault_invalid(fault, "it exists already, and only --out replaces files");
+        error_invalid(error, "it exists already, and only --out replaces files");
     else if (status < 0)
-        fault_invalid(fault, "%s",
+        error_invalid(error, "%s",
                       errno == ENOTDIR ? "a link or a file is where its folder should be" : strerror(errno));
     free(content.data);
     return status;
 }
 
-size_t destination_save(const struct destination *destination, struct json_object *files, struct fault *fault)
+size_t destination_save(const struct destination *destination, struct json_object *files, struct error *error)
 {
     size_t failures = 0;
 
     if (field_count(files) == 0)
         return 0;
     json_object_object_foreach(files, name, file) {
-        struct fault this_one;
+        struct error this_one;
         if (save_file(destination, name, file, &this_one) < 0 && failures++ == 0)
-            fault_invalid(fault, "cannot save %.200s in %s: %s", name, destination->path, this_one.message);
+            error_invalid(error, "cannot save %.200s in %s: %s", name, destination->path, this_one.message);
     }
     return failures;
 }

@@ -11,10 +11,10 @@ struct destination {
 };
 
 /* Creates the folder and its parents, and pins it. Call it before the run, which might swap it for a link. */
-int destination_open(struct destination *destination, struct fault *fault);
+int destination_open(struct destination *destination, struct error *error);
 
-/* Saves every file that it can, and returns how many it could not. The fault is the first one's. */
-size_t destination_save(const struct destination *destination, struct json_object *files, struct fault *fault);
+/* Saves every file that it can, and returns how many it could not. The error is the first one's. */
+size_t destination_save(const struct destination *destination, struct json_object *files, struct error *error);
 
 /* Whether one of these globs, as in task.collect, takes the file `name`. */
 bool patterns_take(struct json_object *patterns, const char *name);

@@ -39,25 +39,25 @@ static char *default_key_path(void)
     return folder ? path_join(folder, "client.key") : NULL;
 }
 
-int session_load_key(struct session *session, struct fault *fault)
+int session_load_key(struct session *session, struct error *error)
 {
     const char *named = flag_or_variable(session->key_flag, "SALLYPORT_KEY");
 
     session->key_path = named ? must(strdup(named)) : default_key_path();
     if (!named && (!session->key_path || (access(session->key_path, F_OK) < 0 && errno == ENOENT)))
-        return fault_invalid(fault,
+        return error_invalid(error,
                              "no signing key at %s: name one with --key, make one with `sallyport keygen`, or use "
                              "`sallyport run --standalone`, which needs none",
                              session->key_path ? session->key_path : "~/.config/sallyport/client.key");
-    return private_key_load(session->key_path, &session->key, fault);
+    return private_key_load(session->key_path, &session->key, error);
 }
 
-static bool nobody_listens(int error)
+static bool nobody_listens(int errnum)
 {
-    return error == ENOENT || error == ENOTDIR || error == ECONNREFUSED;
+    return errnum == ENOENT || errnum == ENOTDIR || errnum == ECONNREFUSED;
 }
 
-int session_connect(struct session *session, struct fault *fault)
+int session_connect(struct session *session, struct error *error)
 {
     const char *path = flag_or_variable(session->socket_flag, "SALLYPORT_SOCKET");
     auto_free char *own = path ? NULL : user_socket();
@@ -73,81 +73,81 @@ int session_connect(struct session *session, struct fault *fault)
     if (connection_open(&session->connection, path) == 0)
         return 0;
     if (nobody_listens(errno))
-        return fault_invalid(fault,
+        return error_invalid(error,
                              "no daemon listens at %s%s%s: start sallyportd, name its socket with --socket, or use "
                              "`sallyport run --standalone`, which needs none",
                              own_is_absent ? own : "", own_is_absent ? " or " : "", path);
-    return fault_invalid(fault, "cannot connect to %s: %s%s", path, strerror(errno),
+    return error_invalid(error, "cannot connect to %s: %s%s", path, strerror(errno),
                          errno == EACCES ? "; ask its operator to add you to the socket's group" : "");
 }
 
 int session_ask(struct session *session, const char *method, struct json_object *params, struct json_object **result,
-                struct fault *fault)
+                struct error *error)
 {
     auto_json struct json_object *reply = NULL;
 
-    if (connection_call(&session->connection, method, params, CALL_TIMEOUT_MS, &reply, fault) < 0)
+    if (connection_call(&session->connection, method, params, CALL_TIMEOUT_MS, &reply, error) < 0)
         return -1;
     if (get_field(reply, "error")) {
         auto_free char *line = explain_refusal(get_field(reply, "error"));
-        return fault_invalid(fault, "%s", line);
+        return error_invalid(error, "%s", line);
     }
     *result = json_object_get(get_field(reply, "result"));
     return 0;
 }
 
-int session_greet(struct session *session, struct fault *fault)
+int session_greet(struct session *session, struct error *error)
 {
-    if (session_ask(session, "hello", NULL, &session->hello, fault) < 0)
+    if (session_ask(session, "hello", NULL, &session->hello, error) < 0)
         return -1;
     if (get_integer(session->hello, "protocol") != PROTOCOL_VERSION || !get_string(session->hello, "audience"))
-        return fault_invalid(fault, "the daemon does not speak protocol %d; use the sallyport that came with it",
+        return error_invalid(error, "the daemon does not speak protocol %d; use the sallyport that came with it",
                              PROTOCOL_VERSION);
     return 0;
 }
 
-int session_check_scope(const struct session *session, struct json_object *scope, struct fault *fault)
+int session_check_scope(const struct session *session, struct json_object *scope, struct error *error)
 {
     const char *folder = session->key_path ? scope_folder_holding(scope, session->key_path) : NULL;
 
     if (folder)
-        return fault_invalid(fault,
+        return error_invalid(error,
                              "refusing to mount %s: it holds the signing key %s, with which the program could sign "
                              "requests of its own; move the key or mount a narrower folder",
                              folder, session->key_path);
     return 0;
 }
 
-static int open_standalone(struct session *session, struct json_object *scope, struct fault *fault)
+static int open_standalone(struct session *session, struct json_object *scope, struct error *error)
 {
     if (session->socket_flag || session->key_flag)
-        return fault_invalid(fault, "--standalone makes its own daemon and key: drop it, or drop %s",
+        return error_invalid(error, "--standalone makes its own daemon and key: drop it, or drop %s",
                              session->socket_flag ? "--socket" : "--key");
     private_key_generate(&session->key);
-    if (standalone_start(&session->daemon, &session->key.public, scope, &session->connection, fault) < 0)
+    if (standalone_start(&session->daemon, &session->key.public, scope, &session->connection, error) < 0)
         return -1;
-    return session_greet(session, fault) < 0 ? standalone_failed(&session->daemon, fault) : 0;
+    return session_greet(session, error) < 0 ? standalone_failed(&session->daemon, error) : 0;
 }
 
-int session_open(struct session *session, struct json_object *scope, struct fault *fault)
+int session_open(struct session *session, struct json_object *scope, struct error *error)
 {
     if (session->standalone)
-        return open_standalone(session, scope, fault);
-    if (session_load_key(session, fault) < 0 || session_check_scope(session, scope, fault) < 0 ||
-        session_connect(session, fault) < 0)
+        return open_standalone(session, scope, error);
+    if (session_load_key(session, error) < 0 || session_check_scope(session, scope, error) < 0 ||
+        session_connect(session, error) < 0)
         return -1;
-    return session_greet(session, fault);
+    return session_greet(session, error);
 }
 
-int session_reopen(struct session *session, struct json_object *scope, struct fault *fault)
+int session_reopen(struct session *session, struct json_object *scope, struct error *error)
 {
     connection_close(&session->connection);
     standalone_stop(&session->daemon);
     json_object_put(session->hello);
     session->hello = NULL;
     if (session->standalone)
-        return open_standalone(session, scope, fault);
-    return session_connect(session, fault) < 0 ? -1 : session_greet(session, fault);
+        return open_standalone(session, scope, error);
+    return session_connect(session, error) < 0 ? -1 : session_greet(session, error);
 }
 
 void session_close(struct session *session)

@@ -14,7 +14,7 @@ static bool lacks(struct json_object *request, const char *name)
 }
 
 static int fill_header(struct json_object *request, const struct private_key *key, const char *audience,
-                       int64_t lifetime_s, struct fault *fault)
+                       int64_t lifetime_s, struct error *error)
 {
     uint8_t random[NONCE_RANDOM_BYTES];
 
@@ -23,12 +23,12 @@ static int fill_header(struct json_object *request, const struct private_key *ke
     if (lacks(request, "key"))
         put_string(request, "key", key->public.id);
     if (!has_text(request, "key", key->public.id))
-        return fault_invalid(fault, "key: the request names another key than the signing key, %s", key->public.id);
+        return error_invalid(error, "key: the request names another key than the signing key, %s", key->public.id);
     if (audience && lacks(request, "audience"))
         put_string(request, "audience", audience);
     if (lacks(request, "nonce")) {
         if (getrandom(random, sizeof random, 0) != sizeof random)
-            return fault_invalid(fault, "cannot draw a nonce: %s", strerror(errno));
+            return error_invalid(error, "cannot draw a nonce: %s", strerror(errno));
         put_bytes(request, "nonce", random, sizeof random);
     }
     if (lacks(request, "issued_at"))
@@ -38,36 +38,36 @@ static int fill_header(struct json_object *request, const struct private_key *ke
     return 0;
 }
 
-static int resolve_spelled_limits(struct json_object *scope, struct fault *fault)
+static int resolve_spelled_limits(struct json_object *scope, struct error *error)
 {
     struct json_object *written = get_field(scope, "limits");
     struct limits limits;
 
     if (field_count(written) == 0)
         return 0;
-    if (limits_from_json(written, "scope.limits", true, &limits, fault) < 0)
+    if (limits_from_json(written, "scope.limits", true, &limits, error) < 0)
         return -1;
     put_field(scope, "limits", limits_to_json(&limits));
     return 0;
 }
 
 int request_sign(struct json_object *request, const struct private_key *key, const char *audience, int64_t lifetime_s,
-                 struct signed_request *out, struct fault *fault)
+                 struct signed_request *out, struct error *error)
 {
     if (!json_object_is_type(request, json_type_object))
-        return fault_invalid(fault, "a request must be a JSON object");
-    if (fill_header(request, key, audience, lifetime_s, fault) < 0 ||
-        resolve_spelled_limits(get_field(request, "scope"), fault) < 0)
+        return error_invalid(error, "a request must be a JSON object");
+    if (fill_header(request, key, audience, lifetime_s, error) < 0 ||
+        resolve_spelled_limits(get_field(request, "scope"), error) < 0)
         return -1;
 
     size_t size = 0;
     const char *payload = document_text(request, &size);
     if (size > PAYLOAD_MAX_BYTES)
-        return fault_set(fault, REASON_TOO_LARGE,
+        return error_set(error, REASON_TOO_LARGE,
                          "the request does not fit in one message of %llu MiB; mount large files or send them on stdin",
                          MESSAGE_MAX_BYTES / MIB);
     struct request decoded = { 0 };
-    int status = request_decode(payload, size, &decoded, fault);
+    int status = request_decode(payload, size, &decoded, error);
     request_clear(&decoded);
     if (status < 0)
         return -1;

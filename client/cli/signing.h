@@ -22,4 +22,4 @@ static inline void signed_request_clear(struct signed_request *request)
  * will, and signs it. `audience` may be NULL if the request names one.
  */
 int request_sign(struct json_object *request, const struct private_key *key, const char *audience, int64_t lifetime_s,
-                 struct signed_request *out, struct fault *fault);
+                 struct signed_request *out, struct error *error);

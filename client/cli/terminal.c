@@ -37,19 +37,19 @@ void print_line(const char *format, ...)
     va_end(values);
 }
 
-int fail(const struct fault *fault)
+int fail(const struct error *error)
 {
-    say("%s", fault->message);
+    say("%s", error->message);
     return EXIT_OURS;
 }
 
-int output_failed(int error)
+int output_failed(int errnum)
 {
     if (interrupt_signal())
         return 128 + interrupt_signal();
-    if (error == EPIPE)
+    if (errnum == EPIPE)
         return 128 + SIGPIPE;
-    say("cannot write the output: %s", strerror(error));
+    say("cannot write the output: %s", strerror(errnum));
     return EXIT_OURS;
 }
 

@@ -9,8 +9,8 @@
 PRINTF_LIKE(1) void say(const char *format, ...);
 PRINTF_LIKE(1) void print_line(const char *format, ...);
 
-/* Says the fault's message and returns the exit status for our own failures. */
-int fail(const struct fault *fault);
+/* Says the error's message and returns the exit status for our own failures. */
+int fail(const struct error *error);
 
 /* One line of JSON, with every unprintable character escaped. Returns -1 with errno. */
 int write_json(int fd, struct json_object *object);
@@ -19,7 +19,7 @@ int write_json(int fd, struct json_object *object);
 int print_json(struct json_object *object, int status);
 
 /* The exit status after a failed write: SIGPIPE's, quietly, if the reader has left. */
-int output_failed(int error);
+int output_failed(int errnum);
 
 /* Where one of the program's streams goes. Pipes and files get the exact bytes; a terminal gets no control codes. */
 struct sink {

@@ -14,5 +14,5 @@ struct admitted {
     struct limits limits;
 };
 
-/* Free out->request with request_clear, also after a fault. */
-int admit(const struct daemon *daemon, struct json_object *params, struct admitted *out, struct fault *fault);
+/* Free out->request with request_clear, also after an error. */
+int admit(const struct daemon *daemon, struct json_object *params, struct admitted *out, struct error *error);

@@ -64,10 +64,10 @@ struct ledger_entry *ledger_find(const struct ledger *ledger, const char *id)
     return found ? *found : NULL;
 }
 
-struct ledger_entry *ledger_reserve(struct ledger *ledger, const char *id, int64_t expires_at, struct fault *fault)
+struct ledger_entry *ledger_reserve(struct ledger *ledger, const char *id, int64_t expires_at, struct error *error)
 {
     if (ledger->count >= LEDGER_MAX_ENTRIES) {
-        fault_set(fault, REASON_BUSY,
+        error_set(error, REASON_BUSY,
                   "the daemon remembers %d unexpired requests, its most; try again shortly, and sign shorter lifetimes",
                   LEDGER_MAX_ENTRIES);
         return NULL;

@@ -27,7 +27,7 @@ void ledger_free(struct ledger *ledger);
 struct ledger_entry *ledger_find(const struct ledger *ledger, const char *id);
 
 /* NULL, with BUSY, when it is full. */
-struct ledger_entry *ledger_reserve(struct ledger *ledger, const char *id, int64_t expires_at, struct fault *fault);
+struct ledger_entry *ledger_reserve(struct ledger *ledger, const char *id, int64_t expires_at, struct error *error);
 
 /* For an id from an earlier start, whose monotonic clock may have been another boot's. */
 void ledger_keep_until(const struct ledger *ledger, struct ledger_entry *entry, uint64_t until_us);

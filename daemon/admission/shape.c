@@ -5,18 +5,18 @@
 #include <stdio.h>
 
 static int add_folder(struct shape *shape, const struct grant *grant, enum folder_use use, const char *path,
-                      const char *target, struct fault *fault)
+                      const char *target, struct error *error)
 {
     struct folder *folder = &shape->folders[shape->folder_count++];
     const char *below = NULL;
     const struct granted_folder *granted = grant_find_folder(grant, path, use == FOLDER_WRITE, &below);
 
     if (!granted)
-        return fault_set(fault, REASON_SCOPE_DENIED, "%s is not in the key's grant", path);
+        return error_set(error, REASON_SCOPE_DENIED, "%s is not in the key's grant", path);
     memset(folder, 0, sizeof *folder);
     folder->use = use;
     if (snprintf(folder->granted, sizeof folder->granted, "%s", granted->real) >= SCOPE_PATH_BYTES)
-        return fault_invalid(fault, "the real path of %s is over %d bytes", granted->written, SCOPE_PATH_BYTES - 1);
+        return error_invalid(error, "the real path of %s is over %d bytes", granted->written, SCOPE_PATH_BYTES - 1);
     snprintf(folder->below, sizeof folder->below, "%s", below);
     snprintf(folder->target, sizeof folder->target, "%s", target);
     return 0;
@@ -27,7 +27,7 @@ static int by_target(const void *left, const void *right)
     return strcmp(((const struct folder *)left)->target, ((const struct folder *)right)->target);
 }
 
-int shape_from_scope(const struct scope *scope, const struct grant *grant, struct shape *shape, struct fault *fault)
+int shape_from_scope(const struct scope *scope, const struct grant *grant, struct shape *shape, struct error *error)
 {
     static const enum folder_use uses[] = {
         [WORKSPACE_RO] = FOLDER_READ, [WORKSPACE_RW] = FOLDER_WRITE, [WORKSPACE_OVERLAY] = FOLDER_OVERLAY
@@ -39,12 +39,12 @@ int shape_from_scope(const struct scope *scope, const struct grant *grant, struc
     shape->write_root_owned = scope->workspace_mode == WORKSPACE_RW && grant->write_root_owned;
     shape->connect = scope->connect;
     shape->bind = scope->bind;
-    if ((scope->root && add_folder(shape, grant, FOLDER_IMAGE, scope->root, "/", fault) < 0) ||
+    if ((scope->root && add_folder(shape, grant, FOLDER_IMAGE, scope->root, "/", error) < 0) ||
         (scope->workspace &&
-         add_folder(shape, grant, uses[scope->workspace_mode], scope->workspace, "/work", fault) < 0))
+         add_folder(shape, grant, uses[scope->workspace_mode], scope->workspace, "/work", error) < 0))
         return -1;
     for (size_t i = 0; i < scope->mount_count; i++)
-        if (add_folder(shape, grant, FOLDER_READ, scope->mounts[i].path, scope->mounts[i].target, fault) < 0)
+        if (add_folder(shape, grant, FOLDER_READ, scope->mounts[i].path, scope->mounts[i].target, error) < 0)
             return -1;
     /* A folder sorts before those beneath it, and so never covers them. */
     qsort(shape->folders, shape->folder_count, sizeof *shape->folders, by_target);

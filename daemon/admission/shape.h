@@ -5,4 +5,4 @@
 #include "proto/messages/plan.h"
 
 /* Fills in only the first shape_size() bytes. */
-int shape_from_scope(const struct scope *scope, const struct grant *grant, struct shape *shape, struct fault *fault);
+int shape_from_scope(const struct scope *scope, const struct grant *grant, struct shape *shape, struct error *error);

@@ -100,7 +100,7 @@ static void block_file_size_signal(void)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 }
 
-int audit_open(struct daemon *daemon, int state, struct fault *fault)
+int audit_open(struct daemon *daemon, int state, struct error *error)
 {
     const char *state_dir = daemon->options.state_dir;
     auto_free char *folder = path_join(state_dir, AUDIT_FOLDER);
@@ -111,19 +111,19 @@ int audit_open(struct daemon *daemon, int state, struct fault *fault)
     TAILQ_INIT(&audit->owed_ends);
     audit->summary = must(evtimer_new(daemon->base, on_summary, audit));
     block_file_size_signal();
-    if (receipt_key_open(state, state_dir, &daemon->receipt_key, fault) < 0 || folder_make(folder, 0700, fault) < 0)
+    if (receipt_key_open(state, state_dir, &daemon->receipt_key, error) < 0 || folder_make(folder, 0700, error) < 0)
         return -1;
     audit->chain.folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (audit->chain.folder < 0)
-        return fault_invalid(fault, "cannot open %s: %s", folder, strerror(errno));
+        return error_invalid(error, "cannot open %s: %s", folder, strerror(errno));
 
     chain_recover(&audit->chain, folder, &recovery);
-    if (spent_open(&audit->spent, state_dir, daemon->ledger, runs_restore, audit, fault) < 0)
+    if (spent_open(&audit->spent, state_dir, daemon->ledger, runs_restore, audit, error) < 0)
         return -1;
     fsync(state);
     audit->chain.sealer = sealer_start(audit->chain.folder, audit->spent.fd, &daemon->receipt_key, &recovery.seal);
     if (!audit->chain.sealer)
-        return fault_invalid(fault, "cannot start the audit log's thread: %s", strerror(errno));
+        return error_invalid(error, "cannot start the audit log's thread: %s", strerror(errno));
     owe_start(audit, &recovery);
     audit_observe(audit, audit_catch_up(audit));
     apply_bound(audit);

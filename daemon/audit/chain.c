@@ -71,10 +71,10 @@ struct json_object *chain_read(const struct chain *chain, struct audit_place pla
     auto_json struct json_object *record = NULL;
     struct audit_link previous, own;
     struct bytes line;
-    struct fault fault;
+    struct error error;
 
-    if (segment_read_line(&reader, &line) != LINE_WHOLE || audit_record_check(&line, &previous, &own, &fault) < 0 ||
-        document_parse_object(line.data, line.size, &record, &fault) < 0)
+    if (segment_read_line(&reader, &line) != LINE_WHOLE || audit_record_check(&line, &previous, &own, &error) < 0 ||
+        document_parse_object(line.data, line.size, &record, &error) < 0)
         return NULL;
     const char *about = get_string(record, "run");
     return about && strcmp(about, run) == 0 ? json_object_get(record) : NULL;

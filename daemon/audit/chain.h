@@ -21,7 +21,7 @@ struct recovery {
     uint64_t unsealed;   /* whole records after the seal, which nothing vouches for */
     uint64_t torn_bytes; /* of a last line that was dropped */
     bool damaged;
-    struct fault damage; /* the first thing that was wrong */
+    struct error damage; /* the first thing that was wrong */
 };
 
 /* recover.c: sets `end`, `last` and `last_place`. Unless the log is damaged, it reads only from the seal onwards. */

@@ -9,7 +9,7 @@
 #include <sodium.h>
 #include <stdio.h>
 
-static int make_key(int state, const char *path, struct private_key *out, struct fault *fault)
+static int make_key(int state, const char *path, struct private_key *out, struct error *error)
 {
     char pem[KEY_PEM_BYTES];
 
@@ -17,7 +17,7 @@ static int make_key(int state, const char *path, struct private_key *out, struct
     private_key_to_pem(out, pem);
     int status = state_replace_file(state, RECEIPT_PRIVATE_KEY, 0600, pem);
     sodium_memzero(pem, sizeof pem);
-    return status < 0 ? fault_invalid(fault, "cannot write %s: %s", path, strerror(errno)) : 0;
+    return status < 0 ? error_invalid(error, "cannot write %s: %s", path, strerror(errno)) : 0;
 }
 
 /* Another key's public half is set aside, since old receipts need it. */
@@ -26,9 +26,9 @@ static void publish(int state, const char *state_dir, const struct public_key *k
     auto_free char *path = path_join(state_dir, RECEIPT_PUBLIC_KEY);
     char pem[KEY_PEM_BYTES], aside[64];
     struct public_key found;
-    struct fault fault;
+    struct error error;
 
-    if (public_key_load(path, &found, &fault) == 0) {
+    if (public_key_load(path, &found, &error) == 0) {
         if (strcmp(found.id, key->id) == 0)
             return;
         (void)snprintf(aside, sizeof aside, "receipt-%.16s.pub", found.id);
@@ -40,15 +40,15 @@ static void publish(int state, const char *state_dir, const struct public_key *k
         log_line("cannot write %s: %s", path, strerror(errno));
 }
 
-int receipt_key_open(int state, const char *state_dir, struct private_key *out, struct fault *fault)
+int receipt_key_open(int state, const char *state_dir, struct private_key *out, struct error *error)
 {
     auto_free char *path = path_join(state_dir, RECEIPT_PRIVATE_KEY);
 
     if (faccessat(state, RECEIPT_PRIVATE_KEY, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT) {
-        if (make_key(state, path, out, fault) < 0)
+        if (make_key(state, path, out, error) < 0)
             return -1;
-    } else if (private_key_load(path, out, fault) < 0) {
-        return fault_prefix(fault, "the receipt key is unusable (restore it, or remove it to have a new one made)");
+    } else if (private_key_load(path, out, error) < 0) {
+        return error_prefix(error, "the receipt key is unusable (restore it, or remove it to have a new one made)");
     }
     publish(state, state_dir, &out->public);
     return 0;

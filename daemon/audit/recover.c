@@ -12,7 +12,7 @@ static void note_damage(struct recovery *recovery, uint64_t segment, const char 
     if (recovery->damaged)
         return;
     segment_name(segment, name);
-    fault_invalid(&recovery->damage, "%s: %s", name, finding);
+    error_invalid(&recovery->damage, "%s: %s", name, finding);
     recovery->damaged = true;
 }
 
@@ -23,13 +23,13 @@ static void check_sealed_record(struct chain *chain, struct recovery *recovery)
                                                          seal->place.offset };
     struct audit_link previous, own;
     struct bytes line;
-    struct fault fault;
+    struct error error;
 
-    if (segment_read_line(&reader, &line) != LINE_WHOLE || audit_record_check(&line, &previous, &own, &fault) < 0 ||
+    if (segment_read_line(&reader, &line) != LINE_WHOLE || audit_record_check(&line, &previous, &own, &error) < 0 ||
         !audit_link_equal(&own, &seal->last)) {
-        fault_invalid(&fault, "record %" PRIu64 ", which the seal names, was removed, moved or changed",
+        error_invalid(&error, "record %" PRIu64 ", which the seal names, was removed, moved or changed",
                       seal->last.seq);
-        note_damage(recovery, seal->place.segment, fault.message);
+        note_damage(recovery, seal->place.segment, error.message);
     }
     chain->end = (struct audit_place){ seal->place.segment, reader.offset };
 }
@@ -42,12 +42,12 @@ static void follow_segment(struct chain *chain, bool is_last, struct recovery *r
     enum segment_line kind = LINE_FAILED;
     struct audit_link previous, own;
     struct bytes line;
-    struct fault fault;
+    struct error error;
 
     for (; reader.fd >= 0 && (kind = segment_read_line(&reader, &line)) == LINE_WHOLE;
          chain->end.offset = reader.offset) {
-        if (audit_record_check(&line, &previous, &own, &fault) < 0) {
-            note_damage(recovery, segment, fault.message);
+        if (audit_record_check(&line, &previous, &own, &error) < 0) {
+            note_damage(recovery, segment, error.message);
             continue;
         }
         if (!audit_link_equal(&previous, &chain->last))
@@ -89,7 +89,7 @@ void chain_recover(struct chain *chain, const char *folder, struct recovery *out
     *out = (struct recovery){ .seal = SEAL_OF_EMPTY_LOG };
     chain->end = (struct audit_place){ 1, 0 };
     if (segment_list_read(chain->folder, &list) < 0) {
-        fault_invalid(&out->damage, "cannot list %s: %s", folder, strerror(errno));
+        error_invalid(&out->damage, "cannot list %s: %s", folder, strerror(errno));
         out->damaged = true;
     }
     find_seal(chain, folder, &list, out);

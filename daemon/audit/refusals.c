@@ -16,7 +16,7 @@ static bool rate_allows(struct audit *audit)
     return true;
 }
 
-static int record(struct audit *audit, const struct admitted *admitted, uid_t peer_uid, const struct fault *fault)
+static int record(struct audit *audit, const struct admitted *admitted, uid_t peer_uid, const struct error *error)
 {
     auto_json struct json_object *fields = must(json_object_new_object());
 
@@ -26,18 +26,18 @@ static int record(struct audit *audit, const struct admitted *admitted, uid_t pe
         put_string(fields, "key_name", admitted->key_name);
     }
     put_integer(fields, "peer_uid", peer_uid);
-    put_string(fields, "reason", reason_name(fault->reason));
+    put_string(fields, "reason", reason_name(error->reason));
     /* These two may quote any part of the request, its environment included. */
-    if (fault->reason != REASON_INVALID_REQUEST && fault->reason != REASON_TOO_LARGE)
-        put_string(fields, "message", fault->message);
+    if (error->reason != REASON_INVALID_REQUEST && error->reason != REASON_TOO_LARGE)
+        put_string(fields, "message", error->message);
     return audit_write(audit, "refused", fields);
 }
 
-void audit_refusal(struct audit *audit, const struct admitted *admitted, uid_t peer_uid, const struct fault *fault)
+void audit_refusal(struct audit *audit, const struct admitted *admitted, uid_t peer_uid, const struct error *error)
 {
-    if (rate_allows(audit) && record(audit, admitted, peer_uid, fault) == 0)
+    if (rate_allows(audit) && record(audit, admitted, peer_uid, error) == 0)
         return;
-    audit->suppressed[fault->reason]++;
+    audit->suppressed[error->reason]++;
     if (!evtimer_pending(audit->summary, NULL))
         timer_start(audit->summary, SUMMARY_MS);
 }

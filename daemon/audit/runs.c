@@ -89,7 +89,7 @@ static int record_release(struct audit *audit, struct run *run)
     return spent_write(&audit->spent, run->entry) < 0 ? -1 : chain_append(&audit->chain, "released", text, size);
 }
 
-int audit_release(struct run *run, struct fault *fault)
+int audit_release(struct run *run, struct error *error)
 {
     struct audit *audit = run->daemon->audit;
 
@@ -98,7 +98,7 @@ int audit_release(struct run *run, struct fault *fault)
         return audit_observe(audit, 0);
     audit_observe(audit, -1);
     spent_erase(&audit->spent, run->entry);
-    return fault_set(fault, REASON_AUDIT_UNAVAILABLE,
+    return error_set(error, REASON_AUDIT_UNAVAILABLE,
                      "the run cannot be recorded in the audit log (%s), so it was not started; once the operator has "
                      "seen to the disk of the daemon's state folder, send the request again",
                      strerror(errno));

@@ -38,12 +38,12 @@ static void mark_free(struct spent *spent, uint32_t slot)
 static struct ledger_entry *restore(struct ledger *ledger, const struct slot *slot, uint32_t number)
 {
     char id[RUN_ID_BYTES];
-    struct fault fault;
+    struct error error;
 
     sodium_bin2hex(id, sizeof id, slot->id, sizeof slot->id);
     if (slot->state == 0 || ledger_find(ledger, id))
         return NULL;
-    struct ledger_entry *entry = ledger_reserve(ledger, id, (int64_t)(le64toh(slot->expires_at) & INT64_MAX), &fault);
+    struct ledger_entry *entry = ledger_reserve(ledger, id, (int64_t)(le64toh(slot->expires_at) & INT64_MAX), &error);
     if (!entry)
         return NULL;
     ledger_keep_until(ledger, entry, le64toh(slot->keep_until_us));
@@ -55,15 +55,15 @@ static struct ledger_entry *restore(struct ledger *ledger, const struct slot *sl
     return entry;
 }
 
-static int check_header(struct spent *spent, const char *path, struct fault *fault)
+static int check_header(struct spent *spent, const char *path, struct error *error)
 {
     char first[sizeof header];
     ssize_t got = spent->fd < 0 ? -1 : read(spent->fd, first, sizeof first);
 
     if (got < 0 || (got == 0 && (write_slot(spent, 0, header) < 0 || fdatasync(spent->fd) < 0)))
-        return fault_invalid(fault, "cannot use %s: %s", path, strerror(errno));
+        return error_invalid(error, "cannot use %s: %s", path, strerror(errno));
     if (got > 0 && (got != sizeof first || memcmp(first, header, sizeof header) != 0))
-        return fault_invalid(fault,
+        return error_invalid(error,
                              "%s is damaged or of a later format version, so requests could run twice; wait until "
                              "those already signed have expired, then remove it",
                              path);
@@ -72,14 +72,14 @@ static int check_header(struct spent *spent, const char *path, struct fault *fau
 }
 
 int spent_open(struct spent *spent, const char *state_dir, struct ledger *ledger,
-               void (*found)(void *context, struct ledger_entry *entry), void *context, struct fault *fault)
+               void (*found)(void *context, struct ledger_entry *entry), void *context, struct error *error)
 {
     auto_free char *path = path_join(state_dir, "spent");
     struct slot slots[256];
     ssize_t got;
 
     *spent = (struct spent){ .fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600) };
-    if (check_header(spent, path, fault) < 0)
+    if (check_header(spent, path, error) < 0)
         return -1;
     while ((got = pread(spent->fd, slots, sizeof slots, (off_t)(spent->slot_count * sizeof *slots))) >=
            (ssize_t)sizeof *slots) {
@@ -91,7 +91,7 @@ int spent_open(struct spent *spent, const char *state_dir, struct ledger *ledger
                 mark_free(spent, spent->slot_count);
         }
     }
-    return got < 0 ? fault_invalid(fault, "cannot read %s: %s", path, strerror(errno)) : 0;
+    return got < 0 ? error_invalid(error, "cannot read %s: %s", path, strerror(errno)) : 0;
 }
 
 void spent_close(struct spent *spent)

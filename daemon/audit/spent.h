@@ -15,7 +15,7 @@ struct spent {
 
 /* Puts every id into the ledger, and calls `found` with each entry, which is not settled yet. */
 int spent_open(struct spent *spent, const char *state_dir, struct ledger *ledger,
-               void (*found)(void *context, struct ledger_entry *entry), void *context, struct fault *fault);
+               void (*found)(void *context, struct ledger_entry *entry), void *context, struct error *error);
 void spent_close(struct spent *spent);
 
 /* Gives the entry a slot if it has none. Returns -1 with errno. */

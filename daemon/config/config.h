@@ -47,7 +47,7 @@ struct config {
     struct client_key *keys; /* in order of id */
 };
 
-/* NULL after a fault, which names the file and the line or field. */
-struct config *config_load(const char *folder, struct fault *fault);
+/* NULL after an error, which names the file and the line or field. */
+struct config *config_load(const char *folder, struct error *error);
 void config_free(struct config *config);
 const struct client_key *config_find_key(const struct config *config, const char *key_id);

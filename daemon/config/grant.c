@@ -37,29 +37,29 @@ const struct granted_folder *grant_find_folder(const struct grant *grant, const 
     return best.folder;
 }
 
-static int check_folder(const struct grant *grant, const char *field, const char *path, bool write, struct fault *fault)
+static int check_folder(const struct grant *grant, const char *field, const char *path, bool write, struct error *error)
 {
     const char *access = write ? "write" : "read";
 
     if (!path || grant_find_folder(grant, path, write, NULL))
         return 0;
     bool readable = grant_find_folder(grant, path, false, NULL) != NULL;
-    return fault_set(fault, REASON_SCOPE_DENIED,
+    return error_set(error, REASON_SCOPE_DENIED,
                      "%s: this key may not %s %.300s; %sthe operator can add that folder to \"%s\" in the key's grant",
                      field, access, path, readable ? "ask for mode \"ro\" or \"overlay\", or " : "", access);
 }
 
-static int check_folders(const struct grant *grant, const struct scope *scope, struct fault *fault)
+static int check_folders(const struct grant *grant, const struct scope *scope, struct error *error)
 {
-    if (check_folder(grant, "scope.workspace.path", scope->workspace, scope->workspace_mode == WORKSPACE_RW, fault) < 0)
+    if (check_folder(grant, "scope.workspace.path", scope->workspace, scope->workspace_mode == WORKSPACE_RW, error) < 0)
         return -1;
     for (size_t i = 0; i < scope->mount_count; i++) {
         char field[FIELD_NAME_BYTES];
         (void)snprintf(field, sizeof(field), "scope.mounts[%zu].path", i);
-        if (check_folder(grant, field, scope->mounts[i].path, false, fault) < 0)
+        if (check_folder(grant, field, scope->mounts[i].path, false, error) < 0)
             return -1;
     }
-    return check_folder(grant, "scope.root", scope->root, false, fault);
+    return check_folder(grant, "scope.root", scope->root, false, error);
 }
 
 static bool host_is_granted(const struct grant *grant, const char *host)
@@ -75,45 +75,45 @@ static bool host_is_granted(const struct grant *grant, const char *host)
 }
 
 static int check_ports(const char *name, const struct port_list *granted, const struct port_list *asked,
-                       struct fault *fault)
+                       struct error *error)
 {
     for (uint32_t i = 0; i < asked->count; i++)
         if (!port_list_has(granted, asked->ports[i]))
-            return fault_set(fault, REASON_SCOPE_DENIED,
+            return error_set(error, REASON_SCOPE_DENIED,
                              "scope.network.%s: port %u is not granted; the operator can add it to \"ports\": "
                              "{\"%s\": [...]} in the key's grant",
                              name, asked->ports[i], name);
     return 0;
 }
 
-static int check_network(const struct grant *grant, const struct scope *scope, struct fault *fault)
+static int check_network(const struct grant *grant, const struct scope *scope, struct error *error)
 {
     for (size_t i = 0; i < scope->host_count; i++)
         if (!host_is_granted(grant, scope->hosts[i]))
-            return fault_set(fault, REASON_SCOPE_DENIED,
+            return error_set(error, REASON_SCOPE_DENIED,
                              "scope.network.hosts[%zu]: %s is not granted; the operator can add it to \"hosts\" in the "
                              "key's grant",
                              i, scope->hosts[i]);
-    if (check_ports("connect", &grant->connect, &scope->connect, fault) < 0 ||
-        check_ports("bind", &grant->bind, &scope->bind, fault) < 0)
+    if (check_ports("connect", &grant->connect, &scope->connect, error) < 0 ||
+        check_ports("bind", &grant->bind, &scope->bind, error) < 0)
         return -1;
 
     /* A mode gives something even with empty lists: "ports" shares the host's network namespace. */
     bool lacks_hosts = scope->network == NETWORK_PROXY && grant->host_count == 0;
     bool lacks_ports = scope->network == NETWORK_PORTS && grant->connect.count + grant->bind.count == 0;
     if (lacks_hosts || lacks_ports)
-        return fault_set(fault, REASON_SCOPE_DENIED,
+        return error_set(error, REASON_SCOPE_DENIED,
                          "scope.network.mode: this key may not use that mode; the operator can add \"%s\" to its grant",
                          lacks_hosts ? "hosts" : "ports");
     return 0;
 }
 
-static int check_access(const struct grant *grant, const struct scope *scope, struct fault *fault)
+static int check_access(const struct grant *grant, const struct scope *scope, struct error *error)
 {
-    if (check_folders(grant, scope, fault) < 0 || check_network(grant, scope, fault) < 0)
+    if (check_folders(grant, scope, error) < 0 || check_network(grant, scope, error) < 0)
         return -1;
     if (scope->debug_syscalls && !grant->debug_syscalls)
-        return fault_set(fault, REASON_SCOPE_DENIED,
+        return error_set(error, REASON_SCOPE_DENIED,
                          "scope.syscalls: \"debug\" is not granted; the operator can add \"syscalls\": [\"debug\"] to "
                          "the key's grant");
     return 0;
@@ -136,11 +136,11 @@ static struct limits ceilings_of(const struct grant *grant)
     return ceilings;
 }
 
-static int check_ceilings(const struct limits *ceilings, const struct limits *limits, struct fault *fault)
+static int check_ceilings(const struct limits *ceilings, const struct limits *limits, struct error *error)
 {
     for (int i = 0; i < LIMIT_COUNT; i++)
         if (limits->of[i] != LIMIT_UNSET && limits->of[i] > ceilings->of[i])
-            return fault_set(fault, REASON_SCOPE_DENIED,
+            return error_set(error, REASON_SCOPE_DENIED,
                              "scope.limits.%s: %" PRIu64 " is above this key's ceiling of %" PRIu64 "; ask for less, "
                              "or the operator can raise \"limits\": {\"%s\": ...} in the key's grant",
                              limit_specs[i].name, limits->of[i], ceilings->of[i], limit_specs[i].name);
@@ -153,23 +153,23 @@ static uint64_t asked_or_zero(const struct request *request, enum limit limit)
 }
 
 /* A result is one message, so no grant lifts these bounds. `room` is what the request leaves for a default. */
-static int check_result_size(const struct request *request, uint64_t *room, struct fault *fault)
+static int check_result_size(const struct request *request, uint64_t *room, struct error *error)
 {
     uint64_t files = asked_or_zero(request, LIMIT_COLLECT_FILES), collect = asked_or_zero(request, LIMIT_COLLECT_BYTES);
     uint64_t output = request->task.stream_output ? 0 : asked_or_zero(request, LIMIT_OUTPUT_BYTES);
 
     if (files > COLLECT_MAX_FILES)
-        return fault_set(fault, REASON_SCOPE_DENIED,
+        return error_set(error, REASON_SCOPE_DENIED,
                          "scope.limits.collect_files: %" PRIu64 " is more than the %d that one result can hold; "
                          "collect an archive, or use an \"rw\" workspace",
                          files, COLLECT_MAX_FILES);
     if (collect > RESULT_DATA_MAX_BYTES)
-        return fault_set(fault, REASON_SCOPE_DENIED,
+        return error_set(error, REASON_SCOPE_DENIED,
                          "scope.limits.collect_bytes: %" PRIu64 " is more than the %llu that one result can hold; "
                          "stream the data to stdout (task.stream_output), or use an \"rw\" workspace",
                          collect, RESULT_DATA_MAX_BYTES);
     if (collect + output > RESULT_DATA_MAX_BYTES)
-        return fault_set(fault, REASON_SCOPE_DENIED,
+        return error_set(error, REASON_SCOPE_DENIED,
                          "scope.limits.output_bytes: together with collect_bytes it is %" PRIu64 ", more than the %llu "
                          "that one result can hold; stream the output by setting task.stream_output",
                          collect + output, RESULT_DATA_MAX_BYTES);
@@ -177,14 +177,14 @@ static int check_result_size(const struct request *request, uint64_t *room, stru
     return 0;
 }
 
-int grant_check(const struct grant *grant, const struct request *request, struct limits *effective, struct fault *fault)
+int grant_check(const struct grant *grant, const struct request *request, struct limits *effective, struct error *error)
 {
     const struct limits ceilings = ceilings_of(grant);
     struct limits limits = request->scope.limits;
     uint64_t room = 0;
 
-    if (check_access(grant, &request->scope, fault) < 0 || check_result_size(request, &room, fault) < 0 ||
-        check_ceilings(&ceilings, &limits, fault) < 0)
+    if (check_access(grant, &request->scope, error) < 0 || check_result_size(request, &room, error) < 0 ||
+        check_ceilings(&ceilings, &limits, error) < 0)
         return -1;
 
     _Static_assert(LIMIT_WALL_MS < LIMIT_CPU_MS, "the CPU default follows from the wall limit");
@@ -205,7 +205,7 @@ int grant_check(const struct grant *grant, const struct request *request, struct
 bool grant_still_allows(const struct grant *grant, const struct request *request, const struct limits *effective)
 {
     const struct limits ceilings = ceilings_of(grant);
-    struct fault ignored;
+    struct error ignored;
 
     return check_access(grant, &request->scope, &ignored) == 0 && check_ceilings(&ceilings, effective, &ignored) == 0;
 }

@@ -8,7 +8,7 @@
  * limits that apply: a limit that the request leaves out is its default, or the ceiling if that is lower.
  */
 int grant_check(const struct grant *grant, const struct request *request, struct limits *effective,
-                struct fault *fault);
+                struct error *error);
 
 /* Whether a run admitted with `effective` limits is still allowed, after a reload. */
 bool grant_still_allows(const struct grant *grant, const struct request *request, const struct limits *effective);

@@ -3,66 +3,66 @@
 #include "proto/wire/scope_field.h"
 
 static int read_folders(struct json_object *object, const char *name, struct granted_folder **out, size_t *count,
-                        struct fault *fault)
+                        struct error *error)
 {
     struct json_object *array = NULL;
 
-    if (field_array(object, "", name, GRANT_MAX_FOLDERS, &array, fault) < 0)
+    if (field_array(object, "", name, GRANT_MAX_FOLDERS, &array, error) < 0)
         return -1;
     *out = must(calloc(get_length(array) + 1, sizeof(**out)));
     for (size_t i = 0; i < get_length(array); i++, ++*count) {
         struct granted_folder *folder = &(*out)[i];
-        if (value_path(json_object_array_get_idx(array, i), &folder->written, fault) < 0)
-            return item_fault(fault, "", name, i);
+        if (value_path(json_object_array_get_idx(array, i), &folder->written, error) < 0)
+            return item_error(error, "", name, i);
         folder->real = must(strdup(folder->written));
     }
     return 0;
 }
 
-static int read_hosts(struct json_object *object, struct grant *out, struct fault *fault)
+static int read_hosts(struct json_object *object, struct grant *out, struct error *error)
 {
     struct json_object *array = NULL;
 
-    if (field_array(object, "", "hosts", GRANT_MAX_HOSTS, &array, fault) < 0)
+    if (field_array(object, "", "hosts", GRANT_MAX_HOSTS, &array, error) < 0)
         return -1;
     out->hosts = must(calloc(get_length(array) + 1, sizeof(*out->hosts)));
     for (size_t i = 0; i < get_length(array); i++) {
         const char *host = "";
-        if (value_host(json_object_array_get_idx(array, i), &host, fault) < 0)
-            return item_fault(fault, "", "hosts", i);
+        if (value_host(json_object_array_get_idx(array, i), &host, error) < 0)
+            return item_error(error, "", "hosts", i);
         rule_parse(host, &out->hosts[out->host_count++]);
     }
     return 0;
 }
 
-static int read_ports(struct json_object *object, struct grant *out, struct fault *fault)
+static int read_ports(struct json_object *object, struct grant *out, struct error *error)
 {
     static const char *const known[] = { "connect", "bind", NULL };
     struct json_object *ports = NULL;
 
-    if (field_object(object, "", "ports", &ports, fault) < 0 || fields_known(ports, "ports", known, fault) < 0 ||
-        field_ports(ports, "ports", "connect", &out->connect, fault) < 0)
+    if (field_object(object, "", "ports", &ports, error) < 0 || fields_known(ports, "ports", known, error) < 0 ||
+        field_ports(ports, "ports", "connect", &out->connect, error) < 0)
         return -1;
-    return field_ports(ports, "ports", "bind", &out->bind, fault);
+    return field_ports(ports, "ports", "bind", &out->bind, error);
 }
 
-static int read_syscalls(struct json_object *object, struct grant *out, struct fault *fault)
+static int read_syscalls(struct json_object *object, struct grant *out, struct error *error)
 {
     static const char *const sets[] = { "default", "debug", NULL };
     struct json_object *array = NULL;
 
-    if (field_array(object, "", "syscalls", 16, &array, fault) < 0)
+    if (field_array(object, "", "syscalls", 16, &array, error) < 0)
         return -1;
     for (size_t i = 0; i < get_length(array); i++) {
         int debug = 0;
-        if (value_choice(json_object_array_get_idx(array, i), sets, &debug, fault) < 0)
-            return item_fault(fault, "", "syscalls", i);
+        if (value_choice(json_object_array_get_idx(array, i), sets, &debug, error) < 0)
+            return item_error(error, "", "syscalls", i);
         out->debug_syscalls |= debug;
     }
     return 0;
 }
 
-int grant_from_json(struct json_object *object, struct grant *out, struct fault *fault)
+int grant_from_json(struct json_object *object, struct grant *out, struct error *error)
 {
     static const char *const known[] = {
         "limits", "read", "write", "write_root_owned", "hosts", "ports", "syscalls", "max_running", NULL,
@@ -71,14 +71,14 @@ int grant_from_json(struct json_object *object, struct grant *out, struct fault 
     int64_t max_running = 0;
 
     *out = (struct grant){ 0 };
-    if (fields_known(object, "", known, fault) < 0 || field_object(object, "", "limits", &limits, fault) < 0 ||
-        limits_from_json(limits, "limits", true, &out->ceilings, fault) < 0 ||
-        read_folders(object, "read", &out->read, &out->read_count, fault) < 0 ||
-        read_folders(object, "write", &out->write, &out->write_count, fault) < 0 ||
-        field_bool(object, "", "write_root_owned", &out->write_root_owned, fault) < 0 ||
-        read_hosts(object, out, fault) < 0 || read_ports(object, out, fault) < 0 ||
-        read_syscalls(object, out, fault) < 0 ||
-        field_integer(object, "", "max_running", 1, RUNNING_MAX, &max_running, fault) < 0)
+    if (fields_known(object, "", known, error) < 0 || field_object(object, "", "limits", &limits, error) < 0 ||
+        limits_from_json(limits, "limits", true, &out->ceilings, error) < 0 ||
+        read_folders(object, "read", &out->read, &out->read_count, error) < 0 ||
+        read_folders(object, "write", &out->write, &out->write_count, error) < 0 ||
+        field_bool(object, "", "write_root_owned", &out->write_root_owned, error) < 0 ||
+        read_hosts(object, out, error) < 0 || read_ports(object, out, error) < 0 ||
+        read_syscalls(object, out, error) < 0 ||
+        field_integer(object, "", "max_running", 1, RUNNING_MAX, &max_running, error) < 0)
         return -1;
     out->max_running = (uint32_t)max_running;
     return 0;

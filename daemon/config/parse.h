@@ -7,10 +7,10 @@
 #define GRANT_MAX_HOSTS 4096
 #define RUNNING_MAX 65536
 
-/* Free with settings_clear, also after a fault. */
-int settings_from_json(struct json_object *object, struct settings *out, struct fault *fault);
+/* Free with settings_clear, also after an error. */
+int settings_from_json(struct json_object *object, struct settings *out, struct error *error);
 void settings_clear(struct settings *settings);
 
-/* Each folder's `real` is as written until folders_resolve. Free with grant_clear, also after a fault. */
-int grant_from_json(struct json_object *object, struct grant *out, struct fault *fault);
+/* Each folder's `real` is as written until folders_resolve. Free with grant_clear, also after an error. */
+int grant_from_json(struct json_object *object, struct grant *out, struct error *error);
 void grant_clear(struct grant *grant);

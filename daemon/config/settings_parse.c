@@ -33,81 +33,81 @@ static struct settings default_settings(void)
 }
 
 static int field_count(struct json_object *object, const char *where, const char *name, uint32_t min, uint32_t max,
-                       uint32_t *out, struct fault *fault)
+                       uint32_t *out, struct error *error)
 {
     int64_t count = *out;
-    int found = field_integer(object, where, name, min, max, &count, fault);
+    int found = field_integer(object, where, name, min, max, &count, error);
     *out = (uint32_t)count;
     return found;
 }
 
-static int field_seconds(struct json_object *object, const char *name, uint32_t min, uint32_t *out, struct fault *fault)
+static int field_seconds(struct json_object *object, const char *name, uint32_t min, uint32_t *out, struct error *error)
 {
     const char *text = "";
     uint64_t ms = 0;
 
     if (!get_string(object, name))
-        return field_count(object, "", name, min, DAY_S, out, fault);
-    if (field_string(object, "", name, SIZE_MAX, &text, fault) < 0)
+        return field_count(object, "", name, min, DAY_S, out, error);
+    if (field_string(object, "", name, SIZE_MAX, &text, error) < 0)
         return -1;
-    if (duration_parse(text, 1000, &ms, fault) < 0)
-        return field_fault(fault, "", name);
+    if (duration_parse(text, 1000, &ms, error) < 0)
+        return field_error(error, "", name);
     if (ms % 1000 != 0 || ms / 1000 < min || ms > DAY_MS)
-        return fault_invalid(fault, "%s: must be whole seconds from %" PRIu32 " to %u, not \"%.80s\"", name, min, DAY_S,
+        return error_invalid(error, "%s: must be whole seconds from %" PRIu32 " to %u, not \"%.80s\"", name, min, DAY_S,
                              text);
     *out = (uint32_t)(ms / 1000);
     return 1;
 }
 
-static int read_audience(struct json_object *object, struct settings *out, struct fault *fault)
+static int read_audience(struct json_object *object, struct settings *out, struct error *error)
 {
     const char *audience = "";
-    int found = field_string(object, "", "audience", AUDIENCE_MAX_BYTES, &audience, fault);
+    int found = field_string(object, "", "audience", AUDIENCE_MAX_BYTES, &audience, error);
 
     if (found <= 0)
         return found;
     if (!audience[0] || !utf8_is_printable(audience, strlen(audience)))
-        return fault_invalid(fault, "audience: must be printable and not empty");
+        return error_invalid(error, "audience: must be printable and not empty");
     out->audience = must(strdup(audience));
     return 0;
 }
 
-static int read_uid_range(struct json_object *object, struct settings *out, struct fault *fault)
+static int read_uid_range(struct json_object *object, struct settings *out, struct error *error)
 {
     static const char *const known[] = { "first", "count", NULL };
     const char *where = "uid_range";
     struct json_object *range = NULL;
 
-    if (field_object(object, "", where, &range, fault) < 0 || fields_known(range, where, known, fault) < 0 ||
-        field_count(range, where, "first", 1, ID_MAX, &out->uid_first, fault) < 0 ||
-        field_count(range, where, "count", 1, ID_MAX, &out->uid_count, fault) < 0)
+    if (field_object(object, "", where, &range, error) < 0 || fields_known(range, where, known, error) < 0 ||
+        field_count(range, where, "first", 1, ID_MAX, &out->uid_first, error) < 0 ||
+        field_count(range, where, "count", 1, ID_MAX, &out->uid_count, error) < 0)
         return -1;
     if (out->uid_count - 1 > ID_MAX - out->uid_first)
-        return fault_invalid(fault, "uid_range: ends beyond the highest uid, %" PRIu32, ID_MAX);
+        return error_invalid(error, "uid_range: ends beyond the highest uid, %" PRIu32, ID_MAX);
     return 0;
 }
 
-static int read_operator_group(struct json_object *object, struct settings *out, struct fault *fault)
+static int read_operator_group(struct json_object *object, struct settings *out, struct error *error)
 {
     const char *field = "operator_group", *name = "";
 
     if (!get_string(object, field)) {
-        int found = field_count(object, "", field, 0, ID_MAX, &out->operator_group, fault);
+        int found = field_count(object, "", field, 0, ID_MAX, &out->operator_group, error);
         out->has_operator_group = found > 0;
-        return found < 0 ? fault_invalid(fault, "%s; give a group's name or its gid", fault->message) : 0;
+        return found < 0 ? error_invalid(error, "%s; give a group's name or its gid", error->message) : 0;
     }
-    if (field_string(object, "", field, 256, &name, fault) < 0)
+    if (field_string(object, "", field, 256, &name, error) < 0)
         return -1;
     const struct group *group = getgrnam(name);
     if (!group)
-        return fault_invalid(fault, "%s: there is no group named \"%s\"; create it, or give a gid without quotes",
+        return error_invalid(error, "%s: there is no group named \"%s\"; create it, or give a gid without quotes",
                              field, name);
     out->has_operator_group = true;
     out->operator_group = group->gr_gid;
     return 0;
 }
 
-int settings_from_json(struct json_object *object, struct settings *out, struct fault *fault)
+int settings_from_json(struct json_object *object, struct settings *out, struct error *error)
 {
     static const char *const known[] = {
         "audience",         "max_running",        "max_queued",       "warm_sandboxes",
@@ -129,18 +129,18 @@ int settings_from_json(struct json_object *object, struct settings *out, struct 
     };
 
     *out = default_settings();
-    if (fields_known(object, "", known, fault) < 0 || read_audience(object, out, fault) < 0 ||
-        field_count(object, "", "max_running", 1, RUNNING_MAX, &out->max_running, fault) < 0 ||
-        field_count(object, "", "max_queued", 0, 1000000, &out->max_queued, fault) < 0 ||
-        field_count(object, "", "warm_sandboxes", 0, 1024, &out->warm_sandboxes, fault) < 0 ||
-        field_count(object, "", "max_connections", 1, 1000000, &out->max_connections, fault) < 0 ||
-        field_seconds(object, "max_lifetime_s", 1, &out->max_lifetime_s, fault) < 0 ||
-        field_seconds(object, "max_skew_s", 0, &out->max_skew_s, fault) < 0 || read_uid_range(object, out, fault) < 0 ||
-        read_operator_group(object, out, fault) < 0)
+    if (fields_known(object, "", known, error) < 0 || read_audience(object, out, error) < 0 ||
+        field_count(object, "", "max_running", 1, RUNNING_MAX, &out->max_running, error) < 0 ||
+        field_count(object, "", "max_queued", 0, 1000000, &out->max_queued, error) < 0 ||
+        field_count(object, "", "warm_sandboxes", 0, 1024, &out->warm_sandboxes, error) < 0 ||
+        field_count(object, "", "max_connections", 1, 1000000, &out->max_connections, error) < 0 ||
+        field_seconds(object, "max_lifetime_s", 1, &out->max_lifetime_s, error) < 0 ||
+        field_seconds(object, "max_skew_s", 0, &out->max_skew_s, error) < 0 || read_uid_range(object, out, error) < 0 ||
+        read_operator_group(object, out, error) < 0)
         return -1;
     for (size_t i = 0; i < COUNT(amounts); i++)
         if (field_amount(object, "", amounts[i].name, amounts[i].unit, amounts[i].min, amounts[i].max, amounts[i].out,
-                         fault) < 0)
+                         error) < 0)
             return -1;
     return 0;
 }

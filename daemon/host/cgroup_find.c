@@ -40,16 +40,16 @@ static void add_v1_tree(struct cgroup_place *place, const char *mounts, const ch
         place->trees[place->tree_count++] = tree;
 }
 
-int cgroup_find_own(struct cgroup_place *out, struct fault *fault)
+int cgroup_find_own(struct cgroup_place *out, struct error *error)
 {
     struct bytes file = { 0 };
     struct cgroup_place v1 = { .version = 1 };
     struct cgroup_place v2 = { .version = 2, .trees[0].roles = (1U << CGROUP_ROLE_COUNT) - 1 };
 
-    if (file_read("/proc/self/mountinfo", 64 * MIB, &file, fault) < 0)
+    if (file_read("/proc/self/mountinfo", 64 * MIB, &file, error) < 0)
         return -1;
     auto_free char *mounts = (char *)file.data;
-    if (file_read("/proc/self/cgroup", 64 * KIB, &file, fault) < 0)
+    if (file_read("/proc/self/cgroup", 64 * KIB, &file, error) < 0)
         return -1;
     auto_free char *memberships = (char *)file.data;
 
@@ -64,6 +64,6 @@ int cgroup_find_own(struct cgroup_place *out, struct fault *fault)
     *out = cgroup_tree_for(&v1, CGROUP_MEMORY) ? v1 : v2;
     for (int role = 0; role <= CGROUP_CPUACCT; role++)
         if (!cgroup_tree_for(out, role))
-            return fault_invalid(fault, "no cgroup file system with the %s controller is mounted", role_names[role]);
+            return error_invalid(error, "no cgroup file system with the %s controller is mounted", role_names[role]);
     return 0;
 }

@@ -5,4 +5,4 @@
 #include "proto/kernel/cgroup.h"
 
 /* v1 if the memory controller is there, as on hybrid hosts; otherwise v2. No tree is marked as owned yet. */
-int cgroup_find_own(struct cgroup_place *out, struct fault *fault);
+int cgroup_find_own(struct cgroup_place *out, struct error *error);

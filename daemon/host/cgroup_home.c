@@ -76,7 +76,7 @@ static int claim(struct cgroup_home *home, uint32_t index)
     return -1;
 }
 
-static int claim_v1(struct cgroup_home *home, struct fault *fault)
+static int claim_v1(struct cgroup_home *home, struct error *error)
 {
     const uint32_t needed = 1U << CGROUP_MEMORY | 1U << CGROUP_PIDS | 1U << CGROUP_CPUACCT;
 
@@ -84,13 +84,13 @@ static int claim_v1(struct cgroup_home *home, struct fault *fault)
     for (uint32_t i = 0; i < home->place.tree_count; i++) {
         const struct cgroup_tree *tree = &home->place.trees[i];
         if (tree->roles != 1U << CGROUP_CPUSET && claim(home, i) < 0 && (tree->roles & needed))
-            return fault_invalid(fault, "cannot make a cgroup in %s: %s", tree->path, strerror(errno));
+            return error_invalid(error, "cannot make a cgroup in %s: %s", tree->path, strerror(errno));
     }
     return 0;
 }
 
 /* A v2 cgroup can hand controllers down only while it has no process of its own, so the daemon moves to a leaf. */
-static int claim_v2(struct cgroup_home *home, struct fault *fault)
+static int claim_v2(struct cgroup_home *home, struct error *error)
 {
     static const char *const wanted[] = { "memory", "pids", "cpu" };
     const char *path = home->place.trees[0].path;
@@ -102,10 +102,10 @@ static int claim_v2(struct cgroup_home *home, struct fault *fault)
     if (kernel_file_read(parent, "cgroup.controllers", offered, sizeof offered) < 0 ||
         kernel_file_read(parent, "cgroup.subtree_control", active, sizeof active) < 0 || !list_has(offered, "memory") ||
         !list_has(offered, "pids"))
-        return fault_invalid(fault, "%s is not given the memory and pids controllers", path);
+        return error_invalid(error, "%s is not given the memory and pids controllers", path);
     if (claim(home, 0) < 0 || (mkdirat(home->locks[0], LEAF, 0755) < 0 && errno != EEXIST) ||
         kernel_file_write(home->locks[0], LEAF "/cgroup.procs", "0") < 0)
-        return fault_invalid(fault, "cannot make a cgroup in %s: %s", path, strerror(errno));
+        return error_invalid(error, "cannot make a cgroup in %s: %s", path, strerror(errno));
 
     for (size_t i = 0; i < COUNT(wanted); i++) {
         if (list_has(offered, wanted[i]))
@@ -116,7 +116,7 @@ static int claim_v2(struct cgroup_home *home, struct fault *fault)
     }
     if (kernel_file_write(parent, "cgroup.subtree_control", enable) < 0 ||
         kernel_file_write(home->locks[0], "cgroup.subtree_control", enable) < 0)
-        return fault_invalid(fault, "cannot use the controllers of %s: %s", path,
+        return error_invalid(error, "cannot use the controllers of %s: %s", path,
                              errno == EBUSY ? "other processes share it" : strerror(errno));
     return 0;
 }
@@ -125,20 +125,20 @@ int cgroup_home_open(struct cgroup_home *home, const char *socket)
 {
     auto_free char *real = realpath(socket, NULL);
     char digest[SHA256_HEX_BYTES];
-    struct fault fault;
+    struct error error;
 
     sha256_hex(real ? real : socket, strlen(real ? real : socket), digest);
     snprintf(home->name, sizeof home->name, "sallyport-%.16s", digest);
     home->next_run = monotonic_us(); /* unlike any that an earlier daemon could have left */
-    if (cgroup_find_own(&home->place, &fault) == 0 &&
-        (home->place.version == 2 ? claim_v2(home, &fault) : claim_v1(home, &fault)) == 0)
+    if (cgroup_find_own(&home->place, &error) == 0 &&
+        (home->place.version == 2 ? claim_v2(home, &error) : claim_v1(home, &error)) == 0)
         return 0;
 
     cgroup_home_close(home);
-    fault_set(&home->trouble, REASON_ENFORCEMENT_UNAVAILABLE,
+    error_set(&home->trouble, REASON_ENFORCEMENT_UNAVAILABLE,
               "cgroup: no cgroup is delegated to the daemon: %s; start it from a systemd unit with Delegate=yes, or "
               "under 'systemd-run --scope -p Delegate=yes' (with --user if not root), or with --no-cgroup",
-              fault.message);
+              error.message);
     home->trouble.control = control_names[CONTROL_CGROUP];
     return -1;
 }

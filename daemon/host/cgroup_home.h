@@ -11,7 +11,7 @@ struct cgroup_home {
     int locks[CGROUP_ROLE_COUNT]; /* a home that nobody has locked was left by a dead daemon */
     char enabled[32];             /* v2: what undoes our change to the parent's controllers */
     uint64_t next_run;
-    struct fault trouble;
+    struct error trouble;
 };
 
 /* Also clears what dead daemons have left. On failure, `trouble` is the refusal for every run. */

@@ -34,19 +34,19 @@ unsigned status_pid_depth(const char *status, uint64_t *innermost)
     return depth;
 }
 
-static int survey_self(struct host *host, struct fault *fault)
+static int survey_self(struct host *host, struct error *error)
 {
     char status[16384];
     uint64_t pid = 0;
 
     auto_fd int self = open("/proc/self", O_PATH | O_CLOEXEC);
     if (self < 0 || kernel_file_read(self, "status", status, sizeof status) < 0)
-        return fault_invalid(fault, "cannot read /proc/self: %s; mount /proc", strerror(errno));
+        return error_invalid(error, "cannot read /proc/self: %s; mount /proc", strerror(errno));
     host->pid_depth = status_pid_depth(status, &pid);
     kernel_text_number(status, "Seccomp_filters:", 10, &host->seccomp_filters);
     for (size_t i = 0; i < NAMESPACE_COUNT; i++)
         if (readlinkat(self, namespace_links[i], host->namespaces[i], sizeof host->namespaces[i] - 1) < 0)
-            return fault_invalid(fault, "this kernel has no /proc/self/%s; use one built with every namespace",
+            return error_invalid(error, "this kernel has no /proc/self/%s; use one built with every namespace",
                                  namespace_links[i]);
     return 0;
 }
@@ -79,7 +79,7 @@ static int guard_parents(struct guarded *guarded, const char *path)
     return 0;
 }
 
-int host_guard(struct host *host, const struct options *options, struct fault *fault)
+int host_guard(struct host *host, const struct options *options, struct error *error)
 {
     auto_free char *keys = path_join(options->config_dir, "keys");
     const char *const own[] = { options->config_dir, keys, options->state_dir, options->socket };
@@ -88,13 +88,13 @@ int host_guard(struct host *host, const struct options *options, struct fault *f
 
     for (size_t i = 0; i < COUNT(own); i++)
         if (guard_inode(&guarded, own[i]) < 0)
-            return fault_invalid(fault, "cannot look at %s: %s", own[i], strerror(errno));
+            return error_invalid(error, "cannot look at %s: %s", own[i], strerror(errno));
     guarded.private_count = guarded.count;
     /* The folders above it as it is spelled count too: a symlink among them could be turned elsewhere. */
     for (size_t i = 0; i < COUNT(own); i++) {
         auto_free char *real = realpath(own[i], NULL);
         if (!real || guard_parents(&guarded, real) < 0 || guard_parents(&guarded, own[i]) < 0)
-            return fault_invalid(fault, "cannot look at the folders above %s: %s", own[i], strerror(errno));
+            return error_invalid(error, "cannot look at the folders above %s: %s", own[i], strerror(errno));
         in_system |= path_below(real, "/usr") != NULL;
     }
     host->guarded = guarded;
@@ -127,7 +127,7 @@ static void keep_priority_to_self(void)
         sched_setscheduler(0, sched_getscheduler(0) | SCHED_RESET_ON_FORK, &priority);
 }
 
-int host_survey(struct host *host, const struct options *options, struct fault *fault)
+int host_survey(struct host *host, const struct options *options, struct error *error)
 {
     struct rlimit files = { 0 };
 
@@ -137,16 +137,16 @@ int host_survey(struct host *host, const struct options *options, struct fault *
     host->max_descriptors = files.rlim_cur;
     keep_priority_to_self();
     if (spawner_open(&host->spawner) < 0 || (host->own_pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0)) < 0)
-        return fault_invalid(fault, "cannot open the descriptors for starting sandboxes: %s", strerror(errno));
+        return error_invalid(error, "cannot open the descriptors for starting sandboxes: %s", strerror(errno));
 
     auto_free char *proxy = program_path(PROXY_PROGRAM);
     host->launcher = program_path("sallyport-launcher");
     host->proxy_file = host->launcher && proxy ? sealed_copy(proxy) : -1;
     host->proxy_errnum = proxy && host->proxy_file < 0 ? errno : 0;
     if (!host->launcher || (host->launcher_file = open(host->launcher, O_PATH | O_CLOEXEC)) < 0)
-        return fault_invalid(fault, "cannot find sallyport-launcher beside sallyportd or in " SALLYPORT_LIBEXEC
+        return error_invalid(error, "cannot find sallyport-launcher beside sallyportd or in " SALLYPORT_LIBEXEC
                                     "; install Sallyport again");
-    if (survey_self(host, fault) < 0 || host_guard(host, options, fault) < 0)
+    if (survey_self(host, error) < 0 || host_guard(host, options, error) < 0)
         return -1;
     if (options->no_cgroup)
         log_line("cgroups are off: only requests that say \"cgroup\": \"optional\" will run");

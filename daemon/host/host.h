@@ -28,12 +28,12 @@ struct host {
     uint64_t seccomp_filters;
 };
 
-/* A host that cannot build sandboxes is no fault here: each run is refused with the cause instead. */
-int host_survey(struct host *host, const struct options *options, struct fault *fault);
+/* A host that cannot build sandboxes is no error here: each run is refused with the cause instead. */
+int host_survey(struct host *host, const struct options *options, struct error *error);
 void host_leave(struct host *host);
 
 /* Finds the daemon's own folders again, which an operator may have replaced. */
-int host_guard(struct host *host, const struct options *options, struct fault *fault);
+int host_guard(struct host *host, const struct options *options, struct error *error);
 
 /* How many PID namespaces a process is in, by its /proc/PID/status, and its pid in the innermost. */
 unsigned status_pid_depth(const char *status, uint64_t *innermost);

@@ -9,20 +9,20 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-static int take_report(struct proxy *proxy, struct fault *fault)
+static int take_report(struct proxy *proxy, struct error *error)
 {
     static union report report;
     ssize_t size = channel_receive(proxy->channel, &report, sizeof report, NULL, MSG_DONTWAIT);
 
     if (size == 0)
-        return fault_control(fault, CONTROL_NETWORK, "the proxy died before it was ready");
+        return error_control(error, CONTROL_NETWORK, "the proxy died before it was ready");
     if (size < 0 || !report_is_valid(&report, (size_t)size) ||
         (report.type != MESSAGE_FAILED && report.type != MESSAGE_READY))
-        return fault_control(fault, CONTROL_NETWORK, "the proxy sent a malformed report");
+        return error_control(error, CONTROL_NETWORK, "the proxy sent a malformed report");
     if (report.type == MESSAGE_FAILED) {
         report.failure.kind = FAILURE_ENFORCEMENT;
         report.failure.control = CONTROL_NETWORK;
-        fault_from_failure(fault, &report.failure);
+        error_from_failure(error, &report.failure);
         return -1;
     }
     proxy->measured = report.ready;
@@ -36,14 +36,14 @@ static void on_report(EVENT_ARGUMENTS(context))
     static union report held;
     struct proxy *proxy = context;
     struct box *box = proxy->box;
-    struct fault fault;
+    struct error error;
 
-    int status = take_report(proxy, &fault);
+    int status = take_report(proxy, &error);
     event_drop(&proxy->waiting);
     fd_drop(&proxy->channel);
     held.ready = proxy->held;
     if (status < 0)
-        box->listener->fault(box->owner, &fault);
+        box->listener->error(box->owner, &error);
     else
         box->listener->report(box->owner, &held, ready_size(&held.ready));
 }
@@ -113,17 +113,17 @@ static int spawn(struct proxy *proxy, const struct scope *scope)
     return proxy->process.pidfd;
 }
 
-int proxy_start(struct box *box, const struct scope *scope, const struct ready *ready, struct fault *fault)
+int proxy_start(struct box *box, const struct scope *scope, const struct ready *ready, struct error *error)
 {
     if (box->proxy_socket < 0)
-        return fault_control(fault, CONTROL_NETWORK, "the sandbox gave no socket for its proxy");
+        return error_control(error, CONTROL_NETWORK, "the sandbox gave no socket for its proxy");
     if (box->daemon->host.proxy_errnum != 0)
-        return fault_control(fault, CONTROL_NETWORK,
+        return error_control(error, CONTROL_NETWORK,
                              "cannot copy " PROXY_PROGRAM " into memory: %s; let the daemon read it, keep the sysctl "
                              "vm.memfd_noexec below 2, and restart",
                              strerror(box->daemon->host.proxy_errnum));
     if (box->daemon->host.proxy_file < 0)
-        return fault_control(fault, CONTROL_NETWORK,
+        return error_control(error, CONTROL_NETWORK,
                              "cannot find " PROXY_PROGRAM " beside sallyportd or in " SALLYPORT_LIBEXEC);
 
     struct proxy *proxy = box->proxy = must(malloc(sizeof *proxy));
@@ -136,17 +136,17 @@ int proxy_start(struct box *box, const struct scope *scope, const struct ready *
         return 0;
     }
     if (errno == EMFILE || errno == ENFILE || errno == EAGAIN || errno == ENOMEM)
-        return fault_set(fault, REASON_BUSY, "the daemon cannot start a proxy now (%s); try again shortly",
+        return error_set(error, REASON_BUSY, "the daemon cannot start a proxy now (%s); try again shortly",
                          strerror(errno));
-    return fault_control(fault, CONTROL_NETWORK, "cannot start " PROXY_PROGRAM ": %s",
+    return error_control(error, CONTROL_NETWORK, "cannot start " PROXY_PROGRAM ": %s",
                          errno == EADDRINUSE ? "uid_range has no id left for it" : strerror(errno));
 }
 
-int proxy_inspect(const struct box *box, struct fault *fault)
+int proxy_inspect(const struct box *box, struct error *error)
 {
     if (!box->proxy || box->proxy->state != PROXY_READY || box->proxy->measured.count == 0)
-        return fault_control(fault, CONTROL_NETWORK, "the proxy has given no measurement of itself");
-    return inspect_proxy(box, &box->proxy->process, box->proxy->id, fault);
+        return error_control(error, CONTROL_NETWORK, "the proxy has given no measurement of itself");
+    return inspect_proxy(box, &box->proxy->process, box->proxy->id, error);
 }
 
 bool proxy_outlasts_kill(struct box *box, event_callback_fn dead, void *context)

@@ -28,10 +28,10 @@ static inline bool proxy_is_starting(const struct box *box)
 }
 
 /* Holds the sandbox's `ready` back, and reports it again once the proxy is ready too. */
-int proxy_start(struct box *box, const struct scope *scope, const struct ready *ready, struct fault *fault);
+int proxy_start(struct box *box, const struct scope *scope, const struct ready *ready, struct error *error);
 
 /* Whether the proxy is ready and, by /proc, as confined as it says. */
-int proxy_inspect(const struct box *box, struct fault *fault);
+int proxy_inspect(const struct box *box, struct error *error);
 
 /* Kills the box's proxy, if any. True if its tally may still change: `dead` is then called when it cannot. */
 bool proxy_outlasts_kill(struct box *box, event_callback_fn dead, void *context);

@@ -193,7 +193,7 @@ void budget_relieve(EVENT_ARGUMENTS(context))
     struct connections *connections = context;
     uint64_t passed_us = monotonic_us() - connections->relief_asked_us;
 
-    /* A late timer means that we were busy ourselves, which is no client's fault. */
+    /* A late timer means that we were busy ourselves, which is no client's error. */
     if (passed_us < RELIEF_LATE_MS * 1000ULL)
         connections->waited_us += passed_us;
     shed_stalled_readers(connections);

@@ -78,7 +78,7 @@ void connection_review(struct connection *connection)
 static void on_line(void *context, const char *line, size_t size)
 {
     struct call call = { .connection = context };
-    struct fault fault;
+    struct error error;
 
     if (call.connection->closing)
         return;
@@ -86,20 +86,20 @@ static void on_line(void *context, const char *line, size_t size)
         methods_dispatch(call.connection, line, size);
         return;
     }
-    fault_set(&fault, REASON_TOO_LARGE, "a message has %llu bytes at most; stream stdin, or mount large files",
+    error_set(&error, REASON_TOO_LARGE, "a message has %llu bytes at most; stream stdin, or mount large files",
               MESSAGE_MAX_BYTES);
-    reply_error(&call, RPC_REFUSED, &fault, NULL);
+    reply_error(&call, RPC_REFUSED, &error, NULL);
 }
 
 static void on_line_timeout(EVENT_ARGUMENTS(context))
 {
     struct connection *connection = context;
     struct call call = { .connection = connection };
-    struct fault fault;
+    struct error error;
 
-    fault_invalid(&fault, "a line was begun and not ended within %" PRIu64 " ms; end every message with a newline",
+    error_invalid(&error, "a line was begun and not ended within %" PRIu64 " ms; end every message with a newline",
                   connection->daemon->config->settings.message_timeout_ms);
-    reply_error(&call, RPC_INVALID_REQUEST, &fault, NULL);
+    reply_error(&call, RPC_INVALID_REQUEST, &error, NULL);
     connection_close(context);
 }
 

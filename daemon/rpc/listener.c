@@ -23,7 +23,7 @@ struct listener {
     struct event *readable, *pause;
 };
 
-static int clear_stale(const struct sockaddr_un *address, struct fault *fault)
+static int clear_stale(const struct sockaddr_un *address, struct error *error)
 {
     const char *path = address->sun_path;
     struct stat found;
@@ -31,13 +31,13 @@ static int clear_stale(const struct sockaddr_un *address, struct fault *fault)
     if (lstat(path, &found) < 0)
         return 0;
     if (!S_ISSOCK(found.st_mode))
-        return fault_invalid(fault, "%s exists and is not a socket; remove it or choose another --socket", path);
+        return error_invalid(error, "%s exists and is not a socket; remove it or choose another --socket", path);
     auto_fd int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (connect(probe, (const void *)address, sizeof *address) == 0 || errno == EAGAIN)
-        return fault_invalid(fault, "another daemon is already listening at %s; stop it or choose another --socket",
+        return error_invalid(error, "another daemon is already listening at %s; stop it or choose another --socket",
                              path);
     if (errno != ECONNREFUSED || unlink(path) < 0)
-        return fault_invalid(fault, "cannot replace %s: %s", path, strerror(errno));
+        return error_invalid(error, "cannot replace %s: %s", path, strerror(errno));
     return 0;
 }
 
@@ -51,18 +51,18 @@ static int lock_folder(const char *folder)
     return fd;
 }
 
-static int bind_socket(struct listener *listener, const char *path, struct fault *fault)
+static int bind_socket(struct listener *listener, const char *path, struct error *error)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
     auto_free char *copy = must(strdup(path));
     const char *folder = dirname(copy);
 
     if (snprintf(address.sun_path, sizeof address.sun_path, "%s", path) >= (int)sizeof address.sun_path)
-        return fault_invalid(fault, "--socket: a socket's path has %zu bytes at most", sizeof address.sun_path - 1);
-    if (folder_make(folder, geteuid() == 0 ? 0755 : 0700, fault) < 0)
+        return error_invalid(error, "--socket: a socket's path has %zu bytes at most", sizeof address.sun_path - 1);
+    if (folder_make(folder, geteuid() == 0 ? 0755 : 0700, error) < 0)
         return -1;
     UNUSED auto_fd int lock = lock_folder(folder);
-    if (clear_stale(&address, fault) < 0)
+    if (clear_stale(&address, error) < 0)
         return -1;
 
     listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -70,7 +70,7 @@ static int bind_socket(struct listener *listener, const char *path, struct fault
     int status = bind(listener->fd, (const void *)&address, sizeof address);
     umask(mask);
     if (status < 0 || lstat(path, &listener->file) < 0 || listen(listener->fd, SOMAXCONN) < 0)
-        return fault_invalid(fault, "cannot listen at %s: %s", path, strerror(errno));
+        return error_invalid(error, "cannot listen at %s: %s", path, strerror(errno));
     return 0;
 }
 
@@ -95,19 +95,19 @@ static void on_readable(EVENT_ARGUMENTS(context))
     timer_start(listener->pause, ACCEPT_PAUSE_MS);
 }
 
-struct listener *listener_open(struct daemon *daemon, struct fault *fault)
+struct listener *listener_open(struct daemon *daemon, struct error *error)
 {
     struct listener *listener = must(calloc(1, sizeof *listener));
     char *inherited = NULL;
 
     listener->daemon = daemon;
     listener->fd = -1;
-    int activated = service_socket(&listener->fd, &inherited, fault);
+    int activated = service_socket(&listener->fd, &inherited, error);
     if (activated > 0) {
         free(daemon->options.socket);
         daemon->options.socket = inherited;
     }
-    if (activated < 0 || (activated == 0 && bind_socket(listener, daemon->options.socket, fault) < 0)) {
+    if (activated < 0 || (activated == 0 && bind_socket(listener, daemon->options.socket, error) < 0)) {
         listener_close(listener);
         return NULL;
     }

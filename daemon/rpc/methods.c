@@ -11,91 +11,91 @@
 #define STDIN_MAX_BYTES MIB
 
 /* A method answers or keeps the call, or returns -1 for it to be refused. */
-typedef int method(struct call *call, struct json_object *params, struct fault *fault);
+typedef int method(struct call *call, struct json_object *params, struct error *error);
 
 static const char *const no_fields[] = { NULL };
 
-static int require_operator(const struct call *call, const char *what, struct fault *fault)
+static int require_operator(const struct call *call, const char *what, struct error *error)
 {
     if (connection_is_operator(call->connection))
         return 0;
-    return fault_set(fault, REASON_FORBIDDEN,
+    return error_set(error, REASON_FORBIDDEN,
                      "%s is for operators: root, the daemon's user, or a member of its operator_group", what);
 }
 
 static struct run *find_run(const struct call *call, struct json_object *params, const char *const *fields,
-                            struct fault *fault)
+                            struct error *error)
 {
     const char *id;
 
-    if (fields_known(params, "params", fields, fault) < 0 ||
-        field_required(field_string(params, "params", "run", ID_MAX_BYTES, &id, fault), "params", "run", fault) < 0)
+    if (fields_known(params, "params", fields, error) < 0 ||
+        field_required(field_string(params, "params", "run", ID_MAX_BYTES, &id, error), "params", "run", error) < 0)
         return NULL;
     const struct ledger_entry *entry = ledger_find(call->connection->daemon->ledger, id);
     if (!entry || !entry->run)
-        fault_set(fault, REASON_UNKNOWN_RUN, "no run %s is queued or running", id);
+        error_set(error, REASON_UNKNOWN_RUN, "no run %s is queued or running", id);
     return entry ? entry->run : NULL;
 }
 
-static int call_hello(struct call *call, struct json_object *params, struct fault *fault)
+static int call_hello(struct call *call, struct json_object *params, struct error *error)
 {
-    if (fields_known(params, "params", no_fields, fault) < 0)
+    if (fields_known(params, "params", no_fields, error) < 0)
         return -1;
     reply_result(call, status_hello(call->connection->daemon));
     return 0;
 }
 
-static int call_run(struct call *call, struct json_object *params, UNUSED struct fault *fault)
+static int call_run(struct call *call, struct json_object *params, UNUSED struct error *error)
 {
     run_request(call, params);
     return 0;
 }
 
-static int call_stdin(struct call *call, struct json_object *params, struct fault *fault)
+static int call_stdin(struct call *call, struct json_object *params, struct error *error)
 {
     static const char *const fields[] = { "run", "data", "eof", NULL };
-    struct run *run = find_run(call, params, fields, fault);
+    struct run *run = find_run(call, params, fields, error);
     struct bytes data = { 0 };
     bool eof = false;
 
     if (!run)
         return -1;
     if (run->connection != call->connection)
-        return fault_set(fault, REASON_FORBIDDEN, "only the connection that started a run may write its stdin");
-    if (field_bool(params, "params", "eof", &eof, fault) < 0 ||
-        field_bytes(params, "params", "data", STDIN_MAX_BYTES, &data, fault) < 0)
+        return error_set(error, REASON_FORBIDDEN, "only the connection that started a run may write its stdin");
+    if (field_bool(params, "params", "eof", &eof, error) < 0 ||
+        field_bytes(params, "params", "data", STDIN_MAX_BYTES, &data, error) < 0)
         return -1;
-    int status = input_offer(run, call, &data, eof, fault);
+    int status = input_offer(run, call, &data, eof, error);
     free(data.data);
     return status;
 }
 
-static int call_cancel(struct call *call, struct json_object *params, struct fault *fault)
+static int call_cancel(struct call *call, struct json_object *params, struct error *error)
 {
     static const char *const fields[] = { "run", NULL };
-    struct run *run = find_run(call, params, fields, fault);
+    struct run *run = find_run(call, params, fields, error);
 
     if (!run)
         return -1;
     bool own = run->connection == call->connection;
-    if (!own && require_operator(call, "cancelling another connection's run", fault) < 0)
+    if (!own && require_operator(call, "cancelling another connection's run", error) < 0)
         return -1;
     reply_result(call, must(json_object_new_object()));
     run_stop(run, own ? KILLER_CLIENT : KILLER_OPERATOR);
     return 0;
 }
 
-static int call_status(struct call *call, struct json_object *params, struct fault *fault)
+static int call_status(struct call *call, struct json_object *params, struct error *error)
 {
-    if (require_operator(call, "status", fault) < 0 || fields_known(params, "params", no_fields, fault) < 0)
+    if (require_operator(call, "status", error) < 0 || fields_known(params, "params", no_fields, error) < 0)
         return -1;
     reply_result(call, status_report(call->connection->daemon));
     return 0;
 }
 
-static int call_metrics(struct call *call, struct json_object *params, struct fault *fault)
+static int call_metrics(struct call *call, struct json_object *params, struct error *error)
 {
-    if (require_operator(call, "metrics", fault) < 0 || fields_known(params, "params", no_fields, fault) < 0)
+    if (require_operator(call, "metrics", error) < 0 || fields_known(params, "params", no_fields, error) < 0)
         return -1;
     reply_result(call, status_metrics(call->connection->daemon));
     return 0;
@@ -106,44 +106,44 @@ static method *const methods[COUNT(method_names) - 1] = { call_hello,  call_run,
                                                           call_cancel, call_status, call_metrics };
 
 /* Takes the id as soon as it is known to be one, so that an error can carry it. */
-static int read_call(struct json_object *message, struct call *call, const char **name, struct fault *fault)
+static int read_call(struct json_object *message, struct call *call, const char **name, struct error *error)
 {
     static const char *const fields[] = { "jsonrpc", "id", "method", "params", NULL };
 
     if (!json_object_is_type(message, json_type_object))
-        return fault_invalid(fault, "a message must be one JSON object, not %s", document_kind(message));
+        return error_invalid(error, "a message must be one JSON object, not %s", document_kind(message));
     struct json_object *id = get_field(message, "id");
     bool is_number = json_object_is_type(id, json_type_int) || json_object_is_type(id, json_type_double);
     if ((!is_number && !json_object_is_type(id, json_type_string)) || strlen(document_text(id, NULL)) > ID_MAX_BYTES)
-        return fault_invalid(fault, "id: every call needs one, a number or a string of at most %d bytes", ID_MAX_BYTES);
+        return error_invalid(error, "id: every call needs one, a number or a string of at most %d bytes", ID_MAX_BYTES);
     call->id = json_object_get(id);
 
     const char *version = get_string(message, "jsonrpc");
     if (!version || strcmp(version, "2.0") != 0)
-        return fault_invalid(fault, "jsonrpc: it must be \"2.0\"");
-    if (fields_known(message, "", fields, fault) < 0)
+        return error_invalid(error, "jsonrpc: it must be \"2.0\"");
+    if (fields_known(message, "", fields, error) < 0)
         return -1;
-    return field_required(field_string(message, "", "method", METHOD_MAX_BYTES, name, fault), "", "method", fault);
+    return field_required(field_string(message, "", "method", METHOD_MAX_BYTES, name, error), "", "method", error);
 }
 
 /* Absent, null and [] all mean no parameters. */
-static struct json_object *read_params(struct json_object *message, struct fault *fault)
+static struct json_object *read_params(struct json_object *message, struct error *error)
 {
     struct json_object *params = get_field(message, "params");
 
     if (!params || (json_object_is_type(params, json_type_array) && get_length(params) == 0))
         return must(json_object_new_object());
-    return field_object(message, "", "params", &params, fault) < 0 ? NULL : json_object_get(params);
+    return field_object(message, "", "params", &params, error) < 0 ? NULL : json_object_get(params);
 }
 
 static void refuse_method(struct call *call, const char *name)
 {
     const char *nearest = text_nearest(name, method_names);
-    struct fault fault;
+    struct error error;
 
-    fault_invalid(&fault, "method: there is no \"%s\"%s%s", name, nearest ? "; the nearest is " : "",
+    error_invalid(&error, "method: there is no \"%s\"%s%s", name, nearest ? "; the nearest is " : "",
                   nearest ? nearest : "");
-    reply_error(call, RPC_UNKNOWN_METHOD, &fault, NULL);
+    reply_error(call, RPC_UNKNOWN_METHOD, &error, NULL);
 }
 
 void methods_dispatch(struct connection *connection, const char *line, size_t size)
@@ -151,23 +151,23 @@ void methods_dispatch(struct connection *connection, const char *line, size_t si
     auto_json struct json_object *message = NULL;
     struct call call = { .connection = connection };
     const char *name = "";
-    struct fault fault;
+    struct error error;
     size_t i = 0;
 
-    if (document_parse(line, size, &message, &fault) < 0) {
-        reply_error(&call, RPC_PARSE_ERROR, &fault, NULL);
+    if (document_parse(line, size, &message, &error) < 0) {
+        reply_error(&call, RPC_PARSE_ERROR, &error, NULL);
         return;
     }
-    if (read_call(message, &call, &name, &fault) < 0) {
-        reply_error(&call, RPC_INVALID_REQUEST, &fault, NULL);
+    if (read_call(message, &call, &name, &error) < 0) {
+        reply_error(&call, RPC_INVALID_REQUEST, &error, NULL);
         return;
     }
     while (method_names[i] && strcmp(method_names[i], name) != 0)
         i++;
-    auto_json struct json_object *params = read_params(message, &fault);
+    auto_json struct json_object *params = read_params(message, &error);
     if (!method_names[i])
         refuse_method(&call, name);
-    else if (!params || methods[i](&call, params, &fault) < 0)
-        reply_refusal(&call, &fault);
+    else if (!params || methods[i](&call, params, &error) < 0)
+        reply_refusal(&call, &error);
     json_object_put(call.id);
 }

@@ -45,25 +45,25 @@ void reply_result(struct call *call, struct json_object *result)
     answer(call, "result", result);
 }
 
-void reply_error(struct call *call, enum rpc_code code, const struct fault *fault, struct json_object *data)
+void reply_error(struct call *call, enum rpc_code code, const struct error *error, struct json_object *data)
 {
-    struct json_object *error = must(json_object_new_object());
+    struct json_object *refusal = must(json_object_new_object());
 
     if (call->connection)
-        call->connection->daemon->counters.refusals[fault->reason]++;
+        call->connection->daemon->counters.refusals[error->reason]++;
     data = data ? data : must(json_object_new_object());
-    put_string(data, "reason", reason_name(fault->reason));
-    if (fault->control)
-        put_string(data, "control", fault->control);
-    put_integer(error, "code", code);
-    put_string(error, "message", fault->message);
-    put_field(error, "data", data);
-    answer(call, "error", error);
+    put_string(data, "reason", reason_name(error->reason));
+    if (error->control)
+        put_string(data, "control", error->control);
+    put_integer(refusal, "code", code);
+    put_string(refusal, "message", error->message);
+    put_field(refusal, "data", data);
+    answer(call, "error", refusal);
 }
 
-void reply_refusal(struct call *call, const struct fault *fault)
+void reply_refusal(struct call *call, const struct error *error)
 {
-    reply_error(call, RPC_REFUSED, fault, NULL);
+    reply_error(call, RPC_REFUSED, error, NULL);
 }
 
 void notify_started(struct connection *connection, const char *run)

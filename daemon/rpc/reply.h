@@ -21,10 +21,10 @@ struct call call_keep(const struct call *call);
 
 /* Each takes the object that it is given, and leaves the call answered: no connection and no id. */
 void reply_result(struct call *call, struct json_object *result);
-void reply_error(struct call *call, enum rpc_code code, const struct fault *fault, struct json_object *data);
+void reply_error(struct call *call, enum rpc_code code, const struct error *error, struct json_object *data);
 
-/* RPC_REFUSED, with no more data than the fault has. */
-void reply_refusal(struct call *call, const struct fault *fault);
+/* RPC_REFUSED, with no more data than the error has. */
+void reply_refusal(struct call *call, const struct error *error);
 
 void notify_started(struct connection *connection, const char *run);
 void notify_output(struct connection *connection, const char *run, const char *stream, const void *data, size_t size);

@@ -2,17 +2,17 @@
 #include "daemon/run/run.h"
 #include "daemon/run/scheduler.h"
 
-static int refuse_closed(struct fault *fault, const char *why)
+static int refuse_closed(struct error *error, const char *why)
 {
-    return fault_set(fault, REASON_STDIN_CLOSED, "the run's stdin is closed: %s", why);
+    return error_set(error, REASON_STDIN_CLOSED, "the run's stdin is closed: %s", why);
 }
 
 static void answer_closed(struct run *run, const char *why)
 {
-    struct fault fault;
+    struct error error;
 
-    refuse_closed(&fault, why);
-    reply_refusal(&run->input_call, &fault);
+    refuse_closed(&error, why);
+    reply_refusal(&run->input_call, &error);
 }
 
 static void on_settled(void *context)
@@ -37,15 +37,15 @@ void input_init(struct run *run)
     run->input.ending = !task->stream_stdin;
 }
 
-int input_offer(struct run *run, const struct call *call, const struct bytes *data, bool eof, struct fault *fault)
+int input_offer(struct run *run, const struct call *call, const struct bytes *data, bool eof, struct error *error)
 {
     if (!run->admitted.request.task.stream_stdin)
-        return refuse_closed(fault, "the signed task does not set stream_stdin");
+        return refuse_closed(error, "the signed task does not set stream_stdin");
     if (run->input.ending || run->input.broken)
-        return refuse_closed(fault, run->input.broken ? "the program closed it" : "eof was sent");
+        return refuse_closed(error, run->input.broken ? "the program closed it" : "eof was sent");
     if (run->input_call.id)
-        return fault_invalid(fault, "a stdin call for this run is still outstanding; wait for its answer");
-    if (run->state == RUN_QUEUED && scheduler_charge(run, data->size, fault) < 0)
+        return error_invalid(error, "a stdin call for this run is still outstanding; wait for its answer");
+    if (run->state == RUN_QUEUED && scheduler_charge(run, data->size, error) < 0)
         return -1;
     run->input_call = call_keep(call);
     run->input.ending = eof;

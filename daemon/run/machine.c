@@ -37,7 +37,7 @@ static void flush(struct run *run)
 static void use_sandbox(struct run *run, struct box *box);
 
 /* What went wrong with a sandbox that waited may be its age. The task has not left, so a fresh one gets its turn. */
-static void on_fault(void *owner, const struct fault *fault)
+static void on_error(void *owner, const struct error *error)
 {
     struct run *run = owner;
 
@@ -47,7 +47,7 @@ static void on_fault(void *owner, const struct fault *fault)
     }
     box_destroy(run->box);
     if (!run->from_pool) {
-        run_refuse(run, fault);
+        run_refuse(run, error);
         return;
     }
     box_discard(run->box);
@@ -57,24 +57,24 @@ static void on_fault(void *owner, const struct fault *fault)
 
 static void break_off(struct run *run, const char *finding)
 {
-    struct fault fault;
+    struct error error;
 
-    fault_control(&fault, CONTROL_NAMESPACES, "%s", finding);
+    error_control(&error, CONTROL_NAMESPACES, "%s", finding);
     run->distrusted = run->state != RUN_COLLECTING;
-    on_fault(run, &fault);
+    on_error(run, &error);
 }
 
 static void on_ready(struct run *run, const struct ready *ready)
 {
-    struct fault fault;
+    struct error error;
 
     if (proxy_is_due(run->box)) {
-        if (proxy_start(run->box, &run->admitted.request.scope, ready, &fault) < 0)
-            on_fault(run, &fault);
+        if (proxy_start(run->box, &run->admitted.request.scope, ready, &error) < 0)
+            on_error(run, &error);
         return;
     }
-    if (run_release(run, ready, &fault) < 0) {
-        on_fault(run, &fault);
+    if (run_release(run, ready, &error) < 0) {
+        on_error(run, &error);
         return;
     }
     run->state = RUN_ACTIVE;
@@ -86,11 +86,11 @@ static void on_ready(struct run *run, const struct ready *ready)
 
 static void on_report_starting(struct run *run, const union report *report)
 {
-    struct fault fault;
+    struct error error;
 
     if (report->type == MESSAGE_FAILED) {
-        fault_from_failure(&fault, &report->failure);
-        on_fault(run, &fault);
+        error_from_failure(&error, &report->failure);
+        on_error(run, &error);
     } else if (report->type == MESSAGE_READY && run->box->parked) {
         on_ready(run, &report->ready);
     } else if (report->type != MESSAGE_PARKED) {
@@ -135,12 +135,12 @@ static void on_gone(void *owner)
         break_off(run, "the sandbox died before it was ready");
 }
 
-static const struct box_listener listener = { on_report, on_fault, on_gone };
+static const struct box_listener listener = { on_report, on_error, on_gone };
 
 void run_on_timer(EVENT_ARGUMENTS(context))
 {
     struct run *run = context;
-    struct fault fault;
+    struct error error;
 
     if (run->state == RUN_FLUSHING) {
         run_finish(run);
@@ -152,25 +152,25 @@ void run_on_timer(EVENT_ARGUMENTS(context))
     }
     bool by_proxy = proxy_is_starting(run->box);
     const char *control = control_names[by_proxy ? CONTROL_NETWORK : CONTROL_DEADLINE];
-    fault_set(&fault, REASON_ENFORCEMENT_UNAVAILABLE,
+    error_set(&error, REASON_ENFORCEMENT_UNAVAILABLE,
               "%s: the %s sent no READY within %" PRIu64
               " ms; look for a stalled mount or an overloaded host, or raise ready_timeout_ms",
               control, by_proxy ? "proxy" : "sandbox", run->daemon->config->settings.ready_timeout_ms);
-    fault.control = control;
-    on_fault(run, &fault);
+    error.control = control;
+    on_error(run, &error);
 }
 
 /* `box` is from the pool, or NULL to have one built. */
 static void use_sandbox(struct run *run, struct box *box)
 {
     struct daemon *daemon = run->daemon;
-    struct fault fault;
+    struct error error;
 
     run->from_pool = box != NULL;
     run->built_ahead = box && box->parked;
-    run->box = box ? box : box_launch(daemon, run->shape, &fault);
+    run->box = box ? box : box_launch(daemon, run->shape, &error);
     if (!run->box) {
-        run_refuse(run, &fault);
+        run_refuse(run, &error);
         return;
     }
     const struct limits_message limits = { MESSAGE_LIMITS, run->from_pool, run->admitted.limits };
@@ -184,13 +184,13 @@ void run_start(struct run *run)
     static struct shape shape;
     struct daemon *daemon = run->daemon;
     const struct client_key *key = config_find_key(daemon->config, run->admitted.key_id);
-    struct fault fault;
+    struct error error;
 
     run->state = RUN_STARTING;
     run->started_us = monotonic_us();
     histogram_add(&daemon->counters.queue_wait, run->started_us - run->admitted_us);
-    if (shape_from_scope(&run->admitted.request.scope, &key->grant, &shape, &fault) < 0) {
-        run_refuse(run, &fault);
+    if (shape_from_scope(&run->admitted.request.scope, &key->grant, &shape, &error) < 0) {
+        run_refuse(run, &error);
         return;
     }
     run->shape = shape_copy(&shape);
@@ -200,7 +200,7 @@ void run_start(struct run *run)
 void run_stop(struct run *run, enum killer by)
 {
     const uint32_t stop = MESSAGE_STOP;
-    struct fault fault;
+    struct error error;
 
     if (run->state == RUN_ACTIVE) {
         run->state = RUN_STOPPING;
@@ -215,12 +215,12 @@ void run_stop(struct run *run, enum killer by)
     if (run_is_released(run))
         return;
     if (by == KILLER_SHUTDOWN)
-        fault_set(&fault, REASON_SHUTTING_DOWN,
+        error_set(&error, REASON_SHUTTING_DOWN,
                   "the daemon shut down before the run started; send the request again once it is back");
     else if (by == KILLER_REVOCATION)
-        fault_set(&fault, REASON_REVOKED,
+        error_set(&error, REASON_REVOKED,
                   "the key or its grant was withdrawn before the run started; ask the operator");
     else
-        fault_set(&fault, REASON_CANCELLED, "the %s cancelled the run before it started", killer_names[by]);
-    run_refuse(run, &fault);
+        error_set(&error, REASON_CANCELLED, "the %s cancelled the run before it started", killer_names[by]);
+    run_refuse(run, &error);
 }

@@ -70,16 +70,16 @@ static bool has_more_to_say(const struct box *box)
     return recv(box->channel, &next, 1, MSG_PEEK | MSG_DONTWAIT) >= 0;
 }
 
-int run_release(struct run *run, const struct ready *ready, struct fault *fault)
+int run_release(struct run *run, const struct ready *ready, struct error *error)
 {
     struct task *task = &run->admitted.request.task;
     struct box *box = run->box;
 
-    if (inspect_ready(box, ready, fault) < 0 || (box->network == NETWORK_PROXY && proxy_inspect(box, fault) < 0))
+    if (inspect_ready(box, ready, error) < 0 || (box->network == NETWORK_PROXY && proxy_inspect(box, error) < 0))
         return -1;
     if (has_more_to_say(box))
-        return fault_control(fault, CONTROL_NAMESPACES, "the sandbox did not wait in silence after READY");
-    if (audit_release(run, fault) < 0)
+        return error_control(error, CONTROL_NAMESPACES, "the sandbox did not wait in silence after READY");
+    if (audit_release(run, error) < 0)
         return -1;
 
     queue_task(&run->task, task);

@@ -42,13 +42,13 @@ static void run_free(struct run *run)
     free(run);
 }
 
-void run_refuse(struct run *run, const struct fault *fault)
+void run_refuse(struct run *run, const struct error *error)
 {
-    if (fault->reason == REASON_ENFORCEMENT_UNAVAILABLE)
-        log_line("run %s key %s refused: %s", run->admitted.id, run->admitted.key_name, fault->message);
-    audit_refusal(run->daemon->audit, &run->admitted, run->peer_uid, fault);
+    if (error->reason == REASON_ENFORCEMENT_UNAVAILABLE)
+        log_line("run %s key %s refused: %s", run->admitted.id, run->admitted.key_name, error->message);
+    audit_refusal(run->daemon->audit, &run->admitted, run->peer_uid, error);
     ledger_forget(run->daemon->ledger, run->entry);
-    reply_refusal(&run->call, fault);
+    reply_refusal(&run->call, error);
     run_free(run);
 }
 
@@ -75,12 +75,12 @@ void run_abandon(struct run *run)
     run_stop(run, KILLER_CLIENT);
 }
 
-static void refuse_request(struct call *call, const struct admitted *admitted, const struct fault *fault)
+static void refuse_request(struct call *call, const struct admitted *admitted, const struct error *error)
 {
     struct daemon *daemon = call->connection->daemon;
     struct json_object *data = NULL;
 
-    if (fault->reason == REASON_REPLAYED) {
+    if (error->reason == REASON_REPLAYED) {
         const struct ledger_entry *entry = ledger_find(daemon->ledger, admitted->id);
         struct json_object *receipt =
             budget_allows_bulk(call->connection) ? audit_find_receipt(daemon->audit, entry) : NULL;
@@ -89,8 +89,8 @@ static void refuse_request(struct call *call, const struct admitted *admitted, c
         if (receipt)
             put_field(data, "receipt", receipt);
     }
-    audit_refusal(daemon->audit, admitted, call->connection->peer.uid, fault);
-    reply_error(call, RPC_REFUSED, fault, data);
+    audit_refusal(daemon->audit, admitted, call->connection->peer.uid, error);
+    reply_error(call, RPC_REFUSED, error, data);
 }
 
 void run_request(struct call *call, struct json_object *envelope)
@@ -99,12 +99,12 @@ void run_request(struct call *call, struct json_object *envelope)
     struct daemon *daemon = connection->daemon;
     struct run *run = must(calloc(1, sizeof *run));
     struct admitted *admitted = &run->admitted;
-    struct fault fault;
+    struct error error;
 
     run->admitted_us = monotonic_us();
-    if (admit(daemon, envelope, admitted, &fault) < 0 ||
-        !(run->entry = ledger_reserve(daemon->ledger, admitted->id, admitted->request.expires_at, &fault))) {
-        refuse_request(call, admitted, &fault);
+    if (admit(daemon, envelope, admitted, &error) < 0 ||
+        !(run->entry = ledger_reserve(daemon->ledger, admitted->id, admitted->request.expires_at, &error))) {
+        refuse_request(call, admitted, &error);
         request_clear(&admitted->request);
         free(run);
         return;

@@ -68,7 +68,7 @@ static inline bool run_is_released(const struct run *run)
 
 /* run.c: the beginning and the two ends. The ends free the run. */
 void run_request(struct call *call, struct json_object *envelope);
-void run_refuse(struct run *run, const struct fault *fault);
+void run_refuse(struct run *run, const struct error *error);
 void run_finish(struct run *run);
 void run_abandon(struct run *run);
 
@@ -78,11 +78,11 @@ void run_stop(struct run *run, enum killer by);
 void run_on_timer(evutil_socket_t fd, short kinds, void *run);
 
 /* release.c: the one place where a task leaves the daemon. */
-int run_release(struct run *run, const struct ready *ready, struct fault *fault);
+int run_release(struct run *run, const struct ready *ready, struct error *error);
 
 /* input.c */
 void input_init(struct run *run);
-int input_offer(struct run *run, const struct call *call, const struct bytes *data, bool eof, struct fault *fault);
+int input_offer(struct run *run, const struct call *call, const struct bytes *data, bool eof, struct error *error);
 void input_end(struct run *run);
 void input_clear(struct run *run);
 

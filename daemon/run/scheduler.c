@@ -97,28 +97,28 @@ static struct run *newest_of_largest(const struct scheduler *scheduler, struct s
     return largest ? TAILQ_LAST(&largest->queue, run_queue) : NULL;
 }
 
-static int refuse_for_memory(struct fault *fault)
+static int refuse_for_memory(struct error *error)
 {
-    return fault_set(
-        fault, REASON_BUSY,
+    return error_set(
+        error, REASON_BUSY,
         "waiting requests fill the daemon's memory for them; send this again shortly, or raise max_buffered_bytes");
 }
 
 static void trim_queue(struct scheduler *scheduler, const char *arriving_key)
 {
     uint32_t max_queued = scheduler->daemon->config->settings.max_queued;
-    struct fault fault;
+    struct error error;
 
     if (scheduler->queued > max_queued) {
-        fault_set(
-            &fault, REASON_BUSY,
+        error_set(
+            &error, REASON_BUSY,
             "%u runs are running and the queue of %u is full; send the request again shortly, or raise max_queued",
             scheduler->running, max_queued);
-        run_refuse(newest_of_largest(scheduler, find_share(scheduler, arriving_key), false), &fault);
+        run_refuse(newest_of_largest(scheduler, find_share(scheduler, arriving_key), false), &error);
     }
     while (scheduler->waiting_bytes > budget_queue_bytes(scheduler->daemon)) {
-        refuse_for_memory(&fault);
-        run_refuse(newest_of_largest(scheduler, find_share(scheduler, arriving_key), true), &fault);
+        refuse_for_memory(&error);
+        run_refuse(newest_of_largest(scheduler, find_share(scheduler, arriving_key), true), &error);
     }
 }
 
@@ -139,10 +139,10 @@ void scheduler_add(struct run *run)
     trim_queue(scheduler, key_id);
 }
 
-int scheduler_charge(struct run *run, uint64_t bytes, struct fault *fault)
+int scheduler_charge(struct run *run, uint64_t bytes, struct error *error)
 {
     if (run->daemon->scheduler->waiting_bytes + bytes > budget_queue_bytes(run->daemon))
-        return refuse_for_memory(fault);
+        return refuse_for_memory(error);
     charge(run, bytes);
     return 0;
 }

@@ -28,7 +28,7 @@ void scheduler_add(struct run *run);
 void scheduler_remove(struct run *run);
 
 /* Counts more memory against a queued run. */
-int scheduler_charge(struct run *run, uint64_t bytes, struct fault *fault);
+int scheduler_charge(struct run *run, uint64_t bytes, struct error *error);
 
 /* Something has changed that may let a queued run start. */
 void scheduler_wake(struct scheduler *scheduler);

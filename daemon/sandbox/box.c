@@ -74,19 +74,19 @@ static bool has_ended(int pidfd)
 }
 
 static int take_report(struct box *box, const union report *report, ssize_t size, struct passed_fds *passed,
-                       struct fault *fault)
+                       struct error *error)
 {
     if (size < 0 && errno == EMFILE)
-        return fault_set(fault, REASON_BUSY, "the daemon is out of descriptors; try again shortly");
+        return error_set(error, REASON_BUSY, "the daemon is out of descriptors; try again shortly");
     if (size < 0 || !report_is_valid(report, (size_t)size))
-        return fault_control(fault, CONTROL_NAMESPACES, "the launcher sent a malformed report");
+        return error_control(error, CONTROL_NAMESPACES, "the launcher sent a malformed report");
     if (report->type != MESSAGE_PARKED)
         return 0;
     if (box->supervisor.pidfd >= 0 || passed->count < 2)
-        return fault_control(fault, CONTROL_NAMESPACES, "the launcher did not name its processes exactly once");
+        return error_control(error, CONTROL_NAMESPACES, "the launcher did not name its processes exactly once");
     if (passed->count > 2 && box->proxy_socket < 0)
         box->proxy_socket = fd_release(&passed->fds[2]);
-    box->parked = inspect_parked(box, passed, fault) == 0;
+    box->parked = inspect_parked(box, passed, error) == 0;
     /* A sandbox can fail before we have looked at it. It is never released, and its next report says why. */
     return box->parked || has_ended(passed->fds[1]) ? 0 : -1;
 }
@@ -96,17 +96,17 @@ static void on_report(EVENT_ARGUMENTS(context))
     static union report report;
     struct box *box = context;
     struct passed_fds passed;
-    struct fault fault;
+    struct error error;
 
     ssize_t size = channel_receive(box->channel, &report, sizeof report, &passed, MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN)
         return;
-    int status = size == 0 ? 0 : take_report(box, &report, size, &passed, &fault);
+    int status = size == 0 ? 0 : take_report(box, &report, size, &passed, &error);
     passed_fds_close(&passed);
     if (size == 0 || status < 0)
         await_death(box);
     if (status < 0)
-        box->listener->fault(box->owner, &fault);
+        box->listener->error(box->owner, &error);
     else if (size > 0 && (box->parked || report.type != MESSAGE_PARKED))
         box->listener->report(box->owner, &report, (size_t)size);
 }
@@ -121,14 +121,14 @@ static void on_timer(EVENT_ARGUMENTS(context))
         clear_up(box);
 }
 
-struct box *box_launch(struct daemon *daemon, const struct shape *shape, struct fault *fault)
+struct box *box_launch(struct daemon *daemon, const struct shape *shape, struct error *error)
 {
     struct box *box = must(calloc(1, sizeof *box));
 
     box->daemon = daemon;
     box->proxy_socket = -1;
     box->supervisor = box->workload = (struct witness){ -1, -1, 0 };
-    if (spawn_launcher(box, shape, fault) < 0) {
+    if (spawn_launcher(box, shape, error) < 0) {
         free(box);
         return NULL;
     }

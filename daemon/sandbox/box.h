@@ -16,7 +16,7 @@ struct box_listener {
     /* A well-formed report; PARKED only once its processes have been checked. */
     void (*report)(void *owner, const union report *report, size_t size);
     /* The sandbox broke the protocol or failed that check, and is being killed. `gone` follows. */
-    void (*fault)(void *owner, const struct fault *fault);
+    void (*error)(void *owner, const struct error *error);
     /* No more reports will come, and every process inside is dead. */
     void (*gone)(void *owner);
 };
@@ -42,7 +42,7 @@ struct box {
 };
 
 /* Spawns a launcher and sends it the plan for `shape`. */
-struct box *box_launch(struct daemon *daemon, const struct shape *shape, struct fault *fault);
+struct box *box_launch(struct daemon *daemon, const struct shape *shape, struct error *error);
 
 /* With no listener, nothing more is heard from it. */
 void box_adopt(struct box *box, const struct box_listener *listener, void *owner);
@@ -67,5 +67,5 @@ int box_figure(const struct box *box, enum cgroup_figure figure, uint64_t *out);
 void boxes_note_reaped(struct daemon *daemon, pid_t child);
 
 /* Returns -1. */
-PRINTF_LIKE(3) int fault_control(struct fault *fault, enum control_id control, const char *format, ...);
-void fault_from_failure(struct fault *fault, const struct failure *failure);
+PRINTF_LIKE(3) int error_control(struct error *error, enum control_id control, const char *format, ...);
+void error_from_failure(struct error *error, const struct failure *failure);

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-int fault_control(struct fault *fault, enum control_id control, const char *format, ...)
+int error_control(struct error *error, enum control_id control, const char *format, ...)
 {
     char finding[256];
     va_list arguments;
@@ -12,14 +12,14 @@ int fault_control(struct fault *fault, enum control_id control, const char *form
     va_start(arguments, format);
     (void)vsnprintf(finding, sizeof finding, format, arguments);
     va_end(arguments);
-    fault_set(fault, REASON_ENFORCEMENT_UNAVAILABLE,
+    error_set(error, REASON_ENFORCEMENT_UNAVAILABLE,
               "%s: %s; run 'sallyport doctor', and check that the launcher is the daemon's own", control_names[control],
               finding);
-    fault->control = control_names[control];
+    error->control = control_names[control];
     return -1;
 }
 
-void fault_from_failure(struct fault *fault, const struct failure *failure)
+void error_from_failure(struct error *error, const struct failure *failure)
 {
     static const enum reason reasons[] = {
         [FAILURE_ENFORCEMENT] = REASON_ENFORCEMENT_UNAVAILABLE,
@@ -28,8 +28,8 @@ void fault_from_failure(struct fault *fault, const struct failure *failure)
     };
     bool enforcement = failure->kind == FAILURE_ENFORCEMENT;
 
-    fault_set(fault, reasons[failure->kind], "%s: %s%s%s; %s", enforcement ? control_names[failure->control] : "scope",
+    error_set(error, reasons[failure->kind], "%s: %s%s%s; %s", enforcement ? control_names[failure->control] : "scope",
               failure->step, failure->errnum ? ": " : "", failure->errnum ? strerror(failure->errnum) : "",
               failure->remedy);
-    fault->control = enforcement ? control_names[failure->control] : NULL;
+    error->control = enforcement ? control_names[failure->control] : NULL;
 }

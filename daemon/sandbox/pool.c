@@ -97,7 +97,7 @@ static void on_spare_lost(void *owner)
         demand_free(demand);
 }
 
-static void on_spare_fault(void *owner, UNUSED const struct fault *fault)
+static void on_spare_error(void *owner, UNUSED const struct error *error)
 {
     struct spare *spare = owner;
 
@@ -113,23 +113,23 @@ static void on_spare_expiry(EVENT_ARGUMENTS(context))
 static void on_spare_report(void *owner, const union report *report, UNUSED size_t size)
 {
     struct spare *spare = owner;
-    struct fault unused;
+    struct error unused;
 
     /* The check at release is made in full all the same, but is quicker for finding /proc's entries in the cache. */
     if (report->type != MESSAGE_PARKED || inspect_waiting(spare->box, &unused) < 0) {
-        on_spare_fault(spare, NULL);
+        on_spare_error(spare, NULL);
         return;
     }
     timer_start(spare->expiry, SPARE_LIFETIME_MS);
     refill_in(spare->demand->pool, REFILL_AFTER_ANSWER_MS);
 }
 
-static const struct box_listener listener = { on_spare_report, on_spare_fault, on_spare_lost };
+static const struct box_listener listener = { on_spare_report, on_spare_error, on_spare_lost };
 
 static void spare_build(struct demand *demand)
 {
     struct daemon *daemon = demand->pool->daemon;
-    struct fault unused;
+    struct error unused;
 
     struct box *box = box_launch(daemon, demand->shape, &unused);
     if (!box)

@@ -48,7 +48,7 @@ static int send_plan(struct box *box, const struct shape *shape)
     return channel_send(box->channel, &plan, plan_size(&plan), NULL);
 }
 
-int spawn_launcher(struct box *box, const struct shape *shape, struct fault *fault)
+int spawn_launcher(struct box *box, const struct shape *shape, struct error *error)
 {
     const char *path = box->daemon->host.launcher;
     int theirs[FD_HANDED_COUNT];
@@ -68,7 +68,7 @@ int spawn_launcher(struct box *box, const struct shape *shape, struct fault *fau
     for (size_t i = 0; i < PIPE_COUNT; i++)
         fd_drop(&box->pipes[i]);
     if (errno == EMFILE || errno == ENFILE || errno == EAGAIN || errno == ENOMEM)
-        return fault_set(fault, REASON_BUSY, "the daemon cannot start a sandbox now (%s); try again shortly",
+        return error_set(error, REASON_BUSY, "the daemon cannot start a sandbox now (%s); try again shortly",
                          strerror(errno));
-    return fault_control(fault, CONTROL_NAMESPACES, "cannot start %s: %s", path, strerror(errno));
+    return error_control(error, CONTROL_NAMESPACES, "cannot start %s: %s", path, strerror(errno));
 }

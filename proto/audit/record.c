@@ -50,28 +50,28 @@ static bool take_hash(const char **at, char out[SHA256_HEX_BYTES])
 }
 
 int audit_record_check(const struct bytes *line, struct audit_link *previous, struct audit_link *own,
-                       struct fault *fault)
+                       struct error *error)
 {
     char head[AUDIT_FRAME_MAX_BYTES] = "", tail[TAIL_BYTES + 1] = "", actual[SHA256_HEX_BYTES];
     const char *at = head, *end = tail;
     uint64_t version;
 
     if (line->size <= TAIL_BYTES)
-        return fault_invalid(fault, "this is not an audit record");
+        return error_invalid(error, "this is not an audit record");
     memcpy(head, line->data, MIN(line->size, sizeof head - 1));
     memcpy(tail, line->data + line->size - TAIL_BYTES, TAIL_BYTES);
     if (!take_text(&at, "{\"version\":") || !take_number(&at, &version))
-        return fault_invalid(fault, "this is not an audit record");
+        return error_invalid(error, "this is not an audit record");
     if (version != AUDIT_VERSION)
-        return fault_invalid(fault, "the record has format version %" PRIu64 ", and this program reads version %d",
+        return error_invalid(error, "the record has format version %" PRIu64 ", and this program reads version %d",
                              version, AUDIT_VERSION);
     if (!take_text(&at, ",\"seq\":") || !take_number(&at, &own->seq) || !take_text(&at, ",\"prev\":\"") ||
         !take_hash(&at, previous->hash) || !take_text(&end, ",\"hash\":\"") || !take_hash(&end, own->hash) ||
         !take_text(&end, "\"}"))
-        return fault_invalid(fault, "this is not an audit record");
+        return error_invalid(error, "this is not an audit record");
     previous->seq = own->seq - 1;
     sha256_hex(line->data, line->size - TAIL_BYTES, actual);
     if (strcmp(actual, own->hash) != 0)
-        return fault_invalid(fault, "record %" PRIu64 " was edited: it does not match its own hash", own->seq);
+        return error_invalid(error, "record %" PRIu64 " was edited: it does not match its own hash", own->seq);
     return 0;
 }

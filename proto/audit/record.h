@@ -21,7 +21,7 @@ struct bytes audit_record_frame(const struct audit_link *previous, const char *t
 
 /* Checks a line, given without its newline, against its own hash, and says which record it claims to follow. */
 int audit_record_check(const struct bytes *line, struct audit_link *previous, struct audit_link *own,
-                       struct fault *fault);
+                       struct error *error);
 
 static inline bool audit_link_equal(const struct audit_link *left, const struct audit_link *right)
 {

@@ -23,22 +23,22 @@ struct json_object *seal_sign(const struct seal *seal, const struct private_key 
     return envelope_sign(PAYLOAD_TYPE_SEAL, text, size, key);
 }
 
-static int decode(const struct bytes *text, const struct public_key *key, struct seal *out, struct fault *fault)
+static int decode(const struct bytes *text, const struct public_key *key, struct seal *out, struct error *error)
 {
     __attribute__((cleanup(envelope_clear))) struct envelope envelope = { 0 };
     auto_json struct json_object *document = NULL;
     auto_json struct json_object *payload = NULL;
 
-    if (document_parse_object(text->data, text->size, &document, fault) < 0 ||
-        envelope_decode(document, PAYLOAD_TYPE_SEAL, &envelope, fault) < 0)
+    if (document_parse_object(text->data, text->size, &document, error) < 0 ||
+        envelope_decode(document, PAYLOAD_TYPE_SEAL, &envelope, error) < 0)
         return -1;
     if (!envelope_verify(&envelope, key))
-        return fault_invalid(fault, "it was edited, or was not signed by the key %s", key->id);
-    if (document_parse_object(envelope.payload.data, envelope.payload.size, &payload, fault) < 0)
+        return error_invalid(error, "it was edited, or was not signed by the key %s", key->id);
+    if (document_parse_object(envelope.payload.data, envelope.payload.size, &payload, error) < 0)
         return -1;
     const char *hash = get_string(payload, "last_hash");
     if (get_integer(payload, "version") != AUDIT_VERSION || !hash || !sha256_hex_is_valid(hash))
-        return fault_invalid(fault, "it has format version %" PRId64 ", and this program reads version %d",
+        return error_invalid(error, "it has format version %" PRId64 ", and this program reads version %d",
                              get_integer(payload, "version"), AUDIT_VERSION);
     out->first_seq = (uint64_t)get_integer(payload, "first_seq");
     out->last.seq = (uint64_t)get_integer(payload, "last_seq");
@@ -48,14 +48,14 @@ static int decode(const struct bytes *text, const struct public_key *key, struct
     return 0;
 }
 
-int seal_load(const char *folder, const struct public_key *key, struct seal *out, struct fault *fault)
+int seal_load(const char *folder, const struct public_key *key, struct seal *out, struct error *error)
 {
     auto_free char *path = path_join(folder, SEAL_NAME);
     struct bytes text;
 
-    if (text_read_regular_file(path, SEAL_MAX_BYTES, &text, fault) < 0)
+    if (text_read_regular_file(path, SEAL_MAX_BYTES, &text, error) < 0)
         return -1;
-    int status = decode(&text, key, out, fault);
+    int status = decode(&text, key, out, error);
     free(text.data);
-    return status < 0 ? fault_prefix(fault, "%s", path) : 0;
+    return status < 0 ? error_prefix(error, "%s", path) : 0;
 }

@@ -18,4 +18,4 @@ struct seal {
 struct json_object *seal_sign(const struct seal *seal, const struct private_key *key);
 
 /* Reads and verifies the seal in the log's folder. */
-int seal_load(const char *folder, const struct public_key *key, struct seal *out, struct fault *fault);
+int seal_load(const char *folder, const struct public_key *key, struct seal *out, struct error *error);

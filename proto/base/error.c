@@ -31,50 +31,50 @@ const char *reason_name(enum reason reason)
 }
 
 /* Formats into a copy, because an argument may be the old message. */
-__attribute__((format(printf, 2, 0))) static void write_message(struct fault *fault, const char *format, va_list args)
+__attribute__((format(printf, 2, 0))) static void write_message(struct error *error, const char *format, va_list args)
 {
-    char message[sizeof(fault->message)] = "";
+    char message[sizeof(error->message)] = "";
     int saved = errno;
 
     (void)vsnprintf(message, sizeof(message), format, args);
     utf8_make_printable(message);
-    memcpy(fault->message, message, sizeof(message));
+    memcpy(error->message, message, sizeof(message));
     errno = saved;
 }
 
-int fault_set(struct fault *fault, enum reason reason, const char *format, ...)
+int error_set(struct error *error, enum reason reason, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    write_message(fault, format, args);
+    write_message(error, format, args);
     va_end(args);
-    fault->reason = reason;
-    fault->control = NULL;
+    error->reason = reason;
+    error->control = NULL;
     return -1;
 }
 
-int fault_invalid(struct fault *fault, const char *format, ...)
+int error_invalid(struct error *error, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    write_message(fault, format, args);
+    write_message(error, format, args);
     va_end(args);
-    fault->reason = REASON_INVALID_REQUEST;
-    fault->control = NULL;
+    error->reason = REASON_INVALID_REQUEST;
+    error->control = NULL;
     return -1;
 }
 
-int fault_prefix(struct fault *fault, const char *format, ...)
+int error_prefix(struct error *error, const char *format, ...)
 {
-    struct fault context;
-    const char *control = fault->control;
+    struct error context;
+    const char *control = error->control;
     va_list args;
 
     va_start(args, format);
     write_message(&context, format, args);
     va_end(args);
     /* A long context must not push out the cause. */
-    fault_set(fault, fault->reason, "%.300s: %s", context.message, fault->message);
-    fault->control = control;
+    error_set(error, error->reason, "%.300s: %s", context.message, error->message);
+    error->control = control;
     return -1;
 }

@@ -25,7 +25,7 @@ enum reason {
     REASON_COUNT
 };
 
-struct fault {
+struct error {
     enum reason reason;
     const char *control; /* a constant, with REASON_ENFORCEMENT_UNAVAILABLE; otherwise NULL */
     char message[768];   /* what is wrong and what to do; always printable UTF-8 */
@@ -34,7 +34,7 @@ struct fault {
 const char *reason_name(enum reason reason);
 
 /* Each returns -1. Control characters and broken UTF-8 in the arguments are replaced, so a message is safe to log. */
-PRINTF_LIKE(3) int fault_set(struct fault *fault, enum reason reason, const char *format, ...);
-PRINTF_LIKE(2) int fault_invalid(struct fault *fault, const char *format, ...);
+PRINTF_LIKE(3) int error_set(struct error *error, enum reason reason, const char *format, ...);
+PRINTF_LIKE(2) int error_invalid(struct error *error, const char *format, ...);
 /* Puts context, such as a file name, and ": " before the message that is already there. */
-PRINTF_LIKE(2) int fault_prefix(struct fault *fault, const char *format, ...);
+PRINTF_LIKE(2) int error_prefix(struct error *error, const char *format, ...);

@@ -3,20 +3,20 @@
 
 #include "proto/base/error.h"
 
-/* Reads a file whole ("-" is stdin). The caller frees out->data, which ends in an extra NUL. Faults name the path. */
-int file_read(const char *path, size_t max_bytes, struct bytes *out, struct fault *fault);
+/* Reads a file whole ("-" is stdin). The caller frees out->data, which ends in an extra NUL. Errors name the path. */
+int file_read(const char *path, size_t max_bytes, struct bytes *out, struct error *error);
 
 /* What messages call `path`: "-" is "stdin". */
 const char *file_label(const char *path);
 
 /* Drops a byte-order mark and converts UTF-16 to UTF-8, replacing text->data if it must. */
-int text_normalize(struct bytes *text, struct fault *fault);
+int text_normalize(struct bytes *text, struct error *error);
 
 /* file_read, then text_normalize. */
-int text_read_file(const char *path, size_t max_bytes, struct bytes *out, struct fault *fault);
+int text_read_file(const char *path, size_t max_bytes, struct bytes *out, struct error *error);
 
 /* The same, but refuses whatever is not a regular file, so it never waits on a FIFO or a terminal. */
-int text_read_regular_file(const char *path, size_t max_bytes, struct bytes *out, struct fault *fault);
+int text_read_regular_file(const char *path, size_t max_bytes, struct bytes *out, struct error *error);
 
 /* Writes everything to a blocking descriptor, or returns -1 with errno. */
 int write_all(int fd, const void *data, size_t size);
@@ -25,7 +25,7 @@ int write_all(int fd, const void *data, size_t size);
 const char *text_nearest(const char *word, const char *const *names);
 
 /* "2s", "500ms", "1.5m", "1h"; a bare number counts `bare_unit_ms`. */
-int duration_parse(const char *text, uint64_t bare_unit_ms, uint64_t *ms, struct fault *fault);
+int duration_parse(const char *text, uint64_t bare_unit_ms, uint64_t *ms, struct error *error);
 
 /* "256M", "1GiB", "64 kb", "1.5G"; every unit is a power of 1,024 and a bare number is bytes. */
-int size_parse(const char *text, uint64_t *bytes, struct fault *fault);
+int size_parse(const char *text, uint64_t *bytes, struct error *error);

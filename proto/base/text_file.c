@@ -11,10 +11,10 @@ const char *file_label(const char *path)
     return strcmp(path, "-") == 0 ? "stdin" : path;
 }
 
-static int cannot_read(const char *path, struct fault *fault)
+static int cannot_read(const char *path, struct error *error)
 {
-    fault_invalid(fault, "cannot be read: %s", strerror(errno));
-    fault_prefix(fault, "%s", file_label(path));
+    error_invalid(error, "cannot be read: %s", strerror(errno));
+    error_prefix(error, "%s", file_label(path));
     return -1;
 }
 
@@ -30,7 +30,7 @@ static ssize_t read_some(int fd, void *data, size_t size)
     }
 }
 
-static int read_to_end(int fd, const char *path, size_t max_bytes, struct bytes *out, struct fault *fault)
+static int read_to_end(int fd, const char *path, size_t max_bytes, struct bytes *out, struct error *error)
 {
     size_t size = 0, capacity = 4 * KIB;
     auto_free uint8_t *data = must(malloc(capacity));
@@ -42,7 +42,7 @@ static int read_to_end(int fd, const char *path, size_t max_bytes, struct bytes 
         }
         ssize_t got = read_some(fd, data + size, MIN(capacity - size - 1, max_bytes - size) + 1);
         if (got < 0)
-            return cannot_read(path, fault);
+            return cannot_read(path, error);
         if (got == 0) {
             data[size] = '\0';
             *out = (struct bytes){ data, size };
@@ -51,18 +51,18 @@ static int read_to_end(int fd, const char *path, size_t max_bytes, struct bytes 
         }
         size += (size_t)got;
     }
-    fault_set(fault, REASON_TOO_LARGE, "is too large: the most is %zu bytes", max_bytes);
-    fault_prefix(fault, "%s", file_label(path));
+    error_set(error, REASON_TOO_LARGE, "is too large: the most is %zu bytes", max_bytes);
+    error_prefix(error, "%s", file_label(path));
     return -1;
 }
 
-int file_read(const char *path, size_t max_bytes, struct bytes *out, struct fault *fault)
+int file_read(const char *path, size_t max_bytes, struct bytes *out, struct error *error)
 {
     *out = (struct bytes){ 0 };
     if (strcmp(path, "-") == 0)
-        return read_to_end(STDIN_FILENO, path, max_bytes, out, fault);
+        return read_to_end(STDIN_FILENO, path, max_bytes, out, error);
     auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    return fd < 0 ? cannot_read(path, fault) : read_to_end(fd, path, max_bytes, out, fault);
+    return fd < 0 ? cannot_read(path, error) : read_to_end(fd, path, max_bytes, out, error);
 }
 
 static uint32_t code_unit(const uint8_t *at, bool big_endian)
@@ -70,10 +70,10 @@ static uint32_t code_unit(const uint8_t *at, bool big_endian)
     return (uint32_t)at[!big_endian] << 8 | at[big_endian];
 }
 
-static int convert_utf16(struct bytes *text, size_t at, bool big_endian, struct fault *fault)
+static int convert_utf16(struct bytes *text, size_t at, bool big_endian, struct error *error)
 {
     if (text->size % 2 != 0)
-        return fault_invalid(fault, "is UTF-16 that ends in half a character; save it as UTF-8");
+        return error_invalid(error, "is UTF-16 that ends in half a character; save it as UTF-8");
     uint8_t *converted = must(malloc(text->size / 2 * 3 + 1));
     size_t size = 0;
 
@@ -84,7 +84,7 @@ static int convert_utf16(struct bytes *text, size_t at, bool big_endian, struct 
             uint32_t low = at < text->size ? code_unit(text->data + at, big_endian) : 0;
             if (code > 0xdbff || low < 0xdc00 || low > 0xdfff) {
                 free(converted);
-                return fault_invalid(fault, "is UTF-16 with a lone surrogate; save it as UTF-8");
+                return error_invalid(error, "is UTF-16 with a lone surrogate; save it as UTF-8");
             }
             code = 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00);
         }
@@ -96,7 +96,7 @@ static int convert_utf16(struct bytes *text, size_t at, bool big_endian, struct 
     return 0;
 }
 
-int text_normalize(struct bytes *text, struct fault *fault)
+int text_normalize(struct bytes *text, struct error *error)
 {
     const uint8_t *data = text->data;
 
@@ -109,38 +109,38 @@ int text_normalize(struct bytes *text, struct fault *fault)
         return 0;
     }
     if (memcmp(data, "\xff\xfe", 2) == 0 || memcmp(data, "\xfe\xff", 2) == 0)
-        return convert_utf16(text, 2, data[0] == 0xfe, fault);
+        return convert_utf16(text, 2, data[0] == 0xfe, error);
     /* Our files begin with ASCII, so one NUL among the first two bytes gives away UTF-16 that has no mark. */
     if ((data[0] == 0) != (data[1] == 0))
-        return convert_utf16(text, 0, data[0] == 0, fault);
+        return convert_utf16(text, 0, data[0] == 0, error);
     return 0;
 }
 
-static int normalize_or_drop(const char *path, struct bytes *text, struct fault *fault)
+static int normalize_or_drop(const char *path, struct bytes *text, struct error *error)
 {
-    if (text_normalize(text, fault) == 0)
+    if (text_normalize(text, error) == 0)
         return 0;
     free(text->data);
     *text = (struct bytes){ 0 };
-    return fault_prefix(fault, "%s", file_label(path));
+    return error_prefix(error, "%s", file_label(path));
 }
 
-int text_read_file(const char *path, size_t max_bytes, struct bytes *out, struct fault *fault)
+int text_read_file(const char *path, size_t max_bytes, struct bytes *out, struct error *error)
 {
-    return file_read(path, max_bytes, out, fault) < 0 ? -1 : normalize_or_drop(path, out, fault);
+    return file_read(path, max_bytes, out, error) < 0 ? -1 : normalize_or_drop(path, out, error);
 }
 
-int text_read_regular_file(const char *path, size_t max_bytes, struct bytes *out, struct fault *fault)
+int text_read_regular_file(const char *path, size_t max_bytes, struct bytes *out, struct error *error)
 {
     struct stat status;
     auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 
     *out = (struct bytes){ 0 };
     if (fd < 0 || fstat(fd, &status) < 0)
-        return cannot_read(path, fault);
+        return cannot_read(path, error);
     if (!S_ISREG(status.st_mode))
-        return fault_invalid(fault, "%s: is not a regular file", path);
-    return read_to_end(fd, path, max_bytes, out, fault) < 0 ? -1 : normalize_or_drop(path, out, fault);
+        return error_invalid(error, "%s: is not a regular file", path);
+    return read_to_end(fd, path, max_bytes, out, error) < 0 ? -1 : normalize_or_drop(path, out, error);
 }
 
 int write_all(int fd, const void *data, size_t size)

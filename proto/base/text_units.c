@@ -86,7 +86,7 @@ static bool take_amount(const char **text, const struct unit *units, uint64_t ba
     return true;
 }
 
-int duration_parse(const char *text, uint64_t bare_unit_ms, uint64_t *ms, struct fault *fault)
+int duration_parse(const char *text, uint64_t bare_unit_ms, uint64_t *ms, struct error *error)
 {
     const char *at = skip_blanks(text);
     billionths total = 0;
@@ -95,22 +95,22 @@ int duration_parse(const char *text, uint64_t bare_unit_ms, uint64_t *ms, struct
     while (valid && *at && total <= AMOUNT_MAX) /* as in "1m30s" */
         valid = take_amount(&at, time_units, 0, &total);
     if (!valid)
-        return fault_invalid(fault, "\"%.80s\" is not a duration; write one such as 500ms, 2s, 1.5m or 1h", text);
+        return error_invalid(error, "\"%.80s\" is not a duration; write one such as 500ms, 2s, 1.5m or 1h", text);
     if (total > AMOUNT_MAX)
-        return fault_invalid(fault, "the duration \"%.80s\" is too large", text);
+        return error_invalid(error, "the duration \"%.80s\" is too large", text);
     *ms = (uint64_t)((total + BILLION - 1) / BILLION);
     return 0;
 }
 
-int size_parse(const char *text, uint64_t *bytes, struct fault *fault)
+int size_parse(const char *text, uint64_t *bytes, struct error *error)
 {
     const char *at = skip_blanks(text);
     billionths total = 0;
 
     if (!take_amount(&at, size_units, 1, &total) || *at)
-        return fault_invalid(fault, "\"%.80s\" is not a size; write one such as 4096, 64K, 256M or 1GiB", text);
+        return error_invalid(error, "\"%.80s\" is not a size; write one such as 4096, 64K, 256M or 1GiB", text);
     if (total > AMOUNT_MAX)
-        return fault_invalid(fault, "the size \"%.80s\" is too large", text);
+        return error_invalid(error, "the size \"%.80s\" is too large", text);
     *bytes = (uint64_t)(total / BILLION);
     return 0;
 }

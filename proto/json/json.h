@@ -20,13 +20,13 @@ static inline void json_drop(struct json_object **object)
  * RFC 8259 and nothing more: refuses duplicate keys, NUL in a key, broken UTF-8, lone surrogates, integers beyond
  * int64, NaN and trailing bytes, naming line and column. JSON's null is a NULL *out, hence the status.
  */
-int document_parse(const void *text, size_t size, struct json_object **out, struct fault *fault);
+int document_parse(const void *text, size_t size, struct json_object **out, struct error *error);
 
 /* The same, for a document that must be an object. */
-int document_parse_object(const void *text, size_t size, struct json_object **out, struct fault *fault);
+int document_parse_object(const void *text, size_t size, struct json_object **out, struct error *error);
 
-/* A file as people save it (see text_read_file), holding one object. Faults begin with the path. */
-int document_read_file(const char *path, size_t max_bytes, struct json_object **out, struct fault *fault);
+/* A file as people save it (see text_read_file), holding one object. Errors begin with the path. */
+int document_read_file(const char *path, size_t max_bytes, struct json_object **out, struct error *error);
 
 /* One line of compact JSON, owned by `object`. `size` may be NULL. */
 const char *document_text(struct json_object *object, size_t *size);
@@ -43,34 +43,34 @@ const char *document_kind(struct json_object *value);
  * field is there, 0 if it is absent, and -1 if it is of the wrong type or out of range. Results are borrowed.
  */
 int field_object(struct json_object *object, const char *where, const char *name, struct json_object **out,
-                 struct fault *fault);
+                 struct error *error);
 int field_array(struct json_object *object, const char *where, const char *name, size_t max_items,
-                struct json_object **out, struct fault *fault);
+                struct json_object **out, struct error *error);
 /* Refuses NUL inside the string. */
 int field_string(struct json_object *object, const char *where, const char *name, size_t max_bytes, const char **out,
-                 struct fault *fault);
+                 struct error *error);
 int field_integer(struct json_object *object, const char *where, const char *name, int64_t min, int64_t max,
-                  int64_t *out, struct fault *fault);
-int field_bool(struct json_object *object, const char *where, const char *name, bool *out, struct fault *fault);
+                  int64_t *out, struct error *error);
+int field_bool(struct json_object *object, const char *where, const char *name, bool *out, struct error *error);
 /* Decodes base64; the caller frees out->data. */
 int field_bytes(struct json_object *object, const char *where, const char *name, size_t max_bytes, struct bytes *out,
-                struct fault *fault);
+                struct error *error);
 /* A string that is one of the NULL-ended `names`; *out is its index. */
 int field_choice(struct json_object *object, const char *where, const char *name, const char *const *names, int *out,
-                 struct fault *fault);
-/* Turns a reader's 0 into a fault: field_required(field_string(...), where, name, fault). */
-int field_required(int found, const char *where, const char *name, struct fault *fault);
+                 struct error *error);
+/* Turns a reader's 0 into an error: field_required(field_string(...), where, name, error). */
+int field_required(int found, const char *where, const char *name, struct error *error);
 /* Refuses the first field that is not in the NULL-ended `names`, suggesting the nearest one. */
-int fields_known(struct json_object *object, const char *where, const char *const *names, struct fault *fault);
+int fields_known(struct json_object *object, const char *where, const char *const *names, struct error *error);
 
-/* Readers of a bare value, such as an array's item. Each returns 0, or -1 with a fault that names no field yet. */
-int value_expect(struct json_object *value, enum json_type type, struct fault *fault);
-int value_string(struct json_object *value, size_t max_bytes, const char **out, struct fault *fault);
-int value_integer(struct json_object *value, int64_t min, int64_t max, int64_t *out, struct fault *fault);
-int value_choice(struct json_object *value, const char *const *names, int *out, struct fault *fault);
-/* Put "where.name: " or "where.name[index]: " before the fault's message, and return -1. */
-int field_fault(struct fault *fault, const char *where, const char *name);
-int item_fault(struct fault *fault, const char *where, const char *name, size_t index);
+/* Readers of a bare value, such as an array's item. Each returns 0, or -1 with an error that names no field yet. */
+int value_expect(struct json_object *value, enum json_type type, struct error *error);
+int value_string(struct json_object *value, size_t max_bytes, const char **out, struct error *error);
+int value_integer(struct json_object *value, int64_t min, int64_t max, int64_t *out, struct error *error);
+int value_choice(struct json_object *value, const char *const *names, int *out, struct error *error);
+/* Put "where.name: " or "where.name[index]: " before the error's message, and return -1. */
+int field_error(struct error *error, const char *where, const char *name);
+int item_error(struct error *error, const char *where, const char *name, size_t index);
 
 /* Lenient look-ups, for replies: NULL or 0 when absent or of another type. `object` may be NULL. */
 struct json_object *get_field(struct json_object *object, const char *name);

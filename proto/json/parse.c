@@ -29,12 +29,12 @@ static void write_place(const struct place *place, char *out, size_t size)
         (void)snprintf(out + used, size - used, "[%zu]", place->index);
 }
 
-/* Adds the field to the fault that was just set. */
+/* Adds the field to the error that was just set. */
 static int name_place(const struct reader *reader, const struct place *place)
 {
     char field[FIELD_NAME_BYTES] = "";
     write_place(place, field, sizeof(field));
-    return field[0] ? fault_invalid(reader->fault, "%s (in %s)", reader->fault->message, field) : -1;
+    return field[0] ? error_invalid(reader->error, "%s (in %s)", reader->error->message, field) : -1;
 }
 
 static int next_token(struct reader *reader)
@@ -153,10 +153,10 @@ static int read_value(struct reader *reader, const struct place *place, struct j
 }
 // NOLINTEND(misc-no-recursion)
 
-int document_parse(const void *text, size_t size, struct json_object **out, struct fault *fault)
+int document_parse(const void *text, size_t size, struct json_object **out, struct error *error)
 {
     const uint8_t *start = size > 0 ? text : "";
-    struct reader reader = { .start = start, .at = start, .end = start + size, .fault = fault };
+    struct reader reader = { .start = start, .at = start, .end = start + size, .error = error };
     const struct place top = { 0 };
     auto_json struct json_object *value = NULL;
 
@@ -171,26 +171,26 @@ int document_parse(const void *text, size_t size, struct json_object **out, stru
     return 0;
 }
 
-int document_parse_object(const void *text, size_t size, struct json_object **out, struct fault *fault)
+int document_parse_object(const void *text, size_t size, struct json_object **out, struct error *error)
 {
-    if (document_parse(text, size, out, fault) < 0)
+    if (document_parse(text, size, out, error) < 0)
         return -1;
     if (json_object_is_type(*out, json_type_object))
         return 0;
-    fault_invalid(fault, "expected a JSON object, {...}, not %s", document_kind(*out));
+    error_invalid(error, "expected a JSON object, {...}, not %s", document_kind(*out));
     json_object_put(*out);
     *out = NULL;
     return -1;
 }
 
-int document_read_file(const char *path, size_t max_bytes, struct json_object **out, struct fault *fault)
+int document_read_file(const char *path, size_t max_bytes, struct json_object **out, struct error *error)
 {
     struct bytes text;
 
     *out = NULL;
-    if (text_read_file(path, max_bytes, &text, fault) < 0)
+    if (text_read_file(path, max_bytes, &text, error) < 0)
         return -1;
-    int status = document_parse_object(text.data, text.size, out, fault);
+    int status = document_parse_object(text.data, text.size, out, error);
     free(text.data);
-    return status < 0 ? fault_prefix(fault, "%s", file_label(path)) : 0;
+    return status < 0 ? error_prefix(error, "%s", file_label(path)) : 0;
 }

@@ -41,7 +41,7 @@ int reader_refuse(const struct reader *reader, const char *format, ...)
         }
     }
     size_t column = utf8_count_characters((const char *)line_start, (size_t)(reader->at - line_start)) + 1;
-    return fault_invalid(reader->fault, "invalid JSON at line %zu, column %zu: %s", line, column, cause);
+    return error_invalid(reader->error, "invalid JSON at line %zu, column %zu: %s", line, column, cause);
 }
 
 int reader_expected(const struct reader *reader, const char *what)

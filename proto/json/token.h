@@ -6,7 +6,7 @@
 struct reader {
     const uint8_t *start, *at, *end;
     size_t values;
-    struct fault *fault;
+    struct error *error;
 };
 
 struct string_token {

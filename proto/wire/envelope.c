@@ -5,57 +5,57 @@
 
 #define SIGNED_HEADER "DSSEv1 %zu %s %zu "
 
-static int decode_signature(struct json_object *entry, struct envelope *out, struct fault *fault)
+static int decode_signature(struct json_object *entry, struct envelope *out, struct error *error)
 {
     static const char *const known[] = { "keyid", "sig", NULL };
     const char *where = "signatures[0]", *key_id = "";
     struct bytes signature = { 0 };
 
-    if (value_expect(entry, json_type_object, fault) < 0)
-        return field_fault(fault, "", where);
-    if (fields_known(entry, where, known, fault) < 0 ||
-        field_required(field_string(entry, where, "keyid", SIZE_MAX, &key_id, fault), where, "keyid", fault) < 0)
+    if (value_expect(entry, json_type_object, error) < 0)
+        return field_error(error, "", where);
+    if (fields_known(entry, where, known, error) < 0 ||
+        field_required(field_string(entry, where, "keyid", SIZE_MAX, &key_id, error), where, "keyid", error) < 0)
         return -1;
     if (!sha256_hex_is_valid(key_id))
-        return fault_invalid(fault, "%s.keyid: must be the SHA-256 of the raw public key, as 64 lower-case hex digits",
+        return error_invalid(error, "%s.keyid: must be the SHA-256 of the raw public key, as 64 lower-case hex digits",
                              where);
     memcpy(out->key_id, key_id, sizeof(out->key_id));
 
-    if (field_required(field_bytes(entry, where, "sig", SIZE_MAX, &signature, fault), where, "sig", fault) < 0)
+    if (field_required(field_bytes(entry, where, "sig", SIZE_MAX, &signature, error), where, "sig", error) < 0)
         return -1;
     auto_free uint8_t *data = signature.data;
     if (signature.size != sizeof(out->signature))
-        return fault_invalid(fault, "%s.sig: must be the 64 bytes of an Ed25519 signature, not %zu", where,
+        return error_invalid(error, "%s.sig: must be the 64 bytes of an Ed25519 signature, not %zu", where,
                              signature.size);
     memcpy(out->signature, data, sizeof(out->signature));
     return 0;
 }
 
-int envelope_decode(struct json_object *object, const char *payload_type, struct envelope *out, struct fault *fault)
+int envelope_decode(struct json_object *object, const char *payload_type, struct envelope *out, struct error *error)
 {
     static const char *const known[] = { "payloadType", "payload", "signatures", NULL };
     struct json_object *signatures = NULL;
     const char *type = "";
 
     *out = (struct envelope){ .payload_type = payload_type };
-    if (value_expect(object, json_type_object, fault) < 0)
-        return fault_prefix(fault, "the envelope");
-    if (fields_known(object, "", known, fault) < 0 ||
-        field_required(field_string(object, "", "payloadType", SIZE_MAX, &type, fault), "", "payloadType", fault) < 0)
+    if (value_expect(object, json_type_object, error) < 0)
+        return error_prefix(error, "the envelope");
+    if (fields_known(object, "", known, error) < 0 ||
+        field_required(field_string(object, "", "payloadType", SIZE_MAX, &type, error), "", "payloadType", error) < 0)
         return -1;
     if (strcmp(type, payload_type) != 0)
-        return fault_invalid(fault, "payloadType: must be \"%s\", not \"%.80s\"", payload_type, type);
+        return error_invalid(error, "payloadType: must be \"%s\", not \"%.80s\"", payload_type, type);
 
-    int found = field_array(object, "", "signatures", SIZE_MAX, &signatures, fault);
-    if (field_required(found, "", "signatures", fault) < 0)
+    int found = field_array(object, "", "signatures", SIZE_MAX, &signatures, error);
+    if (field_required(found, "", "signatures", error) < 0)
         return -1;
     if (get_length(signatures) != 1)
-        return fault_invalid(fault, "signatures: must hold exactly one signature, not %zu", get_length(signatures));
-    if (decode_signature(json_object_array_get_idx(signatures, 0), out, fault) < 0)
+        return error_invalid(error, "signatures: must hold exactly one signature, not %zu", get_length(signatures));
+    if (decode_signature(json_object_array_get_idx(signatures, 0), out, error) < 0)
         return -1;
 
-    found = field_bytes(object, "", "payload", MESSAGE_MAX_BYTES, &out->payload, fault);
-    return field_required(found, "", "payload", fault) < 0 ? -1 : 0;
+    found = field_bytes(object, "", "payload", MESSAGE_MAX_BYTES, &out->payload, error);
+    return field_required(found, "", "payload", error) < 0 ? -1 : 0;
 }
 
 void envelope_clear(struct envelope *envelope)

@@ -15,8 +15,8 @@ struct envelope {
     uint8_t signature[64];
 };
 
-/* Checks the shape and that the type is `payload_type`, a constant. Free with envelope_clear, also after a fault. */
-int envelope_decode(struct json_object *object, const char *payload_type, struct envelope *out, struct fault *fault);
+/* Checks the shape and that the type is `payload_type`, a constant. Free with envelope_clear, also after an error. */
+int envelope_decode(struct json_object *object, const char *payload_type, struct envelope *out, struct error *error);
 void envelope_clear(struct envelope *envelope);
 bool envelope_verify(const struct envelope *envelope, const struct public_key *key);
 struct json_object *envelope_sign(const char *payload_type, const void *payload, size_t size,

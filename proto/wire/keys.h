@@ -28,10 +28,10 @@ void public_key_to_pem(const struct public_key *key, char out[KEY_PEM_BYTES]);
 void private_key_to_pem(const struct private_key *key, char out[KEY_PEM_BYTES]);
 
 /* A key of another kind (RSA, OpenSSH, encrypted, private for public) is named for what it is. */
-int public_key_parse(const char *text, size_t size, struct public_key *out, struct fault *fault);
-int private_key_parse(const char *text, size_t size, struct private_key *out, struct fault *fault);
-int public_key_load(const char *path, struct public_key *out, struct fault *fault);
-int private_key_load(const char *path, struct private_key *out, struct fault *fault);
+int public_key_parse(const char *text, size_t size, struct public_key *out, struct error *error);
+int private_key_parse(const char *text, size_t size, struct private_key *out, struct error *error);
+int public_key_load(const char *path, struct public_key *out, struct error *error);
+int private_key_load(const char *path, struct private_key *out, struct error *error);
 
 /* Writes STEM.key (0600) and STEM.pub, durably. Never overwrites, and leaves neither file if it fails. */
-int key_pair_save(const struct private_key *key, const char *stem, struct fault *fault);
+int key_pair_save(const struct private_key *key, const char *stem, struct error *error);

@@ -77,13 +77,13 @@ static const char *find(const void *text, size_t size, const char *wanted)
 }
 
 static int refuse_foreign(const void *text, size_t size, const struct sign *signs, const char *otherwise,
-                          struct fault *fault)
+                          struct error *error)
 {
     for (; signs->bytes; signs++)
         if (find(text, size, signs->bytes))
-            return fault_invalid(fault, "this is %s, and only plain Ed25519 keys in PEM form are used" MAKE_ONE,
+            return error_invalid(error, "this is %s, and only plain Ed25519 keys in PEM form are used" MAKE_ONE,
                                  signs->meaning);
-    return fault_invalid(fault, "%s" MAKE_ONE, otherwise);
+    return error_invalid(error, "%s" MAKE_ONE, otherwise);
 }
 
 struct block {
@@ -98,68 +98,68 @@ static void block_wipe(struct block *block)
 }
 
 /* Text around the block, and white space within it, are ignored. */
-static int read_block(const char *text, size_t size, struct block *out, struct fault *fault)
+static int read_block(const char *text, size_t size, struct block *out, struct error *error)
 {
     const char *private_line = BEGIN "PRIVATE KEY-----", *public_line = BEGIN "PUBLIC KEY-----";
 
     if (size == 0)
-        return fault_invalid(fault, "the key is empty" MAKE_ONE);
+        return error_invalid(error, "the key is empty" MAKE_ONE);
     out->is_private = find(text, size, private_line) != NULL;
     const char *first_line = out->is_private ? private_line : public_line;
     const char *begin = find(text, size, first_line), *end = text + size;
     if (!begin)
-        return refuse_foreign(text, size, foreign_texts, "this is not a PEM key: it has no BEGIN line for one", fault);
+        return refuse_foreign(text, size, foreign_texts, "this is not a PEM key: it has no BEGIN line for one", error);
 
     const char *body = begin + strlen(first_line);
     if (find(text, size, BEGIN) != begin || find(body, (size_t)(end - body), BEGIN))
-        return fault_invalid(fault, "this holds more than one PEM block%s; keep one key in each file",
+        return error_invalid(error, "this holds more than one PEM block%s; keep one key in each file",
                              out->is_private ? ", a private key among them" : "");
     end = find(body, (size_t)(end - body), out->is_private ? "-----END PRIVATE KEY-----" : "-----END PUBLIC KEY-----");
     if (!end)
-        return fault_invalid(fault, "the PEM key is cut short: its END line is missing");
+        return error_invalid(error, "the PEM key is cut short: its END line is missing");
     if (sodium_base642bin(out->der, sizeof(out->der), body, (size_t)(end - body), " \t\r\n", &out->size, NULL,
                           sodium_base64_VARIANT_ORIGINAL) < 0)
-        return fault_invalid(fault, "the PEM key is damaged: its body is not base64");
+        return error_invalid(error, "the PEM key is damaged: its body is not base64");
     return 0;
 }
 
-static int refuse_algorithm(const struct block *block, struct fault *fault)
+static int refuse_algorithm(const struct block *block, struct error *error)
 {
     return refuse_foreign(block->der, MIN(block->size, 32), foreign_algorithms,
-                          "the key is damaged, or is not an Ed25519 key", fault);
+                          "the key is damaged, or is not an Ed25519 key", error);
 }
 
-int public_key_parse(const char *text, size_t size, struct public_key *out, struct fault *fault)
+int public_key_parse(const char *text, size_t size, struct public_key *out, struct error *error)
 {
     __attribute__((cleanup(block_wipe))) struct block block = { 0 };
 
-    if (read_block(text, size, &block, fault) < 0)
+    if (read_block(text, size, &block, error) < 0)
         return -1;
     if (block.is_private && find(block.der, MIN(block.size, 32), "\x06\x03\x2b\x65\x70"))
-        return fault_invalid(fault, "this is a private key, where a public key belongs; keep it secret, and use its "
+        return error_invalid(error, "this is a private key, where a public key belongs; keep it secret, and use its "
                                     ".pub file or the output of `openssl pkey -pubout -in FILE`");
     if (block.is_private) {
-        refuse_algorithm(&block, fault);
-        return fault_prefix(fault, "a private key, where a public key belongs");
+        refuse_algorithm(&block, error);
+        return error_prefix(error, "a private key, where a public key belongs");
     }
     if (block.size != sizeof(public_prefix) + KEY_BYTES || memcmp(block.der, public_prefix, sizeof(public_prefix)) != 0)
-        return refuse_algorithm(&block, fault);
+        return refuse_algorithm(&block, error);
     if (!crypto_core_ed25519_is_valid_point(block.der + sizeof(public_prefix)))
-        return fault_invalid(fault, "the key is damaged: it is not a valid Ed25519 point");
+        return error_invalid(error, "the key is damaged: it is not a valid Ed25519 point");
     memcpy(out->raw, block.der + sizeof(public_prefix), KEY_BYTES);
     sha256_hex(out->raw, KEY_BYTES, out->id);
     return 0;
 }
 
-int private_key_parse(const char *text, size_t size, struct private_key *out, struct fault *fault)
+int private_key_parse(const char *text, size_t size, struct private_key *out, struct error *error)
 {
     __attribute__((cleanup(block_wipe))) struct block block = { 0 };
     uint8_t prefix[sizeof(private_prefix)];
 
-    if (read_block(text, size, &block, fault) < 0)
+    if (read_block(text, size, &block, error) < 0)
         return -1;
     if (!block.is_private)
-        return fault_invalid(fault, "this is a public key, where a private key belongs; use its .key file");
+        return error_invalid(error, "this is a public key, where a private key belongs; use its .key file");
 
     /* PKCS#8 version 2 differs in its length and version, and appends the public key, which we derive anyway. */
     memcpy(prefix, private_prefix, sizeof(prefix));
@@ -167,7 +167,7 @@ int private_key_parse(const char *text, size_t size, struct private_key *out, st
     prefix[PRIVATE_VERSION_AT] = block.der[PRIVATE_VERSION_AT] == 1;
     if (block.size < sizeof(prefix) + KEY_BYTES || block.size > 0x7f + 2 ||
         memcmp(block.der, prefix, sizeof(prefix)) != 0)
-        return refuse_algorithm(&block, fault);
+        return refuse_algorithm(&block, error);
     private_key_from_seed(block.der + sizeof(prefix), out);
     return 0;
 }

@@ -3,7 +3,7 @@
 #include "proto/wire/scope_field.h"
 
 int limits_from_json(struct json_object *object, const char *where, bool spelled, struct limits *out,
-                     struct fault *fault)
+                     struct error *error)
 {
     const char *known[LIMIT_COUNT + 1] = { 0 };
 
@@ -11,12 +11,12 @@ int limits_from_json(struct json_object *object, const char *where, bool spelled
         known[i] = limit_specs[i].name;
         out->of[i] = LIMIT_UNSET;
     }
-    if (fields_known(object, where, known, fault) < 0)
+    if (fields_known(object, where, known, error) < 0)
         return -1;
     for (int i = 0; i < LIMIT_COUNT; i++) {
         const struct limit_spec *spec = &limit_specs[i];
         enum limit_unit unit = spelled ? spec->unit : UNIT_COUNT;
-        if (field_amount(object, where, spec->name, unit, spec->min, spec->max, &out->of[i], fault) < 0)
+        if (field_amount(object, where, spec->name, unit, spec->min, spec->max, &out->of[i], error) < 0)
             return -1;
     }
     return 0;

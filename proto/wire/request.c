@@ -10,18 +10,18 @@
 #define TIME_MAX_S 253402300799 /* the end of the year 9999; a time in milliseconds lies beyond it */
 
 static int required_string(struct json_object *payload, const char *name, size_t max_bytes, const char **out,
-                           struct fault *fault)
+                           struct error *error)
 {
-    return field_required(field_string(payload, "", name, max_bytes, out, fault), "", name, fault);
+    return field_required(field_string(payload, "", name, max_bytes, out, error), "", name, error);
 }
 
 static int required_integer(struct json_object *payload, const char *name, int64_t max, int64_t *out,
-                            struct fault *fault)
+                            struct error *error)
 {
-    return field_required(field_integer(payload, "", name, 0, max, out, fault), "", name, fault);
+    return field_required(field_integer(payload, "", name, 0, max, out, error), "", name, error);
 }
 
-static int decode_header(struct json_object *payload, struct request *out, struct fault *fault)
+static int decode_header(struct json_object *payload, struct request *out, struct error *error)
 {
     static const char *const known[] = {
         "version", "key", "audience", "nonce", "issued_at", "expires_at", "scope", "task", NULL,
@@ -29,41 +29,41 @@ static int decode_header(struct json_object *payload, struct request *out, struc
     int64_t version = PROTOCOL_VERSION;
 
     /* Another version may well have other fields, so that is the more useful thing to say. */
-    int found = field_integer(payload, "", "version", INT64_MIN, INT64_MAX, &version, fault);
+    int found = field_integer(payload, "", "version", INT64_MIN, INT64_MAX, &version, error);
     if (version != PROTOCOL_VERSION)
-        return fault_invalid(fault, "version: must be %d, not %" PRId64, PROTOCOL_VERSION, version);
-    if (found < 0 || fields_known(payload, "", known, fault) < 0 || field_required(found, "", "version", fault) < 0 ||
-        required_string(payload, "key", SIZE_MAX, &out->key, fault) < 0 ||
-        required_string(payload, "audience", AUDIENCE_MAX_BYTES, &out->audience, fault) < 0 ||
-        required_string(payload, "nonce", SIZE_MAX, &out->nonce, fault) < 0 ||
-        required_integer(payload, "issued_at", TIME_MAX_S, &out->issued_at, fault) < 0 ||
-        required_integer(payload, "expires_at", TIME_MAX_S, &out->expires_at, fault) < 0)
+        return error_invalid(error, "version: must be %d, not %" PRId64, PROTOCOL_VERSION, version);
+    if (found < 0 || fields_known(payload, "", known, error) < 0 || field_required(found, "", "version", error) < 0 ||
+        required_string(payload, "key", SIZE_MAX, &out->key, error) < 0 ||
+        required_string(payload, "audience", AUDIENCE_MAX_BYTES, &out->audience, error) < 0 ||
+        required_string(payload, "nonce", SIZE_MAX, &out->nonce, error) < 0 ||
+        required_integer(payload, "issued_at", TIME_MAX_S, &out->issued_at, error) < 0 ||
+        required_integer(payload, "expires_at", TIME_MAX_S, &out->expires_at, error) < 0)
         return -1;
 
     if (!sha256_hex_is_valid(out->key))
-        return fault_invalid(fault, "key: must be the signature's keyid, 64 lower-case hex digits");
+        return error_invalid(error, "key: must be the signature's keyid, 64 lower-case hex digits");
     size_t characters = utf8_count_characters(out->nonce, strlen(out->nonce));
     if (characters < NONCE_MIN_CHARACTERS || characters > NONCE_MAX_CHARACTERS)
-        return fault_invalid(fault, "nonce: must be %d to %d characters, not %zu", NONCE_MIN_CHARACTERS,
+        return error_invalid(error, "nonce: must be %d to %d characters, not %zu", NONCE_MIN_CHARACTERS,
                              NONCE_MAX_CHARACTERS, characters);
     if (out->expires_at <= out->issued_at)
-        return fault_invalid(fault, "expires_at: must be later than issued_at");
+        return error_invalid(error, "expires_at: must be later than issued_at");
     return 0;
 }
 
-int request_decode(const void *payload, size_t size, struct request *out, struct fault *fault)
+int request_decode(const void *payload, size_t size, struct request *out, struct error *error)
 {
     struct json_object *scope = NULL, *task = NULL;
 
     *out = (struct request){ 0 };
-    if (document_parse_object(payload, size, &out->document, fault) < 0)
-        return fault_prefix(fault, "payload");
-    if (decode_header(out->document, out, fault) < 0 || field_object(out->document, "", "scope", &scope, fault) < 0 ||
-        field_object(out->document, "", "task", &task, fault) < 0 ||
-        request_decode_scope(scope, &out->scope, fault) < 0 || request_decode_task(task, &out->task, fault) < 0)
+    if (document_parse_object(payload, size, &out->document, error) < 0)
+        return error_prefix(error, "payload");
+    if (decode_header(out->document, out, error) < 0 || field_object(out->document, "", "scope", &scope, error) < 0 ||
+        field_object(out->document, "", "task", &task, error) < 0 ||
+        request_decode_scope(scope, &out->scope, error) < 0 || request_decode_task(task, &out->task, error) < 0)
         return -1;
     if (out->task.file_count > 0 && out->scope.workspace_mode == WORKSPACE_RO)
-        return fault_invalid(fault, "task.files: cannot be written to a read-only workspace; "
+        return error_invalid(error, "task.files: cannot be written to a read-only workspace; "
                                     "set scope.workspace.mode to \"overlay\" or \"rw\"");
     return 0;
 }

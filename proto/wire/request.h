@@ -51,13 +51,13 @@ struct request {
     struct task task;
 };
 
-/* Free with request_clear, also after a fault. */
-int request_decode(const void *payload, size_t size, struct request *out, struct fault *fault);
+/* Free with request_clear, also after an error. */
+int request_decode(const void *payload, size_t size, struct request *out, struct error *error);
 void request_clear(struct request *request);
 
 /* Reads a "limits" object; NULL is an empty one. `spelled` also takes "2s" and "256M", as files that people write do.
  */
 int limits_from_json(struct json_object *object, const char *where, bool spelled, struct limits *out,
-                     struct fault *fault);
+                     struct error *error);
 /* Leaves out what is LIMIT_UNSET or LIMIT_NONE. */
 struct json_object *limits_to_json(const struct limits *limits);

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-static int decode_workspace(struct json_object *scope, struct scope *out, struct fault *fault)
+static int decode_workspace(struct json_object *scope, struct scope *out, struct error *error)
 {
     static const char *const known[] = { "path", "mode", NULL };
     static const char *const names[] = { "rw", "ro", "overlay", NULL };
@@ -13,12 +13,12 @@ static int decode_workspace(struct json_object *scope, struct scope *out, struct
     struct json_object *workspace = NULL;
     int mode = 0;
 
-    int found = field_object(scope, "scope", "workspace", &workspace, fault);
+    int found = field_object(scope, "scope", "workspace", &workspace, error);
     if (found <= 0)
         return found;
-    if (fields_known(workspace, where, known, fault) < 0 ||
-        field_required(field_path(workspace, where, "path", &out->workspace, fault), where, "path", fault) < 0 ||
-        field_choice(workspace, where, "mode", names, &mode, fault) < 0)
+    if (fields_known(workspace, where, known, error) < 0 ||
+        field_required(field_path(workspace, where, "path", &out->workspace, error), where, "path", error) < 0 ||
+        field_choice(workspace, where, "mode", names, &mode, error) < 0)
         return -1;
     out->workspace_mode = modes[mode];
     return 0;
@@ -40,7 +40,7 @@ static bool target_is_reserved(const char *target)
     return false;
 }
 
-static int decode_mount(struct json_object *mount, struct scope *out, struct fault *fault)
+static int decode_mount(struct json_object *mount, struct scope *out, struct error *error)
 {
     static const char *const known[] = { "path", "target", NULL };
     size_t index = out->mount_count++;
@@ -48,38 +48,38 @@ static int decode_mount(struct json_object *mount, struct scope *out, struct fau
     char where[FIELD_NAME_BYTES];
 
     (void)snprintf(where, sizeof(where), "scope.mounts[%zu]", index);
-    if (value_expect(mount, json_type_object, fault) < 0)
-        return field_fault(fault, where, "");
-    if (fields_known(mount, where, known, fault) < 0 ||
-        field_required(field_path(mount, where, "path", path, fault), where, "path", fault) < 0 ||
-        field_path(mount, where, "target", target, fault) < 0)
+    if (value_expect(mount, json_type_object, error) < 0)
+        return field_error(error, where, "");
+    if (fields_known(mount, where, known, error) < 0 ||
+        field_required(field_path(mount, where, "path", path, error), where, "path", error) < 0 ||
+        field_path(mount, where, "target", target, error) < 0)
         return -1;
     if (!*target)
         *target = must(strdup(*path));
 
     if (target_is_reserved(*target))
-        return fault_invalid(fault, "%s.target: the sandbox needs %.200s for itself; give another, such as /mnt/data",
+        return error_invalid(error, "%s.target: the sandbox needs %.200s for itself; give another, such as /mnt/data",
                              where, *target);
     for (size_t i = 0; i < index; i++)
         if (strcmp(out->mounts[i].target, *target) == 0)
-            return fault_invalid(fault, "%s.target: duplicate target %.200s, which scope.mounts[%zu] has too", where,
+            return error_invalid(error, "%s.target: duplicate target %.200s, which scope.mounts[%zu] has too", where,
                                  *target, i);
     return 0;
 }
 
-static int decode_mounts(struct json_object *scope, struct scope *out, struct fault *fault)
+static int decode_mounts(struct json_object *scope, struct scope *out, struct error *error)
 {
     struct json_object *mounts = NULL;
 
-    if (field_array(scope, "scope", "mounts", SCOPE_MAX_MOUNTS, &mounts, fault) < 0)
+    if (field_array(scope, "scope", "mounts", SCOPE_MAX_MOUNTS, &mounts, error) < 0)
         return -1;
     for (size_t i = 0; i < get_length(mounts); i++)
-        if (decode_mount(json_object_array_get_idx(mounts, i), out, fault) < 0)
+        if (decode_mount(json_object_array_get_idx(mounts, i), out, error) < 0)
             return -1;
     return 0;
 }
 
-static int decode_network(struct json_object *scope, struct scope *out, struct fault *fault)
+static int decode_network(struct json_object *scope, struct scope *out, struct error *error)
 {
     static const char *const known[] = { "mode", "hosts", "connect", "bind", NULL };
     static const char *const modes[] = {
@@ -96,27 +96,27 @@ static int decode_network(struct json_object *scope, struct scope *out, struct f
     struct json_object *network = NULL, *hosts = NULL;
     int mode = NETWORK_NONE;
 
-    if (field_object(scope, "scope", "network", &network, fault) < 0 ||
-        fields_known(network, where, known, fault) < 0 ||
-        field_choice(network, where, "mode", modes, &mode, fault) < 0 ||
-        field_array(network, where, "hosts", SCOPE_MAX_HOSTS, &hosts, fault) < 0 ||
-        field_ports(network, where, "connect", &out->connect, fault) < 0 ||
-        field_ports(network, where, "bind", &out->bind, fault) < 0)
+    if (field_object(scope, "scope", "network", &network, error) < 0 ||
+        fields_known(network, where, known, error) < 0 ||
+        field_choice(network, where, "mode", modes, &mode, error) < 0 ||
+        field_array(network, where, "hosts", SCOPE_MAX_HOSTS, &hosts, error) < 0 ||
+        field_ports(network, where, "connect", &out->connect, error) < 0 ||
+        field_ports(network, where, "bind", &out->bind, error) < 0)
         return -1;
     out->network = (enum network_mode)mode;
     for (size_t i = 0; i < COUNT(belongings); i++)
         if (out->network != belongings[i].mode && get_field(network, belongings[i].name))
-            return fault_invalid(fault, "%s.%s: needs %s.mode \"%s\", not \"%s\"", where, belongings[i].name, where,
+            return error_invalid(error, "%s.%s: needs %s.mode \"%s\", not \"%s\"", where, belongings[i].name, where,
                                  modes[belongings[i].mode], modes[mode]);
 
     out->hosts = must(calloc(get_length(hosts) + 1, sizeof(*out->hosts)));
     for (size_t i = 0; i < get_length(hosts); i++, out->host_count++)
-        if (value_host(json_object_array_get_idx(hosts, i), &out->hosts[i], fault) < 0)
-            return item_fault(fault, where, "hosts", i);
+        if (value_host(json_object_array_get_idx(hosts, i), &out->hosts[i], error) < 0)
+            return item_error(error, where, "hosts", i);
     return 0;
 }
 
-int request_decode_scope(struct json_object *object, struct scope *out, struct fault *fault)
+int request_decode_scope(struct json_object *object, struct scope *out, struct error *error)
 {
     static const char *const known[] = {
         "limits", "workspace", "mounts", "root", "network", "syscalls", "cgroup", NULL,
@@ -127,13 +127,13 @@ int request_decode_scope(struct json_object *object, struct scope *out, struct f
     int debug = 0, optional = 0;
 
     *out = (struct scope){ 0 };
-    if (fields_known(object, "scope", known, fault) < 0 ||
-        field_object(object, "scope", "limits", &limits, fault) < 0 ||
-        limits_from_json(limits, "scope.limits", false, &out->limits, fault) < 0 ||
-        decode_workspace(object, out, fault) < 0 || decode_mounts(object, out, fault) < 0 ||
-        field_path(object, "scope", "root", &out->root, fault) < 0 || decode_network(object, out, fault) < 0 ||
-        field_choice(object, "scope", "syscalls", syscall_sets, &debug, fault) < 0 ||
-        field_choice(object, "scope", "cgroup", cgroup_needs, &optional, fault) < 0)
+    if (fields_known(object, "scope", known, error) < 0 ||
+        field_object(object, "scope", "limits", &limits, error) < 0 ||
+        limits_from_json(limits, "scope.limits", false, &out->limits, error) < 0 ||
+        decode_workspace(object, out, error) < 0 || decode_mounts(object, out, error) < 0 ||
+        field_path(object, "scope", "root", &out->root, error) < 0 || decode_network(object, out, error) < 0 ||
+        field_choice(object, "scope", "syscalls", syscall_sets, &debug, error) < 0 ||
+        field_choice(object, "scope", "cgroup", cgroup_needs, &optional, error) < 0)
         return -1;
     out->debug_syscalls = debug;
     out->cgroup_optional = optional;

@@ -4,40 +4,40 @@
 
 #include <stdio.h>
 
-static int decode_args(struct json_object *task, struct task *out, size_t *bytes, struct fault *fault)
+static int decode_args(struct json_object *task, struct task *out, size_t *bytes, struct error *error)
 {
     struct json_object *argv = NULL;
 
-    if (field_required(field_array(task, "task", "argv", TASK_MAX_ARGS, &argv, fault), "task", "argv", fault) < 0)
+    if (field_required(field_array(task, "task", "argv", TASK_MAX_ARGS, &argv, error), "task", "argv", error) < 0)
         return -1;
     out->args = must(calloc(get_length(argv) + 1, sizeof(*out->args)));
     for (size_t i = 0; i < get_length(argv); i++, out->arg_count++) {
-        if (value_string(json_object_array_get_idx(argv, i), TASK_STRINGS_MAX_BYTES, &out->args[i], fault) < 0)
-            return item_fault(fault, "task", "argv", i);
+        if (value_string(json_object_array_get_idx(argv, i), TASK_STRINGS_MAX_BYTES, &out->args[i], error) < 0)
+            return item_error(error, "task", "argv", i);
         *bytes += strlen(out->args[i]) + 1;
     }
     if (!out->args[0])
-        return fault_invalid(fault, "task.argv: must not be empty; its first item names the program");
+        return error_invalid(error, "task.argv: must not be empty; its first item names the program");
     if (!out->args[0][0])
-        return fault_invalid(fault, "task.argv[0]: must not be empty; it names the program");
+        return error_invalid(error, "task.argv[0]: must not be empty; it names the program");
     return 0;
 }
 
 /* Returns as field_object does, having also checked the number of members. */
 static int field_map(struct json_object *task, const char *name, size_t max_members, struct json_object **out,
-                     struct fault *fault)
+                     struct error *error)
 {
-    int found = field_object(task, "task", name, out, fault);
+    int found = field_object(task, "task", name, out, error);
     if (found > 0 && get_length(*out) > max_members)
-        return fault_invalid(fault, "task.%s: has too many entries: %zu, and the most is %zu", name, get_length(*out),
+        return error_invalid(error, "task.%s: has too many entries: %zu, and the most is %zu", name, get_length(*out),
                              max_members);
     return found;
 }
 
-static int decode_variables(struct json_object *task, struct task *out, size_t *bytes, struct fault *fault)
+static int decode_variables(struct json_object *task, struct task *out, size_t *bytes, struct error *error)
 {
     struct json_object *env = NULL;
-    int found = field_map(task, "env", TASK_MAX_VARIABLES, &env, fault);
+    int found = field_map(task, "env", TASK_MAX_VARIABLES, &env, error);
 
     if (found <= 0)
         return found;
@@ -45,9 +45,9 @@ static int decode_variables(struct json_object *task, struct task *out, size_t *
     json_object_object_foreach(env, name, value) {
         const char *text = "";
         if (!name[0] || strchr(name, '='))
-            return fault_invalid(fault, "task.env: the name \"%.80s\" must not be empty or contain '='", name);
-        if (value_string(value, TASK_STRINGS_MAX_BYTES, &text, fault) < 0)
-            return field_fault(fault, "task.env", name);
+            return error_invalid(error, "task.env: the name \"%.80s\" must not be empty or contain '='", name);
+        if (value_string(value, TASK_STRINGS_MAX_BYTES, &text, error) < 0)
+            return field_error(error, "task.env", name);
         int size = asprintf(&out->variables[out->variable_count++], "%s=%s", name, text);
         if (size < 0)
             abort();
@@ -56,10 +56,10 @@ static int decode_variables(struct json_object *task, struct task *out, size_t *
     return 0;
 }
 
-static int check_string_bytes(size_t total, struct fault *fault)
+static int check_string_bytes(size_t total, struct error *error)
 {
     if (total > TASK_STRINGS_MAX_BYTES)
-        return fault_set(fault, REASON_TOO_LARGE,
+        return error_set(error, REASON_TOO_LARGE,
                          "task.argv and task.env: are too large together: %zu bytes, and the most is %lu; "
                          "send bulk data as task.stdin or task.files",
                          total, TASK_STRINGS_MAX_BYTES);
@@ -67,48 +67,48 @@ static int check_string_bytes(size_t total, struct fault *fault)
 }
 
 /* Tidies a name or pattern that must stay beneath /work. */
-static int tidy_relative(char *path, struct fault *fault)
+static int tidy_relative(char *path, struct error *error)
 {
     size_t depth = 1;
 
     if (path[0] == '/')
-        return fault_invalid(fault, "must be relative to /work, not absolute");
-    if (path_tidy(path, fault) < 0)
+        return error_invalid(error, "must be relative to /work, not absolute");
+    if (path_tidy(path, error) < 0)
         return -1;
     for (const char *at = path; *at; at++)
         depth += *at == '/';
     if (depth > TASK_MAX_DEPTH)
-        return fault_invalid(fault, "is too deep: %zu components, and the most is %d", depth, TASK_MAX_DEPTH);
+        return error_invalid(error, "is too deep: %zu components, and the most is %d", depth, TASK_MAX_DEPTH);
     return 0;
 }
 
-static int check_file_name(struct json_object *files, const char *name, struct fault *fault)
+static int check_file_name(struct json_object *files, const char *name, struct error *error)
 {
     char path[SCOPE_PATH_BYTES];
     size_t size = strlen(name);
 
     if (size >= sizeof(path))
-        return fault_set(fault, REASON_TOO_LARGE, "the name is too long: %zu bytes, and the most is %zu", size,
+        return error_set(error, REASON_TOO_LARGE, "the name is too long: %zu bytes, and the most is %zu", size,
                          sizeof(path) - 1);
     memcpy(path, name, size + 1);
-    if (tidy_relative(path, fault) < 0)
+    if (tidy_relative(path, error) < 0)
         return -1;
     if (size == 0 || strcmp(path, name) != 0)
-        return fault_invalid(fault, "the name must not have an empty or \".\" component");
+        return error_invalid(error, "the name must not have an empty or \".\" component");
 
     for (char *slash = strrchr(path, '/'); slash; slash = strrchr(path, '/')) {
         *slash = '\0';
         if (json_object_object_get_ex(files, path, NULL))
-            return fault_invalid(fault, "needs \"%.100s\" as a folder, but that is a file too", path);
+            return error_invalid(error, "needs \"%.100s\" as a folder, but that is a file too", path);
     }
     return 0;
 }
 
-static int decode_files(struct json_object *task, struct task *out, struct fault *fault)
+static int decode_files(struct json_object *task, struct task *out, struct error *error)
 {
     static const char *const known[] = { "data", "executable", NULL };
     struct json_object *files = NULL;
-    int found = field_map(task, "files", TASK_MAX_FILES, &files, fault);
+    int found = field_map(task, "files", TASK_MAX_FILES, &files, error);
 
     if (found <= 0)
         return found;
@@ -119,13 +119,13 @@ static int decode_files(struct json_object *task, struct task *out, struct fault
 
         file->name = name;
         (void)snprintf(where, sizeof(where), "task.files[\"%.100s\"]", name);
-        if (check_file_name(files, name, fault) < 0 || value_expect(entry, json_type_object, fault) < 0)
-            return field_fault(fault, where, "");
-        if (fields_known(entry, where, known, fault) < 0 ||
-            field_bool(entry, where, "executable", &file->executable, fault) < 0)
+        if (check_file_name(files, name, error) < 0 || value_expect(entry, json_type_object, error) < 0)
+            return field_error(error, where, "");
+        if (fields_known(entry, where, known, error) < 0 ||
+            field_bool(entry, where, "executable", &file->executable, error) < 0)
             return -1;
-        found = field_bytes(entry, where, "data", MESSAGE_MAX_BYTES, &file->content, fault);
-        if (field_required(found, where, "data", fault) < 0)
+        found = field_bytes(entry, where, "data", MESSAGE_MAX_BYTES, &file->content, error);
+        if (field_required(found, where, "data", error) < 0)
             return -1;
         json_object_object_del(entry, "data");
     }
@@ -133,17 +133,17 @@ static int decode_files(struct json_object *task, struct task *out, struct fault
 }
 
 /* Rewrites the JSON string, so that the document owns the tidied pattern. */
-static int decode_pattern(struct json_object *value, const char **out, struct fault *fault)
+static int decode_pattern(struct json_object *value, const char **out, struct error *error)
 {
     const char *written = "";
 
-    if (value_string(value, TASK_PATTERN_BYTES - 1, &written, fault) < 0)
+    if (value_string(value, TASK_PATTERN_BYTES - 1, &written, error) < 0)
         return -1;
     if (!written[0])
-        return fault_invalid(fault, "must not be empty");
+        return error_invalid(error, "must not be empty");
     const char *below = path_below(written, "/work");
     auto_free char *pattern = must(strdup(below ? below + strspn(below, "/") : written));
-    if (tidy_relative(pattern, fault) < 0)
+    if (tidy_relative(pattern, error) < 0)
         return -1;
     /* Nothing is left of a pattern that names /work itself, and naming a folder takes all beneath it. */
     if (!json_object_set_string(value, pattern[0] ? pattern : "**"))
@@ -152,21 +152,21 @@ static int decode_pattern(struct json_object *value, const char **out, struct fa
     return 0;
 }
 
-static int decode_patterns(struct json_object *task, struct task *out, struct fault *fault)
+static int decode_patterns(struct json_object *task, struct task *out, struct error *error)
 {
     struct json_object *collect = NULL;
-    int found = field_array(task, "task", "collect", TASK_MAX_PATTERNS, &collect, fault);
+    int found = field_array(task, "task", "collect", TASK_MAX_PATTERNS, &collect, error);
 
     if (found <= 0)
         return found;
     out->patterns = must(calloc(get_length(collect) + 1, sizeof(*out->patterns)));
     for (size_t i = 0; i < get_length(collect); i++, out->pattern_count++)
-        if (decode_pattern(json_object_array_get_idx(collect, i), &out->patterns[i], fault) < 0)
-            return item_fault(fault, "task", "collect", i);
+        if (decode_pattern(json_object_array_get_idx(collect, i), &out->patterns[i], error) < 0)
+            return item_error(error, "task", "collect", i);
     return 0;
 }
 
-int request_decode_task(struct json_object *object, struct task *out, struct fault *fault)
+int request_decode_task(struct json_object *object, struct task *out, struct error *error)
 {
     static const char *const known[] = {
         "argv", "env", "cwd", "stdin", "stream_stdin", "stream_output", "files", "collect", NULL,
@@ -174,16 +174,16 @@ int request_decode_task(struct json_object *object, struct task *out, struct fau
     size_t string_bytes = 0;
 
     *out = (struct task){ 0 };
-    if (fields_known(object, "task", known, fault) < 0 || decode_args(object, out, &string_bytes, fault) < 0 ||
-        decode_variables(object, out, &string_bytes, fault) < 0 || check_string_bytes(string_bytes, fault) < 0 ||
-        field_string(object, "task", "cwd", SCOPE_PATH_BYTES - 1, &out->cwd, fault) < 0 ||
-        field_bytes(object, "task", "stdin", MESSAGE_MAX_BYTES, &out->input, fault) < 0 ||
-        field_bool(object, "task", "stream_stdin", &out->stream_stdin, fault) < 0 ||
-        field_bool(object, "task", "stream_output", &out->stream_output, fault) < 0 ||
-        decode_files(object, out, fault) < 0 || decode_patterns(object, out, fault) < 0)
+    if (fields_known(object, "task", known, error) < 0 || decode_args(object, out, &string_bytes, error) < 0 ||
+        decode_variables(object, out, &string_bytes, error) < 0 || check_string_bytes(string_bytes, error) < 0 ||
+        field_string(object, "task", "cwd", SCOPE_PATH_BYTES - 1, &out->cwd, error) < 0 ||
+        field_bytes(object, "task", "stdin", MESSAGE_MAX_BYTES, &out->input, error) < 0 ||
+        field_bool(object, "task", "stream_stdin", &out->stream_stdin, error) < 0 ||
+        field_bool(object, "task", "stream_output", &out->stream_output, error) < 0 ||
+        decode_files(object, out, error) < 0 || decode_patterns(object, out, error) < 0)
         return -1;
     if (out->cwd && !out->cwd[0])
-        return fault_invalid(fault, "task.cwd: must not be empty; leave it out to start in /work");
+        return error_invalid(error, "task.cwd: must not be empty; leave it out to start in /work");
     json_object_object_del(object, "stdin");
     return 0;
 }

@@ -6,19 +6,19 @@
 #include "proto/scope/scope.h"
 
 /* Drops, in place, "." components and doubled or trailing slashes. Refuses ".." and unprintable characters. */
-int path_tidy(char *path, struct fault *fault);
+int path_tidy(char *path, struct error *error);
 
 /* An absolute path, tidied. The caller frees it. */
-int value_path(struct json_object *value, char **out, struct fault *fault);
-int field_path(struct json_object *object, const char *where, const char *name, char **out, struct fault *fault);
+int value_path(struct json_object *value, char **out, struct error *error);
+int field_path(struct json_object *object, const char *where, const char *name, char **out, struct error *error);
 
-int value_host(struct json_object *value, const char **out, struct fault *fault);
+int value_host(struct json_object *value, const char **out, struct error *error);
 
 /* An array of TCP ports; repeats are dropped. */
 int field_ports(struct json_object *object, const char *where, const char *name, struct port_list *out,
-                struct fault *fault);
+                struct error *error);
 bool port_list_has(const struct port_list *list, uint16_t port);
 
 /* An integer from min to max, or for a duration or size also a string such as "2s" or "256M". */
 int field_amount(struct json_object *object, const char *where, const char *name, enum limit_unit unit, uint64_t min,
-                 uint64_t max, uint64_t *out, struct fault *fault);
+                 uint64_t max, uint64_t *out, struct error *error);

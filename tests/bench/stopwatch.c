@@ -78,14 +78,14 @@ static uint64_t time_spawn(struct subject *subject)
 
 static void prepare_socket(struct subject *subject, char **words)
 {
-    struct fault fault;
+    struct error error;
 
     subject->command = words + 2;
     if (connection_open(&subject->connection, words[0]) < 0)
         give_up(words[0], strerror(errno));
-    if (private_key_load(words[1], &subject->key, &fault) < 0 ||
-        connection_call(&subject->connection, "hello", NULL, CALL_TIMEOUT_MS, &subject->hello, &fault) < 0)
-        give_up("hello", fault.message);
+    if (private_key_load(words[1], &subject->key, &error) < 0 ||
+        connection_call(&subject->connection, "hello", NULL, CALL_TIMEOUT_MS, &subject->hello, &error) < 0)
+        give_up("hello", error.message);
 }
 
 /* From writing the signed request to having read the whole result. */
@@ -96,15 +96,15 @@ static uint64_t time_request(struct subject *subject, bool *built_ahead)
     auto_json struct json_object *reply = NULL;
     auto_signed struct signed_request sealed = { 0 };
     struct json_object *argv = put_array(put_object(request, "task"), "argv");
-    struct fault fault;
+    struct error error;
     uint64_t arrived_us = 0;
     int got = 0;
 
     for (char **word = subject->command; *word; word++)
         append_string(argv, *word);
     if (request_sign(request, &subject->key, get_string(get_field(subject->hello, "result"), "audience"),
-                     REQUEST_LIFETIME_S, &sealed, &fault) < 0)
-        give_up("signing", fault.message);
+                     REQUEST_LIFETIME_S, &sealed, &error) < 0)
+        give_up("signing", error.message);
     connection_send(connection, "run", sealed.envelope);
 
     subject->start_us = monotonic_us();
@@ -112,12 +112,12 @@ static uint64_t time_request(struct subject *subject, bool *built_ahead)
         poll(&(struct pollfd){ connection->fd, connection_flush(connection) }, 1, -1);
         connection_read(connection);
         arrived_us = monotonic_us();
-        got = connection_next(connection, &reply, &fault);
+        got = connection_next(connection, &reply, &error);
     }
     struct json_object *result = get_field(reply, "result");
     if (got < 0 || !get_field(result, "exit_code") || get_integer(result, "exit_code") != 0 ||
         !get_field(result, "receipt"))
-        give_up("the run failed", got < 0 ? fault.message : document_text(reply, NULL));
+        give_up("the run failed", got < 0 ? error.message : document_text(reply, NULL));
     *built_ahead = json_object_get_boolean(get_field(result, "built_ahead"));
     return arrived_us - subject->start_us;
 }

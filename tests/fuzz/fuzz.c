@@ -10,14 +10,14 @@ void property_broken(const char *file, int line, const char *property)
     abort();
 }
 
-bool accepted(int status, const struct fault *fault)
+bool accepted(int status, const struct error *error)
 {
     if (status >= 0)
         return true;
-    size_t length = strnlen(fault->message, sizeof fault->message);
-    REQUIRE(fault->reason < REASON_COUNT);
-    REQUIRE(length > 0 && length < sizeof fault->message);
-    REQUIRE(utf8_is_printable(fault->message, length));
+    size_t length = strnlen(error->message, sizeof error->message);
+    REQUIRE(error->reason < REASON_COUNT);
+    REQUIRE(length > 0 && length < sizeof error->message);
+    REQUIRE(utf8_is_printable(error->message, length));
     return false;
 }
 
@@ -42,11 +42,11 @@ bool is_plain_absolute_path(const char *path)
 void require_round_trip(struct json_object *document)
 {
     auto_json struct json_object *again = NULL;
-    struct fault fault;
+    struct error error;
     size_t size = 0;
     const char *text = document_text(document, &size);
 
     REQUIRE(!memchr(text, '\n', size));
-    REQUIRE(document_parse(text, size, &again, &fault) == 0);
+    REQUIRE(document_parse(text, size, &again, &error) == 0);
     REQUIRE(json_object_equal(document, again));
 }

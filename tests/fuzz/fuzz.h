@@ -9,7 +9,7 @@ _Noreturn void property_broken(const char *file, int line, const char *property)
 #define REQUIRE(property) ((property) ? (void)0 : property_broken(__FILE__, __LINE__, #property))
 
 /* Returns whether `status` is a success. A refusal must have a reason and a message that is safe to log. */
-bool accepted(int status, const struct fault *fault);
+bool accepted(int status, const struct error *error);
 
 /* The input with a NUL after it. The caller frees it. */
 char *text_copy(const uint8_t *data, size_t size);

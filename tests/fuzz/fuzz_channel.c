@@ -135,8 +135,8 @@ static void check_result(struct gather *gather)
     REQUIRE(get_length(get_field(result, "omitted")) <= ENTRY_MAX_OMITTED + 1);
     json_object_object_foreach(get_field(result, "files"), name, file) {
         struct bytes content = { 0 };
-        struct fault fault;
-        REQUIRE(is_plain_relative_path(name) && field_bytes(file, "", "data", SIZE_MAX, &content, &fault) == 1);
+        struct error error;
+        REQUIRE(is_plain_relative_path(name) && field_bytes(file, "", "data", SIZE_MAX, &content, &error) == 1);
         total += content.size;
         free(content.data);
     }

@@ -11,17 +11,17 @@
 
 static void check_units(const char *text)
 {
-    struct fault fault = { 0 };
+    struct error error = { 0 };
     uint64_t amount = 0, again = 0;
     char spelled[32];
 
-    if (accepted(duration_parse(text, 1000, &amount, &fault), &fault)) {
+    if (accepted(duration_parse(text, 1000, &amount, &error), &error)) {
         (void)snprintf(spelled, sizeof spelled, "%" PRIu64 "ms", amount);
-        REQUIRE(amount <= INT64_MAX && duration_parse(spelled, 1000, &again, &fault) == 0 && again == amount);
+        REQUIRE(amount <= INT64_MAX && duration_parse(spelled, 1000, &again, &error) == 0 && again == amount);
     }
-    if (accepted(size_parse(text, &amount, &fault), &fault)) {
+    if (accepted(size_parse(text, &amount, &error), &error)) {
         (void)snprintf(spelled, sizeof spelled, "%" PRIu64, amount);
-        REQUIRE(amount <= INT64_MAX && size_parse(spelled, &again, &fault) == 0 && again == amount);
+        REQUIRE(amount <= INT64_MAX && size_parse(spelled, &again, &error) == 0 && again == amount);
         REQUIRE(amount >= strtoull(text, NULL, 10)); /* nothing wrapped round */
     }
 }
@@ -30,9 +30,9 @@ static void check_settings(struct json_object *document)
 {
     static struct plan plan = { .type = MESSAGE_PLAN, .version = PLAN_VERSION, .cores = 1 };
     __attribute__((cleanup(settings_clear))) struct settings settings = { 0 };
-    struct fault fault = { 0 };
+    struct error error = { 0 };
 
-    if (!accepted(settings_from_json(document, &settings, &fault), &fault))
+    if (!accepted(settings_from_json(document, &settings, &error), &error))
         return;
     REQUIRE(settings.max_running > 0 && settings.max_connections > 0 && settings.max_lifetime_s > 0);
     REQUIRE(settings.max_buffered_bytes > MESSAGE_MAX_BYTES && settings.uid_count > 0);
@@ -46,18 +46,18 @@ static void check_grant(struct json_object *document)
 {
     __attribute__((cleanup(grant_clear))) struct grant grant = { 0 };
     struct request modest = { 0 };
-    struct fault fault = { 0 };
+    struct error error = { 0 };
     struct limits limits;
 
-    if (!accepted(grant_from_json(document, &grant, &fault), &fault))
+    if (!accepted(grant_from_json(document, &grant, &error), &error))
         return;
     for (size_t i = 0; i < grant.read_count; i++)
         REQUIRE(is_plain_absolute_path(grant.read[i].real) &&
                 grant_find_folder(&grant, grant.read[i].real, false, NULL));
     for (size_t i = 0; i < grant.write_count; i++)
         REQUIRE(is_plain_absolute_path(grant.write[i].real));
-    REQUIRE(limits_from_json(NULL, "", false, &modest.scope.limits, &fault) == 0);
-    REQUIRE(grant_check(&grant, &modest, &limits, &fault) == 0);
+    REQUIRE(limits_from_json(NULL, "", false, &modest.scope.limits, &error) == 0);
+    REQUIRE(grant_check(&grant, &modest, &limits, &error) == 0);
     REQUIRE(limits_are_valid(&limits));
     for (int i = 0; i < LIMIT_COUNT; i++)
         REQUIRE(grant.ceilings.of[i] == LIMIT_UNSET || limits.of[i] <= grant.ceilings.of[i]);
@@ -67,12 +67,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct bytes text = { (uint8_t *)text_copy(data, size), size };
     auto_json struct json_object *document = NULL;
-    struct fault fault = { 0 };
+    struct error error = { 0 };
 
-    if (accepted(text_normalize(&text, &fault), &fault)) {
+    if (accepted(text_normalize(&text, &error), &error)) {
         REQUIRE(text.data[text.size] == '\0');
         check_units((const char *)text.data);
-        if (accepted(document_parse_object(text.data, text.size, &document, &fault), &fault)) {
+        if (accepted(document_parse_object(text.data, text.size, &document, &error), &error)) {
             check_settings(document);
             check_grant(document);
         }

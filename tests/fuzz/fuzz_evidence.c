@@ -75,9 +75,9 @@ static void store_log(const uint8_t *data, size_t size)
             continue;
         }
         struct audit_link previous = last, claimed, own;
-        struct fault fault;
+        struct error error;
         struct bytes line = audit_record_frame(&previous, "refused", (const char *)data, length, &last);
-        REQUIRE(audit_record_check(&(struct bytes){ line.data, line.size - 1 }, &claimed, &own, &fault) == 0);
+        REQUIRE(audit_record_check(&(struct bytes){ line.data, line.size - 1 }, &claimed, &own, &error) == 0);
         REQUIRE(audit_link_equal(&claimed, &previous) && audit_link_equal(&own, &last));
         if (last.seq == 1)
             seal = (struct seal){ 1, last, { 1, (uint64_t)lseek(fd, 0, SEEK_CUR) } };
@@ -136,9 +136,9 @@ static uint32_t read_spent(void)
 {
     struct ledger *ledger = ledger_new(&owner);
     struct reading reading = { 0 };
-    struct fault fault = { 0 };
+    struct error error = { 0 };
 
-    if (accepted(spent_open(&reading.spent, path, ledger, rewrite_entry, &reading, &fault), &fault))
+    if (accepted(spent_open(&reading.spent, path, ledger, rewrite_entry, &reading, &error), &error))
         REQUIRE(reading.found + reading.spent.free_count + 1 == reading.spent.slot_count);
     spent_close(&reading.spent);
     ledger_free(ledger);
@@ -160,10 +160,10 @@ static void check_receipt(const uint8_t *data, size_t size)
     auto_json struct json_object *receipt = envelope_sign(PAYLOAD_TYPE_RECEIPT, data, length, &owner.receipt_key);
     __attribute__((cleanup(statement_clear))) struct statement statement = { 0 };
     auto_json struct json_object *result = NULL;
-    struct fault fault = { 0 };
+    struct error error = { 0 };
 
-    if (!accepted(statement_open(&statement, receipt, &owner.receipt_key.public, &fault), &fault) ||
-        document_parse_object(data + length, size - length, &result, &fault) < 0)
+    if (!accepted(statement_open(&statement, receipt, &owner.receipt_key.public, &error), &error) ||
+        document_parse_object(data + length, size - length, &result, &error) < 0)
         return;
     statement_check_result(&statement, result);
     if (list_length(statement.problems) == 0)

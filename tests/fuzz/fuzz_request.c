@@ -14,11 +14,11 @@ static const struct grant *the_grant(void)
         "\"ports\": {\"connect\": [80], \"bind\": [81]}, \"limits\": {\"memory_bytes\": \"256M\"}}";
     static struct grant grant;
     auto_json struct json_object *document = NULL;
-    struct fault fault;
+    struct error error;
 
     if (!grant.read) {
-        REQUIRE(document_parse_object(text, strlen(text), &document, &fault) == 0);
-        REQUIRE(grant_from_json(document, &grant, &fault) == 0);
+        REQUIRE(document_parse_object(text, strlen(text), &document, &error) == 0);
+        REQUIRE(grant_from_json(document, &grant, &error) == 0);
     }
     return &grant;
 }
@@ -54,9 +54,9 @@ static void check_plan(const struct scope *scope)
 {
     static struct plan plan = { .type = MESSAGE_PLAN, .version = PLAN_VERSION, .cores = 1 };
     const struct shape *shape = &plan.shape;
-    struct fault fault;
+    struct error error;
 
-    REQUIRE(shape_from_scope(scope, the_grant(), &plan.shape, &fault) == 0);
+    REQUIRE(shape_from_scope(scope, the_grant(), &plan.shape, &error) == 0);
     REQUIRE(plan_is_valid(&plan, plan_size(&plan)));
     REQUIRE(!shape->debug_syscalls && !shape->write_root_owned);
     REQUIRE(shape->connect.count == 0 || (shape->connect.count == 1 && shape->connect.ports[0] == 80));
@@ -75,15 +75,15 @@ static void check_plan(const struct scope *scope)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     __attribute__((cleanup(request_clear))) struct request request = { 0 };
-    struct fault fault = { 0 };
+    struct error error = { 0 };
     struct limits limits;
 
-    if (!accepted(request_decode(data, size, &request, &fault), &fault))
+    if (!accepted(request_decode(data, size, &request, &error), &error))
         return 0;
     REQUIRE(request.issued_at >= 0 && request.issued_at < request.expires_at);
     check_task(&request.task);
-    if (!accepted(grant_check(the_grant(), &request, &limits, &fault), &fault)) {
-        REQUIRE(fault.reason == REASON_SCOPE_DENIED);
+    if (!accepted(grant_check(the_grant(), &request, &limits, &error), &error)) {
+        REQUIRE(error.reason == REASON_SCOPE_DENIED);
         return 0;
     }
     check_limits(&request, &limits);

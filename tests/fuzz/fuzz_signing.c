@@ -13,16 +13,16 @@ static void check_envelope(const uint8_t *data, size_t size)
     static struct envelope genuine;
     auto_json struct json_object *document = NULL;
     __attribute__((cleanup(envelope_clear))) struct envelope envelope = { 0 };
-    struct fault fault = { 0 };
+    struct error error = { 0 };
 
     if (!genuine.payload_type) {
         private_key_from_seed((uint8_t[32]){ 0 }, &key);
         auto_json struct json_object *made =
             envelope_sign(PAYLOAD_TYPE_REQUEST, signed_payload, strlen(signed_payload), &key);
-        REQUIRE(envelope_decode(made, PAYLOAD_TYPE_REQUEST, &genuine, &fault) == 0);
+        REQUIRE(envelope_decode(made, PAYLOAD_TYPE_REQUEST, &genuine, &error) == 0);
     }
-    if (document_parse(data, size, &document, &fault) < 0 ||
-        !accepted(envelope_decode(document, PAYLOAD_TYPE_REQUEST, &envelope, &fault), &fault))
+    if (document_parse(data, size, &document, &error) < 0 ||
+        !accepted(envelope_decode(document, PAYLOAD_TYPE_REQUEST, &envelope, &error), &error))
         return;
     REQUIRE(sha256_hex_is_valid(envelope.key_id));
     REQUIRE(strcmp(get_string(document, "payloadType"), PAYLOAD_TYPE_REQUEST) == 0);
@@ -35,11 +35,11 @@ static void check_envelope(const uint8_t *data, size_t size)
 static void require_public_round_trip(const struct public_key *key)
 {
     struct public_key again;
-    struct fault fault;
+    struct error error;
     char pem[KEY_PEM_BYTES];
 
     public_key_to_pem(key, pem);
-    REQUIRE(public_key_parse(pem, strlen(pem), &again, &fault) == 0);
+    REQUIRE(public_key_parse(pem, strlen(pem), &again, &error) == 0);
     REQUIRE(memcmp(again.raw, key->raw, sizeof again.raw) == 0 && strcmp(again.id, key->id) == 0);
 }
 
@@ -47,18 +47,18 @@ static void check_keys(const char *text, size_t size)
 {
     struct public_key public;
     struct private_key private, again;
-    struct fault fault = { 0 };
+    struct error error = { 0 };
     char pem[KEY_PEM_BYTES];
 
-    bool is_public = accepted(public_key_parse(text, size, &public, &fault), &fault);
+    bool is_public = accepted(public_key_parse(text, size, &public, &error), &error);
     if (is_public)
         require_public_round_trip(&public);
-    if (!accepted(private_key_parse(text, size, &private, &fault), &fault))
+    if (!accepted(private_key_parse(text, size, &private, &error), &error))
         return;
     REQUIRE(!is_public);
     require_public_round_trip(&private.public);
     private_key_to_pem(&private, pem);
-    REQUIRE(private_key_parse(pem, strlen(pem), &again, &fault) == 0);
+    REQUIRE(private_key_parse(pem, strlen(pem), &again, &error) == 0);
     REQUIRE(memcmp(again.secret, private.secret, sizeof again.secret) == 0);
 }
 

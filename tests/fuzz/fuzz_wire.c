@@ -62,9 +62,9 @@ static void check_framer(const char *text, size_t size, size_t read_bytes, size_
 static void check_json(const uint8_t *data, const char *text, size_t size)
 {
     auto_json struct json_object *document = NULL;
-    struct fault fault = { 0 };
+    struct error error = { 0 };
 
-    if (!accepted(document_parse(data, size, &document, &fault), &fault))
+    if (!accepted(document_parse(data, size, &document, &error), &error))
         return;
     require_round_trip(document);
 

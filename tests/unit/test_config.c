@@ -4,7 +4,7 @@
 
 #include <sys/stat.h>
 
-static struct fault fault;
+static struct error error;
 static struct config *config;
 
 static void make_keys_folder(void)
@@ -21,7 +21,7 @@ static void clear(void)
 static int load(void)
 {
     clear();
-    config = config_load(".", &fault);
+    config = config_load(".", &error);
     return config ? 0 : -1;
 }
 
@@ -30,19 +30,19 @@ static struct public_key enrol(const char *stem)
 {
     struct private_key key;
     private_key_generate(&key);
-    assert_accepted(key_pair_save(&key, stem, &fault), &fault);
+    assert_accepted(key_pair_save(&key, stem, &error), &error);
     return key.public;
 }
 
 START_TEST(only_the_keys_folder_is_needed)
 {
-    assert_accepted(load(), &fault);
+    assert_accepted(load(), &error);
     ck_assert(config->key_count == 0 && !config_find_key(config, ANY_KEY_ID));
     ck_assert(!config->settings.audience && !config->settings.has_operator_group);
     ck_assert(config->settings.max_running >= 8 && config->settings.max_lifetime_s == 300);
 
     ck_assert_int_eq(rmdir("keys"), 0);
-    assert_refused(load(), &fault, REASON_INVALID_REQUEST, "mkdir -p ./keys");
+    assert_refused(load(), &error, REASON_INVALID_REQUEST, "mkdir -p ./keys");
 }
 END_TEST
 
@@ -52,7 +52,7 @@ START_TEST(reads_settings_as_people_write_them)
                json_text("\ufeff{\r\n\r\n\t'audience': 'x', 'max_queued': 0, 'max_lifetime_s': '2m', 'max_skew_s': 5,"
                          "'ready_timeout_ms': '1.5s', 'audit_max_bytes': '64 KiB', 'operator_group': 'root',"
                          "'uid_range': {'first': 4294967294, 'count': 1}}\r\n"));
-    assert_accepted(load(), &fault);
+    assert_accepted(load(), &error);
 
     const struct settings *settings = &config->settings;
     ck_assert_str_eq(settings->audience, "x");
@@ -88,7 +88,7 @@ START_TEST(a_mistake_names_its_file_and_field)
 {
     enrol("keys/a");
     write_text(mistakes[_i].file, json_text("%s", mistakes[_i].text));
-    assert_refused(load(), &fault, REASON_INVALID_REQUEST, mistakes[_i].message);
+    assert_refused(load(), &error, REASON_INVALID_REQUEST, mistakes[_i].message);
 }
 END_TEST
 
@@ -100,7 +100,7 @@ START_TEST(keys_get_their_own_grants_and_strays_are_ignored)
     write_text("keys/b.example.json", json_text("{'max_running':3,'write_root_owned':true}"));
     for (size_t i = 0; i < COUNT(strays); i++)
         write_text(strays[i], "junk");
-    assert_accepted(load(), &fault);
+    assert_accepted(load(), &error);
     ck_assert_uint_eq(config->key_count, 2);
     ck_assert_str_eq(config_find_key(config, a.id)->name, "a");
     ck_assert(!config_find_key(config, a.id)->grant.write_root_owned);
@@ -113,7 +113,7 @@ START_TEST(one_key_has_one_name)
 {
     enrol("keys/a");
     ck_assert_int_eq(symlink("a.pub", "keys/b.pub"), 0);
-    assert_refused(load(), &fault, REASON_INVALID_REQUEST, "are the same key");
+    assert_refused(load(), &error, REASON_INVALID_REQUEST, "are the same key");
 }
 END_TEST
 
@@ -123,9 +123,9 @@ START_TEST(only_regular_files_are_read)
 {
     enrol("keys/a");
     ck_assert_int_eq(mkfifo(files[_i], 0600), 0);
-    assert_refused(load(), &fault, REASON_INVALID_REQUEST, "is not a regular file");
+    assert_refused(load(), &error, REASON_INVALID_REQUEST, "is not a regular file");
     ck_assert(unlink(files[_i]) == 0 && symlink("nowhere", files[_i]) == 0);
-    assert_refused(load(), &fault, REASON_INVALID_REQUEST, "cannot be read");
+    assert_refused(load(), &error, REASON_INVALID_REQUEST, "cannot be read");
 }
 END_TEST
 
@@ -157,7 +157,7 @@ START_TEST(only_the_operators_links_are_followed)
     enrol("keys/writer");
     write_text("keys/reader.json", json_text("{'read':['%s']}", written));
     write_text("keys/writer.json", json_text("{'write':['%s/alias']}", here));
-    assert_accepted(load(), &fault);
+    assert_accepted(load(), &error);
 
     const struct grant *grant = &config_find_key(config, reader.id)->grant;
     ck_assert_str_eq(grant->read[0].real, real);

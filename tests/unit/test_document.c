@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-static struct fault fault;
+static struct error error;
 
 static int parse(const char *text, struct json_object **out)
 {
@@ -8,7 +8,7 @@ static int parse(const char *text, struct json_object **out)
     size_t size = strlen(text);
     auto_free void *copy = must(malloc(MAX(size, 1)));
     memcpy(copy, text, size); // NOLINT(bugprone-not-null-terminated-result)
-    return document_parse(copy, size, out, &fault);
+    return document_parse(copy, size, out, &error);
 }
 
 static const struct refusal malformed[] = {
@@ -54,7 +54,7 @@ static const struct refusal malformed[] = {
 START_TEST(names_each_mistake)
 {
     struct json_object *value;
-    assert_refused(parse(malformed[_i].input, &value), &fault, REASON_INVALID_REQUEST, malformed[_i].message);
+    assert_refused(parse(malformed[_i].input, &value), &error, REASON_INVALID_REQUEST, malformed[_i].message);
     ck_assert_ptr_null(value);
 }
 END_TEST
@@ -66,7 +66,7 @@ static const char sample[] =
 START_TEST(reads_and_writes_every_kind_of_value)
 {
     auto_json struct json_object *value = NULL;
-    assert_accepted(parse(sample, &value), &fault);
+    assert_accepted(parse(sample, &value), &error);
     ck_assert_str_eq(document_text(value, NULL),
                      "{\"n\":[0,-1.5e+3,9223372036854775807,-9223372036854775808],\"\":{},"
                      "\"w\":[true,false,null,[]],\"s\":\"\\\"\\\\/\\n\\u0000\u00e9\U0001f600\u20ac\"}");
@@ -95,7 +95,7 @@ START_TEST(long_strings_match_json_c_wherever_a_special_byte_falls)
 
         put_string(ours, "s", text);
         ck_assert_str_eq(document_text(get_field(ours, "s"), NULL), document_text(theirs, NULL));
-        assert_accepted(parse(document_text(ours, NULL), &back), &fault);
+        assert_accepted(parse(document_text(ours, NULL), &back), &error);
         ck_assert_str_eq(get_string(back, "s"), text);
     }
 }
@@ -111,7 +111,7 @@ START_TEST(bounds_depth_and_values)
         ck_assert_int_eq(parse(json_text("%s%s", open, close), &deep), -(int)excess);
         ck_assert_int_eq(parse(json_text("[%s0]", items), &wide), -(int)excess);
     }
-    assert_refused(-1, &fault, REASON_INVALID_REQUEST, "too many values");
+    assert_refused(-1, &error, REASON_INVALID_REQUEST, "too many values");
 }
 END_TEST
 
@@ -122,9 +122,9 @@ START_TEST(bytes_survive_and_are_bounded)
 
     put_bytes(object, "b", "\xff\xff\xff", 4);
     ck_assert_str_eq(document_text(object, NULL), "{\"b\":\"////AA==\"}");
-    assert_refused(field_bytes(object, "a", "b", 3, &back, &fault), &fault, REASON_TOO_LARGE, "a.b: is too large");
-    ck_assert_int_eq(field_bytes(object, "a", "absent", 4, &back, &fault), 0);
-    ck_assert_int_eq(field_bytes(object, "a", "b", 4, &back, &fault), 1);
+    assert_refused(field_bytes(object, "a", "b", 3, &back, &error), &error, REASON_TOO_LARGE, "a.b: is too large");
+    ck_assert_int_eq(field_bytes(object, "a", "absent", 4, &back, &error), 0);
+    ck_assert_int_eq(field_bytes(object, "a", "b", 4, &back, &error), 1);
     ck_assert_mem_eq(back.data, "\xff\xff\xff", 4);
     free(back.data);
 }
@@ -134,7 +134,7 @@ START_TEST(a_file_must_hold_an_object)
 {
     struct json_object *value;
     write_text("list.json", "\ufeff\r\n[]\r\n");
-    assert_refused(document_read_file("list.json", KIB, &value, &fault), &fault, REASON_INVALID_REQUEST,
+    assert_refused(document_read_file("list.json", KIB, &value, &error), &error, REASON_INVALID_REQUEST,
                    "list.json: expected a JSON object");
 }
 END_TEST

@@ -3,7 +3,7 @@
 
 #include <sodium.h>
 
-static struct fault fault;
+static struct error error;
 
 static struct private_key key_from(uint8_t first_byte)
 {
@@ -17,8 +17,8 @@ static bool holds(const char *text, size_t size, const struct public_key *key)
     auto_json struct json_object *object = NULL;
     __attribute__((cleanup(envelope_clear))) struct envelope envelope = { 0 };
 
-    return document_parse(text, size, &object, &fault) == 0 &&
-           envelope_decode(object, PAYLOAD_TYPE_REQUEST, &envelope, &fault) == 0 && envelope_verify(&envelope, key);
+    return document_parse(text, size, &object, &error) == 0 &&
+           envelope_decode(object, PAYLOAD_TYPE_REQUEST, &envelope, &error) == 0 && envelope_verify(&envelope, key);
 }
 
 /* The test vector of the DSSE protocol, version 1.0.0. Its signature is ECDSA, so only the encoding applies. */
@@ -36,7 +36,7 @@ START_TEST(signs_the_bytes_that_dsse_publishes)
 
     auto_json struct json_object *object = envelope_sign(type, "hello world", 11, &key);
     ck_assert_str_eq(get_string(object, "payload"), "aGVsbG8gd29ybGQ=");
-    assert_accepted(envelope_decode(object, type, &envelope, &fault), &fault);
+    assert_accepted(envelope_decode(object, type, &envelope, &error), &error);
     ck_assert(crypto_sign_verify_detached(envelope.signature, (const uint8_t *)expected, strlen(expected),
                                           key.public.raw) == 0);
     envelope_clear(&envelope);
@@ -84,7 +84,7 @@ START_TEST(names_each_mistake)
 {
     const char *text = json_text("%s", malformed[_i].input);
     struct private_key key = key_from(1);
-    assert_refused(holds(text, strlen(text), &key.public) - 1, &fault, REASON_INVALID_REQUEST, malformed[_i].message);
+    assert_refused(holds(text, strlen(text), &key.public) - 1, &error, REASON_INVALID_REQUEST, malformed[_i].message);
 }
 END_TEST
 

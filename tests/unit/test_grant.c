@@ -6,7 +6,7 @@
 #define BUFFERED "'argv':['true']"
 #define STREAMED BUFFERED ",'stream_output':true"
 
-static struct fault fault;
+static struct error error;
 static struct request request;
 static struct grant grant;
 static struct limits effective;
@@ -23,16 +23,16 @@ static void set_grant(const char *members)
     auto_json struct json_object *object = NULL;
 
     grant_clear(&grant);
-    assert_accepted(document_parse(text, strlen(text), &object, &fault), &fault);
-    assert_accepted(grant_from_json(object, &grant, &fault), &fault);
+    assert_accepted(document_parse(text, strlen(text), &object, &error), &error);
+    assert_accepted(grant_from_json(object, &grant, &error), &error);
 }
 
 static int check(const char *granted, const char *scope, const char *task)
 {
     set_grant(granted);
     request_clear(&request);
-    assert_accepted(decode_request(scope, task, &request, &fault), &fault);
-    return grant_check(&grant, &request, &effective, &fault);
+    assert_accepted(decode_request(scope, task, &request, &error), &error);
+    return grant_check(&grant, &request, &effective, &error);
 }
 
 static const struct {
@@ -57,9 +57,9 @@ static const struct {
 
 START_TEST(a_scope_needs_its_grant)
 {
-    assert_refused(check(needs[_i].too_little, needs[_i].scope, BUFFERED), &fault, REASON_SCOPE_DENIED,
+    assert_refused(check(needs[_i].too_little, needs[_i].scope, BUFFERED), &error, REASON_SCOPE_DENIED,
                    needs[_i].message);
-    assert_accepted(check(needs[_i].enough, needs[_i].scope, BUFFERED), &fault);
+    assert_accepted(check(needs[_i].enough, needs[_i].scope, BUFFERED), &error);
     ck_assert(limits_are_valid(&effective));
 
     ck_assert(grant_still_allows(&grant, &request, &effective));
@@ -70,7 +70,7 @@ END_TEST
 
 START_TEST(defaults_yield_to_ceilings)
 {
-    assert_accepted(check("", "'limits':{'wall_ms':2000}", BUFFERED), &fault);
+    assert_accepted(check("", "'limits':{'wall_ms':2000}", BUFFERED), &error);
     ck_assert_uint_eq(effective.of[LIMIT_CPU_MS], 2000ULL * online_cores());
     ck_assert_uint_eq(effective.of[LIMIT_MEMORY_BYTES], 512 * MIB);
     ck_assert_uint_eq(effective.of[LIMIT_ADDRESS_SPACE_BYTES], LIMIT_NONE);
@@ -79,7 +79,7 @@ START_TEST(defaults_yield_to_ceilings)
     ck_assert(!grant_still_allows(&grant, &request, &effective));
 
     assert_accepted(check("'limits':{'memory_bytes':'64M','address_space_bytes':'1G','cpu_ms':5}", "", BUFFERED),
-                    &fault);
+                    &error);
     ck_assert_uint_eq(effective.of[LIMIT_CPU_MS], 5);
     ck_assert_uint_eq(effective.of[LIMIT_MEMORY_BYTES], 64 * MIB);
     ck_assert_uint_eq(effective.of[LIMIT_ADDRESS_SPACE_BYTES], GIB);
@@ -107,9 +107,9 @@ START_TEST(a_result_fits_one_message_whatever_the_grant)
     int status = check("'limits':{'collect_bytes':'1G','collect_files':99999}", results[_i].limits, results[_i].task);
 
     if (results[_i].refusal) {
-        assert_refused(status, &fault, REASON_SCOPE_DENIED, results[_i].refusal);
+        assert_refused(status, &error, REASON_SCOPE_DENIED, results[_i].refusal);
     } else {
-        assert_accepted(status, &fault);
+        assert_accepted(status, &error);
         ck_assert_uint_eq(effective.of[LIMIT_OUTPUT_BYTES], results[_i].output);
         ck_assert_uint_eq(effective.of[LIMIT_COLLECT_BYTES], results[_i].collect);
     }

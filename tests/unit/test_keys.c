@@ -16,7 +16,7 @@
         "MHICAQEwBQYDK2VwBCIEINTuctv5E1hK1bbY8fdp+K06/nwoy/HU++CXqI9EdVhC\n"                                           \
         "oB8wHQYKKoZIhvcNAQkJFDEPDA1DdXJkbGUgQ2hhaXJzgSEAGb9ECWmEzf6FQbrB\nZ9w7lshQhqowtrbLDFw4rXAxZuE=")
 
-static struct fault fault;
+static struct error error;
 
 static void shell(const char *command)
 {
@@ -47,7 +47,7 @@ START_TEST(a_key_read_from_pem_signs_as_rfc_8032_says)
     ck_assert_int_eq(sodium_hex2bin(seed, sizeof(seed), vectors[_i].seed, 64, NULL, NULL, NULL), 0);
     private_key_from_seed(seed, &made);
     private_key_to_pem(&made, pem);
-    assert_accepted(private_key_parse(pem, strlen(pem), &key, &fault), &fault);
+    assert_accepted(private_key_parse(pem, strlen(pem), &key, &error), &error);
     ck_assert_str_eq(sodium_bin2hex(hex, sizeof(hex), key.public.raw, 32), vectors[_i].public);
     crypto_sign_detached(signature, NULL, (const uint8_t *)message, strlen(message), key.secret);
     ck_assert_str_eq(sodium_bin2hex(hex, sizeof(hex), signature, 64), vectors[_i].signature);
@@ -61,7 +61,7 @@ START_TEST(pem_is_as_rfc_8410_says)
     struct private_key key;
     char pem[KEY_PEM_BYTES];
 
-    assert_accepted(private_key_parse(private_forms[_i], strlen(private_forms[_i]), &key, &fault), &fault);
+    assert_accepted(private_key_parse(private_forms[_i], strlen(private_forms[_i]), &key, &error), &error);
     private_key_to_pem(&key, pem);
     ck_assert_str_eq(pem, RFC_PRIVATE);
     public_key_to_pem(&key.public, pem);
@@ -73,7 +73,7 @@ START_TEST(openssl_reads_our_keys)
 {
     struct private_key key;
     private_key_generate(&key);
-    assert_accepted(key_pair_save(&key, "ours", &fault), &fault);
+    assert_accepted(key_pair_save(&key, "ours", &error), &error);
     shell("openssl pkey -in ours.key | cmp - ours.key && openssl pkey -in ours.key -pubout | cmp - ours.pub");
 }
 END_TEST
@@ -86,9 +86,9 @@ START_TEST(we_read_openssl_keys)
 
     shell("openssl genpkey -algorithm ed25519 -out k.key && openssl pkey -in k.key -pubout -text -out k.pub && "
           "openssl pkey -in k.key -pubout -outform DER | tail -c 32 | sha256sum | cut -c 1-64 >id");
-    assert_accepted(private_key_load("k.key", &private, &fault), &fault);
-    assert_accepted(public_key_load("k.pub", &public, &fault), &fault);
-    assert_accepted(file_read("id", KIB, &id, &fault), &fault);
+    assert_accepted(private_key_load("k.key", &private, &error), &error);
+    assert_accepted(public_key_load("k.pub", &public, &error), &error);
+    assert_accepted(file_read("id", KIB, &id, &error), &error);
     ck_assert_mem_eq(public.id, id.data, 64);
     ck_assert_str_eq(private.public.id, public.id);
     free(id.data);
@@ -112,9 +112,9 @@ START_TEST(other_openssl_keys_are_named)
     struct public_key public;
 
     shell(foreign[_i].input);
-    assert_refused(public_key_load("k", &public, &fault), &fault, REASON_INVALID_REQUEST, foreign[_i].message);
+    assert_refused(public_key_load("k", &public, &error), &error, REASON_INVALID_REQUEST, foreign[_i].message);
     const char *message = strstr(foreign[_i].input, "-pubout") ? "a public key, where" : foreign[_i].message;
-    assert_refused(private_key_load("k", &private, &fault), &fault, REASON_INVALID_REQUEST, message);
+    assert_refused(private_key_load("k", &private, &error), &error, REASON_INVALID_REQUEST, message);
 }
 END_TEST
 
@@ -135,8 +135,8 @@ static const struct refusal not_public[] = {
 START_TEST(what_is_no_public_key_is_named)
 {
     struct public_key key;
-    int status = public_key_parse(not_public[_i].input, strlen(not_public[_i].input), &key, &fault);
-    assert_refused(status, &fault, REASON_INVALID_REQUEST, not_public[_i].message);
+    int status = public_key_parse(not_public[_i].input, strlen(not_public[_i].input), &key, &error);
+    assert_refused(status, &error, REASON_INVALID_REQUEST, not_public[_i].message);
 }
 END_TEST
 
@@ -147,7 +147,7 @@ START_TEST(a_pasted_key_is_read)
 
     write_text("k",
                "\ufeff\r\n  -----BEGIN PUBLIC KEY-----\r\n\r\n\t" RFC_PUBLIC_BODY " \r\n  -----END PUBLIC KEY-----");
-    assert_accepted(public_key_load("k", &key, &fault), &fault);
+    assert_accepted(public_key_load("k", &key, &error), &error);
     public_key_to_pem(&key, pem);
     ck_assert_str_eq(pem, RFC_PUBLIC);
 }
@@ -160,12 +160,12 @@ START_TEST(saving_is_private_and_never_overwrites)
 
     umask(0);
     private_key_generate(&key);
-    assert_accepted(key_pair_save(&key, "a", &fault), &fault);
+    assert_accepted(key_pair_save(&key, "a", &error), &error);
     ck_assert(stat("a.key", &status) == 0 && (status.st_mode & 0777) == 0600);
-    assert_refused(key_pair_save(&key, "a", &fault), &fault, REASON_INVALID_REQUEST, "a.key: already exists");
+    assert_refused(key_pair_save(&key, "a", &error), &error, REASON_INVALID_REQUEST, "a.key: already exists");
 
     write_text("b.pub", "kept");
-    assert_refused(key_pair_save(&key, "b", &fault), &fault, REASON_INVALID_REQUEST, "b.pub: already exists");
+    assert_refused(key_pair_save(&key, "b", &error), &error, REASON_INVALID_REQUEST, "b.pub: already exists");
     shell("test -s a.key && test ! -e b.key && grep -qx kept b.pub");
 }
 END_TEST

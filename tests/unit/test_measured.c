@@ -20,11 +20,11 @@ static struct json_object *written_and_read(const struct ready *its_proxy)
 {
     auto_json struct json_object *written = measured_to_json(&sandbox, its_proxy);
     struct json_object *controls = NULL;
-    struct fault fault;
+    struct error error;
     size_t size;
 
     const char *text = document_text(written, &size);
-    assert_accepted(document_parse_object(text, size, &controls, &fault), &fault);
+    assert_accepted(document_parse_object(text, size, &controls, &error), &error);
     return controls;
 }
 

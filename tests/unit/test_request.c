@@ -2,7 +2,7 @@
 
 #define ARGV "'argv':['true']"
 
-static struct fault fault;
+static struct error error;
 static struct request request;
 
 static void clear(void)
@@ -12,7 +12,7 @@ static void clear(void)
 
 START_TEST(what_is_left_out_has_its_default)
 {
-    assert_accepted(decode_request("", ARGV, &request, &fault), &fault);
+    assert_accepted(decode_request("", ARGV, &request, &error), &error);
     ck_assert(request.issued_at == 100 && request.expires_at == 160);
     ck_assert_str_eq(request.audience, "here");
     ck_assert(request.scope.workspace_mode == WORKSPACE_NONE && request.scope.network == NETWORK_NONE);
@@ -29,7 +29,7 @@ START_TEST(reads_a_whole_scope)
                        "'mounts':[{'path':'/opt/venv/'},{'path':'/etc','target':'/devices'}],'syscalls':'debug',"
                        "'cgroup':'optional','network':{'mode':'ports','connect':[80,443,80],'bind':[65535]}";
 
-    assert_accepted(decode_request(text, ARGV, &request, &fault), &fault);
+    assert_accepted(decode_request(text, ARGV, &request, &error), &error);
     auto_json struct json_object *limits = limits_to_json(&scope->limits);
     ck_assert_str_eq(document_text(limits, NULL), "{\"wall_ms\":2000}");
     ck_assert_str_eq(scope->workspace, "/srv/job..7");
@@ -48,7 +48,7 @@ START_TEST(reads_a_whole_task)
                        "'files':{'a/b':{'data':'aGk=','executable':true},'a/bc':{'data':''}},"
                        "'collect':['./out/*.png','/work/**/x/','.']";
 
-    assert_accepted(decode_request("", text, &request, &fault), &fault);
+    assert_accepted(decode_request("", text, &request, &error), &error);
     ck_assert(task->arg_count == 2 && task->variable_count == 1 && task->file_count == 2 && task->pattern_count == 3);
     ck_assert_str_eq(task->variables[0], "A=b=c");
     ck_assert_str_eq(task->cwd, "src");
@@ -82,8 +82,8 @@ static const struct refusal bad_payloads[] = {
 START_TEST(refuses_a_bad_payload)
 {
     const char *text = json_text("%s", bad_payloads[_i].input);
-    int status = request_decode(text, strlen(text), &request, &fault);
-    assert_refused(status, &fault, REASON_INVALID_REQUEST, bad_payloads[_i].message);
+    int status = request_decode(text, strlen(text), &request, &error);
+    assert_refused(status, &error, REASON_INVALID_REQUEST, bad_payloads[_i].message);
 }
 END_TEST
 
@@ -111,8 +111,8 @@ static const struct refusal bad_scopes[] = {
 
 START_TEST(refuses_a_bad_scope)
 {
-    int status = decode_request(bad_scopes[_i].input, ARGV, &request, &fault);
-    assert_refused(status, &fault, REASON_INVALID_REQUEST, bad_scopes[_i].message);
+    int status = decode_request(bad_scopes[_i].input, ARGV, &request, &error);
+    assert_refused(status, &error, REASON_INVALID_REQUEST, bad_scopes[_i].message);
 }
 END_TEST
 
@@ -141,16 +141,16 @@ static const struct refusal bad_tasks[] = {
 
 START_TEST(refuses_a_bad_task)
 {
-    int status = decode_request("", bad_tasks[_i].input, &request, &fault);
-    assert_refused(status, &fault, REASON_INVALID_REQUEST, bad_tasks[_i].message);
+    int status = decode_request("", bad_tasks[_i].input, &request, &error);
+    assert_refused(status, &error, REASON_INVALID_REQUEST, bad_tasks[_i].message);
 }
 END_TEST
 
 START_TEST(refuses_files_for_a_read_only_workspace)
 {
     int status =
-        decode_request("'workspace':{'path':'/a','mode':'ro'}", ARGV ",'files':{'a':{'data':''}}", &request, &fault);
-    assert_refused(status, &fault, REASON_INVALID_REQUEST, "task.files: cannot be written");
+        decode_request("'workspace':{'path':'/a','mode':'ro'}", ARGV ",'files':{'a':{'data':''}}", &request, &error);
+    assert_refused(status, &error, REASON_INVALID_REQUEST, "task.files: cannot be written");
 }
 END_TEST
 
@@ -174,13 +174,13 @@ static int decode_with_pieces(int row, size_t count)
 {
     auto_free char *pieces = repeated(bounds[row].piece, count);
     request_clear(&request);
-    return decode_request("", json_text("%s%s%s", bounds[row].before, pieces, bounds[row].after), &request, &fault);
+    return decode_request("", json_text("%s%s%s", bounds[row].before, pieces, bounds[row].after), &request, &error);
 }
 
 START_TEST(each_bound_is_exact)
 {
-    assert_accepted(decode_with_pieces(_i, bounds[_i].most), &fault);
-    assert_refused(decode_with_pieces(_i, bounds[_i].most + 1), &fault, bounds[_i].reason, bounds[_i].message);
+    assert_accepted(decode_with_pieces(_i, bounds[_i].most), &error);
+    assert_refused(decode_with_pieces(_i, bounds[_i].most + 1), &error, bounds[_i].reason, bounds[_i].message);
 }
 END_TEST
 

@@ -3,7 +3,7 @@
 #include "proto/base/utf8.h"
 #include "tests/unit/unit.h"
 
-static struct fault fault;
+static struct error error;
 
 struct spelling {
     const char *text;
@@ -19,7 +19,7 @@ static const struct spelling durations[] = {
 START_TEST(reads_durations)
 {
     uint64_t ms;
-    assert_accepted(duration_parse(durations[_i].text, 1000, &ms, &fault), &fault);
+    assert_accepted(duration_parse(durations[_i].text, 1000, &ms, &error), &error);
     ck_assert_uint_eq(ms, durations[_i].value);
 }
 END_TEST
@@ -32,7 +32,7 @@ static const struct spelling sizes[] = {
 START_TEST(reads_sizes)
 {
     uint64_t bytes;
-    assert_accepted(size_parse(sizes[_i].text, &bytes, &fault), &fault);
+    assert_accepted(size_parse(sizes[_i].text, &bytes, &error), &error);
     ck_assert_uint_eq(bytes, sizes[_i].value);
 }
 END_TEST
@@ -57,8 +57,8 @@ static const char *const nonsense[] = {
 START_TEST(refuses_what_is_no_amount)
 {
     uint64_t value;
-    assert_refused(duration_parse(nonsense[_i], 1, &value, &fault), &fault, REASON_INVALID_REQUEST, "duration");
-    assert_refused(size_parse(nonsense[_i], &value, &fault), &fault, REASON_INVALID_REQUEST, "size");
+    assert_refused(duration_parse(nonsense[_i], 1, &value, &error), &error, REASON_INVALID_REQUEST, "duration");
+    assert_refused(size_parse(nonsense[_i], &value, &error), &error, REASON_INVALID_REQUEST, "size");
 }
 END_TEST
 
@@ -91,13 +91,13 @@ START_TEST(converts_what_editors_save)
 {
     struct bytes text = { must(calloc(encodings[_i].size + 1, 1)), encodings[_i].size };
     memcpy(text.data, encodings[_i].data, text.size);
-    int status = text_normalize(&text, &fault);
+    int status = text_normalize(&text, &error);
 
     if (encodings[_i].text) {
         ck_assert_str_eq((char *)text.data, encodings[_i].text);
         ck_assert_uint_eq(text.size, strlen(encodings[_i].text));
     } else {
-        assert_refused(status, &fault, REASON_INVALID_REQUEST, "UTF-16");
+        assert_refused(status, &error, REASON_INVALID_REQUEST, "UTF-16");
     }
     free(text.data);
 }
@@ -109,9 +109,9 @@ START_TEST(reads_a_file_up_to_its_limit)
     struct bytes back;
 
     write_text("file", text);
-    assert_refused(file_read("file", 8191, &back, &fault), &fault, REASON_TOO_LARGE, "file: is too large");
-    assert_refused(file_read("gone", 1, &back, &fault), &fault, REASON_INVALID_REQUEST, "gone: cannot be read");
-    assert_accepted(file_read("file", 8192, &back, &fault), &fault);
+    assert_refused(file_read("file", 8191, &back, &error), &error, REASON_TOO_LARGE, "file: is too large");
+    assert_refused(file_read("gone", 1, &back, &error), &error, REASON_INVALID_REQUEST, "gone: cannot be read");
+    assert_accepted(file_read("file", 8192, &back, &error), &error);
     ck_assert(strcmp((char *)back.data, text) == 0);
     free(back.data);
 }
@@ -119,14 +119,14 @@ END_TEST
 
 START_TEST(messages_are_safe_to_log)
 {
-    fault_set(&fault, REASON_BUSY, "%s", "a\n\x1b\xff\xc2\x9b\u2028\u00e9");
-    fault_prefix(&fault, "in %s", "\r");
-    ck_assert_str_eq(fault.message, "in ?: a????????\u00e9");
-    ck_assert_int_eq(fault.reason, REASON_BUSY);
+    error_set(&error, REASON_BUSY, "%s", "a\n\x1b\xff\xc2\x9b\u2028\u00e9");
+    error_prefix(&error, "in %s", "\r");
+    ck_assert_str_eq(error.message, "in ?: a????????\u00e9");
+    ck_assert_int_eq(error.reason, REASON_BUSY);
 
-    auto_free char *cut_inside_a_character = repeated("\u00e9", sizeof(fault.message));
-    fault_invalid(&fault, "%s", cut_inside_a_character);
-    ck_assert(utf8_is_printable(fault.message, strlen(fault.message)));
+    auto_free char *cut_inside_a_character = repeated("\u00e9", sizeof(error.message));
+    error_invalid(&error, "%s", cut_inside_a_character);
+    ck_assert(utf8_is_printable(error.message, strlen(error.message)));
 }
 END_TEST
 

@@ -6,16 +6,16 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void assert_refused(int status, const struct fault *fault, enum reason reason, const char *message)
+void assert_refused(int status, const struct error *error, enum reason reason, const char *message)
 {
     ck_assert_msg(status < 0, "accepted, but expected: %s", message);
-    ck_assert_msg(strstr(fault->message, message), "expected <%s> in <%s>", message, fault->message);
-    ck_assert_str_eq(reason_name(fault->reason), reason_name(reason));
+    ck_assert_msg(strstr(error->message, message), "expected <%s> in <%s>", message, error->message);
+    ck_assert_str_eq(reason_name(error->reason), reason_name(reason));
 }
 
-void assert_accepted(int status, const struct fault *fault)
+void assert_accepted(int status, const struct error *error)
 {
-    ck_assert_msg(status >= 0, "refused: %s", fault->message);
+    ck_assert_msg(status >= 0, "refused: %s", error->message);
 }
 
 const char *json_text(const char *format, ...)
@@ -51,12 +51,12 @@ void write_text(const char *path, const char *text)
     ck_assert_int_eq(fclose(file), 0);
 }
 
-int decode_request(const char *scope, const char *task, struct request *out, struct fault *fault)
+int decode_request(const char *scope, const char *task, struct request *out, struct error *error)
 {
     const char *text = json_text("{'version':1,'key':'" ANY_KEY_ID "','audience':'here','nonce':'0123456789abcdef',"
                                  "'issued_at':100,'expires_at':160,'scope':{%s},'task':{%s}}",
                                  scope, task);
-    return request_decode(text, strlen(text), out, fault);
+    return request_decode(text, strlen(text), out, error);
 }
 
 static void enter_own_folder(void)

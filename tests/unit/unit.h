@@ -15,8 +15,8 @@ struct refusal {
     enum reason reason;
 };
 
-void assert_refused(int status, const struct fault *fault, enum reason reason, const char *message);
-void assert_accepted(int status, const struct fault *fault);
+void assert_refused(int status, const struct error *error, enum reason reason, const char *message);
+void assert_accepted(int status, const struct error *error);
 
 /* Formats, then turns ' into ", which keeps JSON readable in C. Valid until the next call. */
 PRINTF_LIKE(1) const char *json_text(const char *format, ...);
@@ -27,6 +27,6 @@ char *repeated(const char *piece, size_t count);
 void write_text(const char *path, const char *text);
 
 /* Decodes a payload with a valid header and these members, in json_text's spelling, in its scope and task. */
-int decode_request(const char *scope, const char *task, struct request *out, struct fault *fault);
+int decode_request(const char *scope, const char *task, struct request *out, struct error *error);
 
 #define ANY_KEY_ID "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff"

@@ -61,15 +61,15 @@ static void set_mark(struct earlier *earlier, uint64_t number, uint32_t mark)
 static bool note_answer(struct earlier *earlier, const struct line *line)
 {
     auto_json struct json_object *answer = NULL;
-    struct fault ignored;
+    struct error ignored;
 
     if (!line->text || document_parse_object(line->text, line->size, &answer, &ignored) < 0)
         return false;
     int64_t number = get_integer(answer, "line");
-    struct json_object *error = get_field(answer, "error");
-    if (number < 1 || number > MAX_LINES || (!error && !get_field(answer, "result")))
+    struct json_object *refusal = get_field(answer, "error");
+    if (number < 1 || number > MAX_LINES || (!refusal && !get_field(answer, "result")))
         return false;
-    enum answer kind = !error ? ANSWER_RESULT : is_passing(error_reason(error)) ? ANSWER_TRY_AGAIN : ANSWER_ERROR;
+    enum answer kind = !refusal ? ANSWER_RESULT : is_passing(refusal_reason(refusal)) ? ANSWER_TRY_AGAIN : ANSWER_ERROR;
     if (kind >= (mark_of(earlier, (uint64_t)number) & ANSWER_BITS))
         set_mark(earlier, (uint64_t)number, id_hash(get_field(answer, "id")) | kind);
     return true;
@@ -82,7 +82,7 @@ static bool is_torn(const struct line *line)
            (line->text[0] == '\0' || memcmp(line->text, ANSWER_OPENING, MIN(line->size, strlen(ANSWER_OPENING))) == 0);
 }
 
-int earlier_load(struct earlier *earlier, int fd, struct fault *fault)
+int earlier_load(struct earlier *earlier, int fd, struct error *error)
 {
     auto_lines struct lines lines = LINES_OF(fd, ANSWER_MAX_BYTES);
     struct line line;
@@ -92,7 +92,7 @@ int earlier_load(struct earlier *earlier, int fd, struct fault *fault)
         if (note_answer(earlier, &line))
             earlier->lacks_newline = !line.is_terminated;
         else if (!is_torn(&line))
-            return fault_invalid(fault, "%s: line %" PRIu64 " is not an answer that `sallyport batch` wrote",
+            return error_invalid(error, "%s: line %" PRIu64 " is not an answer that `sallyport batch` wrote",
                                  earlier->path, lines.number);
         else if (line.is_terminated)
             say("%s: line %" PRIu64 " is damaged, so it answers nothing", earlier->path, lines.number);
@@ -100,8 +100,8 @@ int earlier_load(struct earlier *earlier, int fd, struct fault *fault)
             earlier->torn_at = (int64_t)line.offset;
     }
     if (found == 0 && lines.unit == 2)
-        return fault_invalid(fault, "%s: is UTF-16, and answers are written in UTF-8; convert it", earlier->path);
-    return found < 0 ? fault_invalid(fault, "%s: %s", earlier->path, strerror(errno)) : 0;
+        return error_invalid(error, "%s: is UTF-16, and answers are written in UTF-8; convert it", earlier->path);
+    return found < 0 ? error_invalid(error, "%s: %s", earlier->path, strerror(errno)) : 0;
 }
 
 void earlier_clear(struct earlier *earlier)
@@ -110,37 +110,37 @@ void earlier_clear(struct earlier *earlier)
     *earlier = EARLIER_NONE;
 }
 
-static int mismatch(const struct earlier *earlier, uint64_t number, const char *how, struct fault *fault)
+static int mismatch(const struct earlier *earlier, uint64_t number, const char *how, struct error *error)
 {
-    return fault_invalid(fault,
+    return error_invalid(error,
                          "%s answers line %" PRIu64 ", %s; resume with the input that it was made from (new lines "
                          "may follow the old), or start a new output",
                          earlier->path, number, how);
 }
 
-static int check_gap(const struct earlier *earlier, uint64_t previous, uint64_t next, struct fault *fault)
+static int check_gap(const struct earlier *earlier, uint64_t previous, uint64_t next, struct error *error)
 {
     for (uint64_t number = previous + 1; number < next; number++)
         if (mark_of(earlier, number))
-            return mismatch(earlier, number, "where the input now has no request", fault);
+            return mismatch(earlier, number, "where the input now has no request", error);
     return 0;
 }
 
 int earlier_find(const struct earlier *earlier, uint64_t previous, uint64_t number, struct json_object *id,
-                 struct fault *fault)
+                 struct error *error)
 {
     uint32_t mark = mark_of(earlier, number);
 
-    if (check_gap(earlier, previous, number, fault) < 0)
+    if (check_gap(earlier, previous, number, error) < 0)
         return -1;
     if (!mark || (mark & ~ANSWER_BITS) == id_hash(id))
         return (int)(mark & ANSWER_BITS);
     if (mark == ANSWER_ERROR) /* it had no id that we could read, and has been mended */
         return ANSWER_TRY_AGAIN;
-    return mismatch(earlier, number, "but under another id than the input now has there", fault);
+    return mismatch(earlier, number, "but under another id than the input now has there", error);
 }
 
-int earlier_check_end(const struct earlier *earlier, uint64_t previous, struct fault *fault)
+int earlier_check_end(const struct earlier *earlier, uint64_t previous, struct error *error)
 {
-    return check_gap(earlier, previous, earlier->last_line + 1, fault);
+    return check_gap(earlier, previous, earlier->last_line + 1, error);
 }

@@ -15,7 +15,7 @@ struct earlier {
 
 #define EARLIER_NONE ((struct earlier){ .torn_at = -1 })
 
-int earlier_load(struct earlier *earlier, int fd, struct fault *fault);
+int earlier_load(struct earlier *earlier, int fd, struct error *error);
 void earlier_clear(struct earlier *earlier);
 
 /*
@@ -23,7 +23,7 @@ void earlier_clear(struct earlier *earlier);
  * earlier output was made from another input.
  */
 int earlier_find(const struct earlier *earlier, uint64_t previous, uint64_t number, struct json_object *id,
-                 struct fault *fault);
+                 struct error *error);
 
 /* The same check, for an input whose last request is on line `previous`. */
-int earlier_check_end(const struct earlier *earlier, uint64_t previous, struct fault *fault);
+int earlier_check_end(const struct earlier *earlier, uint64_t previous, struct error *error);

@@ -7,32 +7,32 @@ static int take_id(struct json_object *request, struct entry *entry)
     struct json_object *id = get_field(request, "id");
 
     if (id && strlen(document_text(id, NULL)) > ID_MAX_BYTES)
-        return fault_invalid(&entry->fault, "id: is longer than %d bytes", ID_MAX_BYTES);
+        return error_invalid(&entry->error, "id: is longer than %d bytes", ID_MAX_BYTES);
     entry->id = json_object_get(id);
     json_object_object_del(request, "id");
     return 0;
 }
 
-static int refuse_streams(struct json_object *task, struct fault *fault)
+static int refuse_streams(struct json_object *task, struct error *error)
 {
     static const char *const names[] = { "stream_stdin", "stream_output" };
 
     for (size_t i = 0; i < COUNT(names); i++)
         if (json_object_get_boolean(get_field(task, names[i])))
-            return fault_invalid(fault, "task.%s: a batch does not stream; leave it out", names[i]);
+            return error_invalid(error, "task.%s: a batch does not stream; leave it out", names[i]);
     return 0;
 }
 
 /* The parser saw this line alone, so its line number would mislead. */
-static void explain_syntax(struct fault *fault)
+static void explain_syntax(struct error *error)
 {
     static const char position[] = "line 1, ";
-    char *found = strstr(fault->message, position);
+    char *found = strstr(error->message, position);
 
     if (found)
         memmove(found, found + strlen(position), strlen(found + strlen(position)) + 1);
-    struct fault cause = *fault;
-    fault_set(fault, cause.reason, "%s; a batch has one whole object a line, as `jq -c` writes them", cause.message);
+    struct error cause = *error;
+    error_set(error, cause.reason, "%s; a batch has one whole object a line, as `jq -c` writes them", cause.message);
 }
 
 void entry_parse(const struct line *line, struct entry *entry)
@@ -41,10 +41,10 @@ void entry_parse(const struct line *line, struct entry *entry)
 
     entry->request = entry->id = NULL;
     if (!line->text)
-        entry->fault = line->fault;
-    else if (document_parse_object(line->text, line->size, &request, &entry->fault) < 0)
-        explain_syntax(&entry->fault);
-    else if (take_id(request, entry) == 0 && refuse_streams(get_field(request, "task"), &entry->fault) == 0)
+        entry->error = line->error;
+    else if (document_parse_object(line->text, line->size, &request, &entry->error) < 0)
+        explain_syntax(&entry->error);
+    else if (take_id(request, entry) == 0 && refuse_streams(get_field(request, "task"), &entry->error) == 0)
         entry->request = json_object_get(request);
 }
 

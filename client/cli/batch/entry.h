@@ -7,7 +7,7 @@
 struct entry {
     struct json_object *request; /* without the id; NULL if the line is bad */
     struct json_object *id;      /* NULL if it has none */
-    struct fault fault;          /* why it is bad */
+    struct error error;          /* why it is bad */
 };
 
 #define auto_entry __attribute__((cleanup(entry_clear)))

@@ -20,7 +20,7 @@ struct flow {
     uint64_t previous; /* the number of the last line that was not blank */
     size_t held_bytes;
     bool input_is_done, input_failed, shares_terminal;
-    struct fault fault; /* with input_failed */
+    struct error error; /* with input_failed */
     int write_error;
 };
 
@@ -31,12 +31,12 @@ struct line_job {
     struct json_object *id;
 };
 
-static int cannot_read(const struct batch *batch, struct fault *fault)
+static int cannot_read(const struct batch *batch, struct error *error)
 {
-    return fault_invalid(fault, "%s: %s", batch->input_label, strerror(errno));
+    return error_invalid(error, "%s: %s", batch->input_label, strerror(errno));
 }
 
-int batch_survey(struct batch *batch, struct fault *fault)
+int batch_survey(struct batch *batch, struct error *error)
 {
     auto_lines struct lines lines = LINES_OF(batch->input, MESSAGE_MAX_BYTES);
     off_t start = lseek(batch->input, 0, SEEK_CUR);
@@ -53,16 +53,16 @@ int batch_survey(struct batch *batch, struct fault *fault)
         if (previous >= batch->earlier.last_line)
             continue;
         entry_parse(&line, &entry);
-        if (earlier_find(&batch->earlier, previous, lines.number, entry.id, fault) < 0)
+        if (earlier_find(&batch->earlier, previous, lines.number, entry.id, error) < 0)
             return -1;
     }
     if (found < 0 || lseek(batch->input, start, SEEK_SET) < 0)
-        return cannot_read(batch, fault);
-    return earlier_check_end(&batch->earlier, previous, fault);
+        return cannot_read(batch, error);
+    return earlier_check_end(&batch->earlier, previous, error);
 }
 
 static void answer(struct flow *flow, uint64_t number, struct json_object *id, struct json_object *result,
-                   struct json_object *error)
+                   struct json_object *refusal)
 {
     auto_json struct json_object *line = must(json_object_new_object());
 
@@ -70,23 +70,23 @@ static void answer(struct flow *flow, uint64_t number, struct json_object *id, s
         return;
     put_integer(line, "line", (int64_t)number);
     put_field(line, "id", json_object_get(id));
-    put_field(line, error ? "error" : "result", json_object_get(error ? error : result));
+    put_field(line, refusal ? "error" : "result", json_object_get(refusal ? refusal : result));
     if (flow->shares_terminal)
         tally_erase(&flow->batch->tally);
     if (write_json(flow->batch->output, line) < 0)
         flow->write_error = errno;
     else
-        tally_add(&flow->batch->tally, result, error);
+        tally_add(&flow->batch->tally, result, refusal);
 }
 
-static void on_end(void *owner, struct job *job, struct json_object *result, struct json_object *error)
+static void on_end(void *owner, struct job *job, struct json_object *result, struct json_object *refusal)
 {
     struct line_job *ended = (struct line_job *)job;
     struct flow *flow = owner;
 
     /* What we cut short ourselves stays unanswered, for --resume to run. */
     if (!job->cancelled || (result && !has_text(result, "outcome", "cancelled")))
-        answer(flow, ended->number, ended->id, result, error);
+        answer(flow, ended->number, ended->id, result, refusal);
     flow->held_bytes -= ended->size;
     json_object_put(ended->id);
     free(ended);
@@ -97,9 +97,9 @@ static void start_entry(struct flow *flow, struct entry *entry, size_t size)
     if (entry->request)
         request_add_defaults(entry->request, flow->batch->defaults);
     if (!entry->request ||
-        session_check_scope(flow->dispatcher.session, get_field(entry->request, "scope"), &entry->fault) < 0) {
-        auto_json struct json_object *error = refusal_of_fault(&entry->fault);
-        answer(flow, flow->lines.number, entry->id, NULL, error);
+        session_check_scope(flow->dispatcher.session, get_field(entry->request, "scope"), &entry->error) < 0) {
+        auto_json struct json_object *refusal = refusal_of_error(&entry->error);
+        answer(flow, flow->lines.number, entry->id, NULL, refusal);
         return;
     }
     struct line_job *job = must(malloc(sizeof *job));
@@ -119,7 +119,7 @@ static void take_line(struct flow *flow, const struct line *line)
     auto_entry struct entry entry = { 0 };
 
     entry_parse(line, &entry);
-    int earlier = earlier_find(&batch->earlier, flow->previous, flow->lines.number, entry.id, &flow->fault);
+    int earlier = earlier_find(&batch->earlier, flow->previous, flow->lines.number, entry.id, &flow->error);
     flow->previous = flow->lines.number;
     if (earlier < 0) {
         flow->input_is_done = flow->input_failed = true;
@@ -147,7 +147,7 @@ static bool take_lines(struct flow *flow)
             take_line(flow, &line);
         } else if (flow->lines.ended) {
             flow->input_is_done = true;
-            flow->input_failed = earlier_check_end(&flow->batch->earlier, flow->previous, &flow->fault) < 0;
+            flow->input_failed = earlier_check_end(&flow->batch->earlier, flow->previous, &flow->error) < 0;
         } else {
             return true;
         }
@@ -169,7 +169,7 @@ static bool pump(struct flow *flow)
         tally_draw(tally);
         dispatcher_turn(&flow->dispatcher, watched, COUNT(watched), tally->has_bar ? BAR_INTERVAL_MS : NO_TIMEOUT);
         if (watched[1].revents && lines_read(&flow->lines) < 0) {
-            cannot_read(flow->batch, &flow->fault);
+            cannot_read(flow->batch, &flow->error);
             flow->input_is_done = flow->input_failed = true;
         }
     }
@@ -197,7 +197,7 @@ int batch_flow(struct batch *batch, struct session *session)
     if (flow.write_error)
         return output_failed(flow.write_error);
     if (flow.input_failed)
-        return fail(&flow.fault);
+        return fail(&flow.error);
     if (finished)
         return batch->tally.errors + batch->tally.skipped_errors > 0 ? EXIT_SOME_ERRORS : 0;
     if (flow.dispatcher.unreachable)

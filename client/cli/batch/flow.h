@@ -15,7 +15,7 @@ struct batch {
 };
 
 /* If the input is a file, counts its requests and checks them against the earlier output, before any runs. */
-int batch_survey(struct batch *batch, struct fault *fault);
+int batch_survey(struct batch *batch, struct error *error);
 
 /* Returns the exit status. */
 int batch_flow(struct batch *batch, struct session *session);

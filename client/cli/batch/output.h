@@ -7,7 +7,7 @@
  * Opens `path` (NULL for stdout) for appending, and loads earlier->path if that is set. Returns a descriptor that the
  * caller owns.
  */
-int output_open(const char *path, int input, struct earlier *earlier, struct fault *fault);
+int output_open(const char *path, int input, struct earlier *earlier, struct error *error);
 
 /* If `output` is the earlier output, ends it with a whole line, so that the next answer begins its own. */
-int output_mend(int output, const struct earlier *earlier, struct fault *fault);
+int output_mend(int output, const struct earlier *earlier, struct error *error);

@@ -27,13 +27,13 @@ void tally_clear(struct tally *tally)
     json_object_put(tally->kinds);
 }
 
-void tally_add(struct tally *tally, struct json_object *result, struct json_object *error)
+void tally_add(struct tally *tally, struct json_object *result, struct json_object *refusal)
 {
     bool exited = has_text(result, "outcome", "exited"), succeeded = exited && get_integer(result, "exit_code") == 0;
     char kind[64];
 
-    if (error)
-        snprintf(kind, sizeof kind, "error %s", error_reason(error));
+    if (refusal)
+        snprintf(kind, sizeof kind, "error %s", refusal_reason(refusal));
     else if (exited)
         snprintf(kind, sizeof kind, "exited %s", succeeded ? "0" : "non-zero");
     else
@@ -41,8 +41,8 @@ void tally_add(struct tally *tally, struct json_object *result, struct json_obje
     const char *name = get_field(tally->kinds, kind) || field_count(tally->kinds) < MAX_KINDS ? kind : "other";
     put_integer(tally->kinds, name, get_integer(tally->kinds, name) + 1);
     tally->answered++;
-    tally->errors += error != NULL;
-    tally->failed += !error && !succeeded;
+    tally->errors += refusal != NULL;
+    tally->failed += !refusal && !succeeded;
 }
 
 static double elapsed_s(const struct tally *tally)

@@ -16,8 +16,8 @@ struct tally {
 struct tally tally_new(void);
 void tally_clear(struct tally *tally);
 
-/* Takes one of `result` and `error`. */
-void tally_add(struct tally *tally, struct json_object *result, struct json_object *error);
+/* Takes one of `result` and `refusal`. */
+void tally_add(struct tally *tally, struct json_object *result, struct json_object *refusal);
 
 /* Draws at most once an interval, and only on a terminal. */
 void tally_draw(struct tally *tally);

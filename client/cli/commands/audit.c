@@ -38,7 +38,7 @@ static bool parse_date(const char *text, time_t *seconds, long *microseconds)
     return false;
 }
 
-static int set_time(void *target, const struct flag *flag, const char *value, struct fault *fault)
+static int set_time(void *target, const struct flag *flag, const char *value, struct error *error)
 {
     size_t digits = strspn(value, "0123456789");
     bool is_number = value[digits] == '\0';
@@ -48,38 +48,38 @@ static int set_time(void *target, const struct flag *flag, const char *value, st
 
     if (is_number && digits > 0 && digits <= UNIX_TIME_MAX_DIGITS)
         seconds = (time_t)strtoll(value, NULL, 10);
-    else if (!is_number && duration_parse(value, 1000, &ago_ms, fault) == 0)
+    else if (!is_number && duration_parse(value, 1000, &ago_ms, error) == 0)
         seconds = MAX(time(NULL) - (time_t)(ago_ms / 1000), 0);
     else if (!parse_date(value, &seconds, &microseconds))
-        return fault_invalid(fault, "write a time in UTC (2026-01-31 or 2026-01-31T08:00:00Z), in Unix seconds, or "
+        return error_invalid(error, "write a time in UTC (2026-01-31 or 2026-01-31T08:00:00Z), in Unix seconds, or "
                                     "as how long ago (10m, 2h)");
     timestamp_format(seconds, microseconds, (char *)target + flag->slot);
     return 0;
 }
 
 static int set_choice(void *target, const struct flag *flag, const char *value, const char *const *names,
-                      struct fault *fault)
+                      struct error *error)
 {
     auto_json struct json_object *word = must(json_object_new_string(value));
     int index;
 
-    return value_choice(word, names, &index, fault) < 0 ? -1 : flag_set_text(target, flag, value, fault);
+    return value_choice(word, names, &index, error) < 0 ? -1 : flag_set_text(target, flag, value, error);
 }
 
-static int set_type(void *target, const struct flag *flag, const char *value, struct fault *fault)
+static int set_type(void *target, const struct flag *flag, const char *value, struct error *error)
 {
     static const char *const types[] = { "released", "finished", "lost",    "unrecorded", "refused", "suppressed",
                                          "started",  "reloaded", "stopped", "damage",     NULL };
 
-    return set_choice(target, flag, value, types, fault);
+    return set_choice(target, flag, value, types, error);
 }
 
-static int set_outcome(void *target, const struct flag *flag, const char *value, struct fault *fault)
+static int set_outcome(void *target, const struct flag *flag, const char *value, struct error *error)
 {
     const char *names[OUTCOME_COUNT + 1] = { 0 };
 
     memcpy(names, outcome_names, sizeof outcome_names);
-    return set_choice(target, flag, value, names, fault);
+    return set_choice(target, flag, value, names, error);
 }
 
 static const struct flag audit_flags[] = {
@@ -125,10 +125,10 @@ static int verify_log(const struct audit *audit, int folder, const char *path)
 {
     auto_free char *usual_key = path_join(audit->state_dir, RECEIPT_PUBLIC_KEY);
     struct public_key key;
-    struct fault fault;
+    struct error error;
 
-    if (public_key_load(audit->filter.key ? audit->filter.key : usual_key, &key, &fault) < 0)
-        return fail(&fault);
+    if (public_key_load(audit->filter.key ? audit->filter.key : usual_key, &key, &error) < 0)
+        return fail(&error);
     auto_json struct json_object *findings = audit_check(folder, path, &key);
     int status = get_integer(findings, "problem_count") > 0;
     if (audit->json)

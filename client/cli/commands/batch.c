@@ -16,12 +16,12 @@ struct options {
     size_t jobs;
 };
 
-static int set_jobs(void *options, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int set_jobs(void *options, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
     unsigned long jobs = strtoul(value, NULL, 10);
 
     if (value[strspn(value, "0123456789")] || jobs < 1 || jobs > MAX_JOBS)
-        return fault_invalid(fault, "give a whole number from 1 to %d, not '%s'", MAX_JOBS, value);
+        return error_invalid(error, "give a whole number from 1 to %d, not '%s'", MAX_JOBS, value);
     ((struct options *)options)->jobs = jobs;
     return 0;
 }
@@ -78,17 +78,17 @@ static void batch_clear(struct batch *batch)
     tally_clear(&batch->tally);
 }
 
-static int open_files(struct batch *batch, const char *input, const char *output, struct fault *fault)
+static int open_files(struct batch *batch, const char *input, const char *output, struct error *error)
 {
     batch->input_label = file_label(input);
     batch->input = strcmp(input, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                            : open(input, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (batch->input < 0)
-        return fault_invalid(fault, "%s: %s", batch->input_label, strerror(errno));
-    batch->output = output_open(output, batch->input, &batch->earlier, fault);
-    if (batch->output < 0 || batch_survey(batch, fault) < 0)
+        return error_invalid(error, "%s: %s", batch->input_label, strerror(errno));
+    batch->output = output_open(output, batch->input, &batch->earlier, error);
+    if (batch->output < 0 || batch_survey(batch, error) < 0)
         return -1;
-    return output_mend(batch->output, &batch->earlier, fault);
+    return output_mend(batch->output, &batch->earlier, error);
 }
 
 static int batch_main(int argc, char **argv)
@@ -105,7 +105,7 @@ static int batch_main(int argc, char **argv)
         { scope_flags, batch.defaults }, { cgroup_flags, batch.defaults },
         { task_flags, batch.defaults },  { 0 },
     };
-    struct fault fault;
+    struct error error;
 
     arguments_parse(&command_batch, groups, argc, argv);
     if (options.output && strcmp(options.output, "-") == 0)
@@ -113,8 +113,8 @@ static int batch_main(int argc, char **argv)
     batch.jobs = options.jobs;
     batch.earlier.path = options.resume ? options.output : options.earlier;
     batch.granted = scope_to_grant(get_field(batch.defaults, "scope"));
-    if (open_files(&batch, argv[0], options.output, &fault) < 0 || session_open(&session, batch.granted, &fault) < 0)
-        return fail(&fault);
+    if (open_files(&batch, argv[0], options.output, &error) < 0 || session_open(&session, batch.granted, &error) < 0)
+        return fail(&error);
     return batch_flow(&batch, &session);
 }
 

@@ -4,12 +4,12 @@
 #include "proto/wire/envelope.h"
 
 /* Puts the id of the one live run that begins with `prefix` in params.run. */
-static int complete_id(struct session *session, const char *prefix, struct json_object *params, struct fault *fault)
+static int complete_id(struct session *session, const char *prefix, struct json_object *params, struct error *error)
 {
     auto_json struct json_object *status = NULL;
     size_t matches = 0;
 
-    if (session_ask(session, "status", NULL, &status, fault) < 0)
+    if (session_ask(session, "status", NULL, &status, error) < 0)
         return -1;
     struct json_object *runs = get_field(status, "runs");
     for (size_t i = 0; i < list_length(runs); i++) {
@@ -20,8 +20,8 @@ static int complete_id(struct session *session, const char *prefix, struct json_
         }
     }
     if (matches == 0)
-        return fault_invalid(fault, "no live run begins with %s; `sallyport status` lists them", prefix);
-    return matches == 1 ? 0 : fault_invalid(fault, "%zu live runs begin with %s; give more digits", matches, prefix);
+        return error_invalid(error, "no live run begins with %s; `sallyport status` lists them", prefix);
+    return matches == 1 ? 0 : error_invalid(error, "%zu live runs begin with %s; give more digits", matches, prefix);
 }
 
 static int cancel_main(int argc, char **argv)
@@ -29,7 +29,7 @@ static int cancel_main(int argc, char **argv)
     auto_session struct session session = SESSION_INIT;
     auto_json struct json_object *params = must(json_object_new_object());
     auto_json struct json_object *result = NULL;
-    struct fault fault;
+    struct error error;
 
     arguments_parse(&command_cancel, (const struct flag_group[]){ { socket_flags, &session }, { 0 } }, argc, argv);
     const char *id = argv[0];
@@ -37,10 +37,10 @@ static int cancel_main(int argc, char **argv)
     if (digits == 0 || digits >= RUN_ID_BYTES || id[digits] != '\0')
         usage_error(&command_cancel, "'%s' is not a run's id, which is up to 32 hex digits", id);
     put_string(params, "run", id);
-    if (session_connect(&session, &fault) < 0 ||
-        (digits < RUN_ID_BYTES - 1 && complete_id(&session, id, params, &fault) < 0) ||
-        session_ask(&session, "cancel", params, &result, &fault) < 0)
-        return fail(&fault);
+    if (session_connect(&session, &error) < 0 ||
+        (digits < RUN_ID_BYTES - 1 && complete_id(&session, id, params, &error) < 0) ||
+        session_ask(&session, "cancel", params, &result, &error) < 0)
+        return fail(&error);
     print_line("cancelled %s", get_string(params, "run"));
     return 0;
 }

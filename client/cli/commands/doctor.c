@@ -13,16 +13,16 @@ static const struct flag doctor_flags[] = {
 };
 
 static int run_probe(struct session *session, struct json_object *request, struct json_object **reply,
-                     struct fault *fault)
+                     struct error *error)
 {
     auto_signed struct signed_request probe = { 0 };
 
-    if (request_set_argv(request, (char *[]){ "true", NULL }, fault) < 0 ||
-        session_open(session, get_field(request, "scope"), fault) < 0 ||
+    if (request_set_argv(request, (char *[]){ "true", NULL }, error) < 0 ||
+        session_open(session, get_field(request, "scope"), error) < 0 ||
         request_sign(request, &session->key, get_string(session->hello, "audience"), REQUEST_LIFETIME_S, &probe,
-                     fault) < 0)
+                     error) < 0)
         return -1;
-    return connection_call(&session->connection, "run", probe.envelope, NO_TIMEOUT, reply, fault);
+    return connection_call(&session->connection, "run", probe.envelope, NO_TIMEOUT, reply, error);
 }
 
 static void put_failure(struct json_object *findings, const char *control, const char *message)
@@ -36,16 +36,16 @@ static void put_failure(struct json_object *findings, const char *control, const
 static void examine(struct session *session, struct json_object *request, struct json_object *findings)
 {
     auto_json struct json_object *reply = NULL;
-    struct fault fault;
+    struct error error;
 
-    if (run_probe(session, request, &reply, &fault) < 0) {
-        put_failure(findings, NULL, fault.message);
+    if (run_probe(session, request, &reply, &error) < 0) {
+        put_failure(findings, NULL, error.message);
         return;
     }
-    struct json_object *error = get_field(reply, "error");
-    if (error) {
-        auto_free char *line = explain_refusal(error);
-        put_failure(findings, get_string(get_field(error, "data"), "control"), line);
+    struct json_object *refusal = get_field(reply, "error");
+    if (refusal) {
+        auto_free char *line = explain_refusal(refusal);
+        put_failure(findings, get_string(get_field(refusal, "data"), "control"), line);
         return;
     }
     struct json_object *result = get_field(reply, "result");

@@ -24,17 +24,17 @@ static char *default_name(void)
 static int keygen_main(int argc, char **argv)
 {
     struct private_key key;
-    struct fault fault;
+    struct error error;
 
     int operands = arguments_parse(&command_keygen, (const struct flag_group[]){ { 0 } }, argc, argv);
     auto_free char *name = operands > 0 ? must(strdup(argv[0])) : default_name();
     if (!*basename(name))
         usage_error(&command_keygen, "NAME must end in a file name, such as client");
     private_key_generate(&key);
-    int status = key_pair_save(&key, name, &fault);
+    int status = key_pair_save(&key, name, &error);
     explicit_bzero(key.secret, sizeof key.secret);
     if (status < 0)
-        return fail(&fault);
+        return fail(&error);
     print_line("%s", key.public.id);
     say("wrote %s.key and %s.pub; copy the .pub file to the daemon's keys/ folder to enrol it", name, name);
     return 0;

@@ -8,14 +8,14 @@
 #define SHOWN_MIN_BYTES 256
 #define SHOWN_MAX_BYTES (256 * KIB)
 
-static int set_shown(void *tool, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int set_shown(void *tool, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
     uint64_t bytes = 0;
 
-    if (size_parse(value, &bytes, fault) < 0)
+    if (size_parse(value, &bytes, error) < 0)
         return -1;
     if (bytes < SHOWN_MIN_BYTES || bytes > SHOWN_MAX_BYTES)
-        return fault_invalid(fault, "%s is out of range: give 256B to 256K", value);
+        return error_invalid(error, "%s is out of range: give 256B to 256K", value);
     ((struct tool *)tool)->shown_bytes = bytes;
     return 0;
 }
@@ -25,9 +25,9 @@ static const struct flag mcp_flags[] = {
     { 0 },
 };
 
-static int add_scratch(struct tool *tool, struct scratch *scratch, struct fault *fault)
+static int add_scratch(struct tool *tool, struct scratch *scratch, struct error *error)
 {
-    if (scratch_create(scratch, fault) < 0)
+    if (scratch_create(scratch, error) < 0)
         return -1;
     struct json_object *workspace = put_object(tool_scope(tool), "workspace");
     put_string(workspace, "path", scratch->workspace);
@@ -48,13 +48,13 @@ static int mcp_main(int argc, char **argv)
         { limit_flags, defaults },  { scope_flags, defaults }, { cgroup_flags, defaults },
         { task_flags, defaults },   { mcp_flags, &tool },      { 0 },
     };
-    struct fault fault;
+    struct error error;
 
     arguments_parse(&command_mcp, groups, argc, argv);
-    if (session.standalone && !get_field(tool_scope(&tool), "workspace") && add_scratch(&tool, &scratch, &fault) < 0)
-        return fail(&fault);
-    if (session_open(&session, tool_scope(&tool), &fault) < 0)
-        return fail(&fault);
+    if (session.standalone && !get_field(tool_scope(&tool), "workspace") && add_scratch(&tool, &scratch, &error) < 0)
+        return fail(&error);
+    if (session_open(&session, tool_scope(&tool), &error) < 0)
+        return fail(&error);
     if (isatty(STDIN_FILENO))
         say("waiting for an MCP client on stdin; an agent's configuration usually starts this command");
     return mcp_serve(&tool, &session);

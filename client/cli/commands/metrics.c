@@ -6,11 +6,11 @@ static int metrics_main(int argc, char **argv)
 {
     auto_session struct session session = SESSION_INIT;
     auto_json struct json_object *metrics = NULL;
-    struct fault fault;
+    struct error error;
 
     arguments_parse(&command_metrics, (const struct flag_group[]){ { socket_flags, &session }, { 0 } }, argc, argv);
-    if (session_connect(&session, &fault) < 0 || session_ask(&session, "metrics", NULL, &metrics, &fault) < 0)
-        return fail(&fault);
+    if (session_connect(&session, &error) < 0 || session_ask(&session, "metrics", NULL, &metrics, &error) < 0)
+        return fail(&error);
     for (const char *line = text_or(metrics, "text", ""); *line;) {
         size_t length = strcspn(line, "\n");
         print_line("%.*s", (int)length, line);

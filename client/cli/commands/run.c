@@ -39,7 +39,7 @@ static void run_clear(struct run *run)
 
 /* Before the run: a mistake then costs no work, and the program cannot redirect these paths with links. */
 static int open_destinations(struct run *run, const struct session *session, struct json_object *request,
-                             struct fault *fault)
+                             struct error *error)
 {
     struct json_object *patterns = get_field(get_field(request, "task"), "collect");
     bool overlay = has_text(get_field(get_field(request, "scope"), "workspace"), "mode", "overlay");
@@ -48,22 +48,22 @@ static int open_destinations(struct run *run, const struct session *session, str
         run->destination.path = run->out ? run->out : ".";
         run->destination.replace = run->out != NULL;
         run->destination.patterns = overlay && !run->out ? patterns : NULL; /* the other changes were not asked for */
-        if (destination_open(&run->destination, fault) < 0)
+        if (destination_open(&run->destination, error) < 0)
             return -1;
     }
     const char *key_pem = session->standalone ? get_string(session->hello, "receipt_key") : NULL;
-    return run->receipt ? receipt_file_open(&run->receipt_file, run->receipt, key_pem, fault) : 0;
+    return run->receipt ? receipt_file_open(&run->receipt_file, run->receipt, key_pem, error) : 0;
 }
 
 static bool save_files(const struct run *run, struct json_object *files)
 {
-    struct fault fault;
-    size_t failures = destination_save(&run->destination, files, &fault);
+    struct error error;
+    size_t failures = destination_save(&run->destination, files, &error);
 
     if (failures == 1)
-        say("%s", fault.message);
+        say("%s", error.message);
     if (failures > 1)
-        say("%s (and %zu more were not saved)", fault.message, failures - 1);
+        say("%s (and %zu more were not saved)", error.message, failures - 1);
     return failures == 0;
 }
 
@@ -95,27 +95,27 @@ static int conclude(struct run *run, struct json_object *result)
     return run->json ? print_json(result, status) : status;
 }
 
-static int report_refusal(const struct run *run, struct json_object *error)
+static int report_refusal(const struct run *run, struct json_object *refusal)
 {
     auto_json struct json_object *wrapped = must(json_object_new_object());
 
-    say_and_free(explain_refusal(error), "");
-    put_field(wrapped, "error", json_object_get(error));
+    say_and_free(explain_refusal(refusal), "");
+    put_field(wrapped, "error", json_object_get(refusal));
     return run->json ? print_json(wrapped, EXIT_OURS) : EXIT_OURS;
 }
 
 static int carry_out(struct run *run, struct session *session, const struct signed_request *request, bool stream_stdin)
 {
     struct relay_end end;
-    struct fault fault;
+    struct error error;
 
     interrupt_catch();
-    int status = relay_run(&session->connection, request, stream_stdin, &end, &fault);
+    int status = relay_run(&session->connection, request, stream_stdin, &end, &error);
     auto_json struct json_object *reply = end.reply;
     if (end.write_error) {
         status = output_failed(end.write_error);
     } else if (status < 0) {
-        say("%s; how run %s ended is not known", fault.message, request->run);
+        say("%s; how run %s ended is not known", error.message, request->run);
         status = EXIT_OURS;
     } else if (get_field(reply, "error")) {
         status = report_refusal(run, get_field(reply, "error"));
@@ -137,23 +137,23 @@ static int run_main(int argc, char **argv)
         { task_flags, request },    { run_flags, &run },      { 0 },
     };
     struct json_object *task = get_field(request, "task");
-    struct fault fault;
+    struct error error;
 
     arguments_parse(&command_run, groups, argc, argv);
     run.program = argv[0];
     bool stream_stdin = !run.no_stdin && stdin_may_have_data();
     put_bool(task, "stream_stdin", stream_stdin);
     put_bool(task, "stream_output", !run.json);
-    if (request_set_argv(request, argv, &fault) < 0 || session_open(&session, get_field(request, "scope"), &fault) < 0)
-        return fail(&fault);
+    if (request_set_argv(request, argv, &error) < 0 || session_open(&session, get_field(request, "scope"), &error) < 0)
+        return fail(&error);
 
     const char *audience = get_string(session.hello, "audience");
-    if (request_sign(request, &session.key, audience, REQUEST_LIFETIME_S, &signed_request, &fault) < 0) {
-        auto_json struct json_object *error = refusal_of_fault(&fault);
-        return report_refusal(&run, error);
+    if (request_sign(request, &session.key, audience, REQUEST_LIFETIME_S, &signed_request, &error) < 0) {
+        auto_json struct json_object *refusal = refusal_of_error(&error);
+        return report_refusal(&run, refusal);
     }
-    if (open_destinations(&run, &session, request, &fault) < 0)
-        return fail(&fault);
+    if (open_destinations(&run, &session, request, &error) < 0)
+        return fail(&error);
     return carry_out(&run, &session, &signed_request, stream_stdin);
 }
 

@@ -18,16 +18,16 @@ static void gathered_clear(struct gathered *gathered)
         free(gathered->streams[i].data);
 }
 
-static int gather(struct gathered *gathered, struct json_object *params, struct fault *fault)
+static int gather(struct gathered *gathered, struct json_object *params, struct error *error)
 {
     struct bytes *stream = &gathered->streams[has_text(params, "stream", "stderr")];
     struct bytes piece = { 0 };
 
-    if (field_bytes(params, "output", "data", MESSAGE_MAX_BYTES, &piece, fault) < 0)
+    if (field_bytes(params, "output", "data", MESSAGE_MAX_BYTES, &piece, error) < 0)
         return -1;
     auto_free uint8_t *data = piece.data;
     if (gathered->streams[0].size + gathered->streams[1].size + piece.size > GATHERED_MAX_BYTES)
-        return fault_invalid(fault, "cancelled: `send` holds at most %llu MiB of output; `run` streams any amount",
+        return error_invalid(error, "cancelled: `send` holds at most %llu MiB of output; `run` streams any amount",
                              GATHERED_MAX_BYTES / MIB);
     if (piece.size > 0) {
         stream->data = must(realloc(stream->data, stream->size + piece.size));
@@ -59,26 +59,26 @@ static int send_main(int argc, char **argv)
     auto_session struct session session = SESSION_INIT;
     auto_json struct json_object *envelope = NULL;
     __attribute__((cleanup(gathered_clear))) struct gathered gathered = { 0 };
-    struct fault fault;
+    struct error error;
 
     arguments_parse(&command_send, (const struct flag_group[]){ { socket_flags, &session }, { 0 } }, argc, argv);
-    if (document_read_file(argv[0], MESSAGE_MAX_BYTES, &envelope, &fault) < 0)
-        return fail(&fault);
+    if (document_read_file(argv[0], MESSAGE_MAX_BYTES, &envelope, &error) < 0)
+        return fail(&error);
     if (get_field(envelope, "task"))
         usage_error(&command_send, "this is a request, not an envelope: pass it through `sallyport sign` first");
-    if (session_connect(&session, &fault) < 0)
-        return fail(&fault);
+    if (session_connect(&session, &error) < 0)
+        return fail(&error);
 
     int64_t call = connection_send(&session.connection, "run", envelope);
     session.connection.half_close = true;
     for (;;) {
         auto_json struct json_object *message = NULL;
-        if (connection_receive(&session.connection, NO_TIMEOUT, &message, &fault) < 0)
-            return fail(&fault);
+        if (connection_receive(&session.connection, NO_TIMEOUT, &message, &error) < 0)
+            return fail(&error);
         if (message_answers(message, call))
             return print_reply(message, &gathered);
-        if (has_text(message, "method", "output") && gather(&gathered, get_field(message, "params"), &fault) < 0)
-            return fail(&fault);
+        if (has_text(message, "method", "output") && gather(&gathered, get_field(message, "params"), &error) < 0)
+            return fail(&error);
     }
 }
 

@@ -8,14 +8,14 @@ struct sign {
     int64_t lifetime_s;
 };
 
-static int set_lifetime(void *target, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int set_lifetime(void *target, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
     uint64_t ms = 0;
 
-    if (duration_parse(value, 1000, &ms, fault) < 0)
+    if (duration_parse(value, 1000, &ms, error) < 0)
         return -1;
     if (ms < 1000)
-        return fault_invalid(fault, "a request lives for at least 1s");
+        return error_invalid(error, "a request lives for at least 1s");
     ((struct sign *)target)->lifetime_s = (int64_t)(ms / 1000);
     return 0;
 }
@@ -36,22 +36,22 @@ static int sign_main(int argc, char **argv)
     const struct flag_group groups[] = {
         { key_flags, &session }, { socket_flags, &session }, { sign_flags, &sign }, { 0 }
     };
-    struct fault fault;
+    struct error error;
 
     arguments_parse(&command_sign, groups, argc, argv);
-    if (session_load_key(&session, &fault) < 0 || document_read_file(argv[0], MESSAGE_MAX_BYTES, &request, &fault) < 0)
-        return fail(&fault);
+    if (session_load_key(&session, &error) < 0 || document_read_file(argv[0], MESSAGE_MAX_BYTES, &request, &error) < 0)
+        return fail(&error);
     if (sign.audience)
         put_string(request, "audience", sign.audience);
     if (!get_field(request, "audience") &&
-        (session_connect(&session, &fault) < 0 || session_greet(&session, &fault) < 0)) {
-        fault_prefix(&fault, "with no --audience, the daemon must be asked for it");
-        return fail(&fault);
+        (session_connect(&session, &error) < 0 || session_greet(&session, &error) < 0)) {
+        error_prefix(&error, "with no --audience, the daemon must be asked for it");
+        return fail(&error);
     }
     const char *audience = get_string(session.hello, "audience");
-    if (request_sign(request, &session.key, audience, sign.lifetime_s, &signed_request, &fault) < 0) {
-        fault_prefix(&fault, "%s", strcmp(argv[0], "-") == 0 ? "stdin" : argv[0]);
-        return fail(&fault);
+    if (request_sign(request, &session.key, audience, sign.lifetime_s, &signed_request, &error) < 0) {
+        error_prefix(&error, "%s", strcmp(argv[0], "-") == 0 ? "stdin" : argv[0]);
+        return fail(&error);
     }
     return print_json(signed_request.envelope, 0);
 }

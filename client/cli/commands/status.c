@@ -75,11 +75,11 @@ static int status_main(int argc, char **argv)
     auto_json struct json_object *status = NULL;
     bool json = false;
     const struct flag_group groups[] = { { socket_flags, &session }, { status_flags, &json }, { 0 } };
-    struct fault fault;
+    struct error error;
 
     arguments_parse(&command_status, groups, argc, argv);
-    if (session_connect(&session, &fault) < 0 || session_ask(&session, "status", NULL, &status, &fault) < 0)
-        return fail(&fault);
+    if (session_connect(&session, &error) < 0 || session_ask(&session, "status", NULL, &status, &error) < 0)
+        return fail(&error);
     if (json)
         return print_json(status, 0);
     print_status(status);

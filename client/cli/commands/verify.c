@@ -15,19 +15,19 @@ struct verify {
     struct json_object *paths; /* {SUBJECT: PATH} */
 };
 
-static int set_stream(void *target, const struct flag *flag, const char *value, UNUSED struct fault *fault)
+static int set_stream(void *target, const struct flag *flag, const char *value, UNUSED struct error *error)
 {
     put_string(((struct verify *)target)->paths, flag->name + strlen("--"), value);
     return 0;
 }
 
-static int set_file(void *target, UNUSED const struct flag *flag, const char *value, struct fault *fault)
+static int set_file(void *target, UNUSED const struct flag *flag, const char *value, struct error *error)
 {
     const char *equals = strchr(value, '=');
     auto_free char *subject = NULL;
 
     if (!equals || equals == value || !equals[1])
-        return fault_invalid(fault, "write NAME=FILE: the collected file's name, then your copy of it");
+        return error_invalid(error, "write NAME=FILE: the collected file's name, then your copy of it");
     if (asprintf(&subject, RECEIPT_FILE_PREFIX "%.*s", (int)(equals - value), value) < 0)
         abort();
     put_string(((struct verify *)target)->paths, subject, equals + 1);
@@ -137,21 +137,21 @@ static int verify_main(int argc, char **argv)
     struct verify verify = { .paths = paths };
     const struct flag_group groups[] = { { verify_flags, &verify }, { 0 } };
     struct public_key key;
-    struct fault fault;
+    struct error error;
 
     arguments_parse(&command_verify, groups, argc, argv);
     if (!verify.key)
         usage_error(&command_verify, "--key is missing: give receipt.pub from the daemon's state folder");
-    if (public_key_load(verify.key, &key, &fault) < 0 ||
-        document_read_file(argv[0], INPUT_MAX_BYTES, &saved, &fault) < 0)
-        return fail(&fault);
-    if (statement_open(&statement, find_receipt(saved, &result), &key, &fault) == 0) {
+    if (public_key_load(verify.key, &key, &error) < 0 ||
+        document_read_file(argv[0], INPUT_MAX_BYTES, &saved, &error) < 0)
+        return fail(&error);
+    if (statement_open(&statement, find_receipt(saved, &result), &key, &error) == 0) {
         if (saved != result)
             statement_check_wrapper(&statement, saved);
         compare_all(&verify, &statement, result);
     } else {
         statement.problems = must(json_object_new_array());
-        append_string(statement.problems, fault.message);
+        append_string(statement.problems, error.message);
     }
     return report(&verify, &statement, &key);
 }

@@ -56,10 +56,10 @@ static void check_for_damage_note(struct check *check, const struct bytes *line)
 {
     static const char mark[] = "\"type\":\"damage\"";
     auto_json struct json_object *record = NULL;
-    struct fault fault;
+    struct error error;
 
     if (memmem(line->data, MIN(line->size, AUDIT_FRAME_MAX_BYTES), mark, sizeof mark - 1) &&
-        document_parse_object(line->data, line->size, &record, &fault) == 0)
+        document_parse_object(line->data, line->size, &record, &error) == 0)
         add_problem(check, "the daemon found damage when it started at %s: %s", text_or(record, "time", "?"),
                     text_or(record, "message", "?"));
 }
@@ -67,10 +67,10 @@ static void check_for_damage_note(struct check *check, const struct bytes *line)
 static void check_line(struct check *check, const struct bytes *line)
 {
     struct audit_link previous, own;
-    struct fault fault;
+    struct error error;
 
-    if (audit_record_check(line, &previous, &own, &fault) < 0) {
-        add_problem(check, "%s", fault.message);
+    if (audit_record_check(line, &previous, &own, &error) < 0) {
+        add_problem(check, "%s", error.message);
         check->after_broken_line = true;
         return;
     }
@@ -136,11 +136,11 @@ static void check_segments(struct check *check, int folder)
 static struct check check_once(int folder, const char *path, const struct public_key *key)
 {
     struct check check = { .problems = must(json_object_new_array()) };
-    struct fault fault;
+    struct error error;
 
-    check.has_seal = seal_load(path, key, &check.seal, &fault) == 0;
+    check.has_seal = seal_load(path, key, &check.seal, &error) == 0;
     if (!check.has_seal)
-        add_problem(&check, "the seal does not hold: %s", fault.message);
+        add_problem(&check, "the seal does not hold: %s", error.message);
     check_segments(&check, folder);
     if (check.has_seal && check.seal.last.seq > 0 && !check.saw_sealed)
         add_problem(&check, "record %" PRIu64 " was sealed, and is gone; the log ends at record %" PRIu64,
@@ -151,9 +151,9 @@ static struct check check_once(int folder, const char *path, const struct public
 static bool has_rotated_since(const struct check *check, const char *path, const struct public_key *key)
 {
     struct seal now;
-    struct fault fault;
+    struct error error;
 
-    return check->has_seal && seal_load(path, key, &now, &fault) == 0 && now.first_seq != check->seal.first_seq;
+    return check->has_seal && seal_load(path, key, &now, &error) == 0 && now.first_seq != check->seal.first_seq;
 }
 
 struct json_object *audit_check(int folder, const char *path, const struct public_key *key)

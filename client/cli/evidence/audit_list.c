@@ -55,8 +55,8 @@ static int list_segment(int folder, uint64_t number, const struct audit_filter *
     for (uint64_t count = 1; status <= 1 && reader.fd >= 0 && (kind = segment_read_line(&reader, &line)) == LINE_WHOLE;
          count++) {
         auto_json struct json_object *record = NULL;
-        struct fault fault;
-        if (document_parse_object(line.data, line.size, &record, &fault) < 0) {
+        struct error error;
+        if (document_parse_object(line.data, line.size, &record, &error) < 0) {
             say("%s:%" PRIu64 ": this is not an audit record; see sallyport audit verify", name, count);
             status = 1;
         } else if (json && is_wanted(record, filter)) {

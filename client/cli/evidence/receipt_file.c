@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-static int reserve(struct reserved_file *file, const char *path, const char *ending, int flags, struct fault *fault)
+static int reserve(struct reserved_file *file, const char *path, const char *ending, int flags, struct error *error)
 {
     if (asprintf(&file->path, "%s%s", path, ending) < 0)
         abort();
@@ -14,20 +14,20 @@ static int reserve(struct reserved_file *file, const char *path, const char *end
     file->is_placeholder = file->fd >= 0;
     if (file->fd < 0 && errno == EEXIST)
         file->fd = open(file->path, O_WRONLY | O_CLOEXEC | flags);
-    return file->fd < 0 ? fault_invalid(fault, "--receipt: %s: %s", file->path, strerror(errno)) : 0;
+    return file->fd < 0 ? error_invalid(error, "--receipt: %s: %s", file->path, strerror(errno)) : 0;
 }
 
-int receipt_file_open(struct receipt_file *file, const char *path, const char *key_pem, struct fault *fault)
+int receipt_file_open(struct receipt_file *file, const char *path, const char *key_pem, struct error *error)
 {
     struct stat status;
 
     file->key_pem = key_pem;
-    if (reserve(&file->receipt, path, "", 0, fault) < 0)
+    if (reserve(&file->receipt, path, "", 0, error) < 0)
         return -1;
     /* There is no "beside" for /dev/stdout or a pipe. */
     if (!key_pem || lstat(path, &status) < 0 || !S_ISREG(status.st_mode))
         return 0;
-    return reserve(&file->key, path, ".pub", O_NOFOLLOW | O_NONBLOCK, fault);
+    return reserve(&file->key, path, ".pub", O_NOFOLLOW | O_NONBLOCK, error);
 }
 
 /* Writes `json`, or else `text`. */

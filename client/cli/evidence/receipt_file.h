@@ -15,7 +15,7 @@ struct receipt_file {
 };
 
 /* Call it before the run. `key_pem` is borrowed, and NULL if the key need not be saved. */
-int receipt_file_open(struct receipt_file *file, const char *path, const char *key_pem, struct fault *fault);
+int receipt_file_open(struct receipt_file *file, const char *path, const char *key_pem, struct error *error);
 
 /* Says why, if it fails. `receipt` may be NULL. */
 bool receipt_file_save(struct receipt_file *file, struct json_object *receipt);

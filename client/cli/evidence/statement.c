@@ -15,23 +15,23 @@
 #define SUBJECT_NAME_BYTES 2048
 
 int statement_open(struct statement *out, struct json_object *receipt, const struct public_key *key,
-                   struct fault *fault)
+                   struct error *error)
 {
     __attribute__((cleanup(envelope_clear))) struct envelope envelope = { 0 };
 
-    if (envelope_decode(receipt, PAYLOAD_TYPE_RECEIPT, &envelope, fault) < 0)
-        return fault_prefix(fault, "this is not a receipt");
+    if (envelope_decode(receipt, PAYLOAD_TYPE_RECEIPT, &envelope, error) < 0)
+        return error_prefix(error, "this is not a receipt");
     if (strcmp(envelope.key_id, key->id) != 0)
-        return fault_invalid(fault, "the receipt names the key %s, but --key is %s; use the daemon's receipt.pub",
+        return error_invalid(error, "the receipt names the key %s, but --key is %s; use the daemon's receipt.pub",
                              envelope.key_id, key->id);
     if (!envelope_verify(&envelope, key))
-        return fault_invalid(fault, "the signature does not hold: the receipt was altered");
-    if (document_parse_object(envelope.payload.data, envelope.payload.size, &out->document, fault) < 0)
-        return fault_prefix(fault, "the receipt's payload");
+        return error_invalid(error, "the signature does not hold: the receipt was altered");
+    if (document_parse_object(envelope.payload.data, envelope.payload.size, &out->document, error) < 0)
+        return error_prefix(error, "the receipt's payload");
     out->predicate = get_field(out->document, "predicate");
     if (!has_text(out->document, "_type", RECEIPT_STATEMENT_TYPE) ||
         !has_text(out->document, "predicateType", RECEIPT_PREDICATE_TYPE) || field_count(out->predicate) == 0)
-        return fault_invalid(fault, "the signature holds, but this is not a statement of type " RECEIPT_PREDICATE_TYPE);
+        return error_invalid(error, "the signature holds, but this is not a statement of type " RECEIPT_PREDICATE_TYPE);
 
     struct json_object *subjects = get_field(out->document, "subject");
     out->subjects = must(json_object_new_object());
@@ -130,18 +130,18 @@ void statement_check_request(struct statement *statement, const char *path)
     auto_json struct json_object *request = NULL;
     char sha256[SHA256_HEX_BYTES];
     struct bytes text;
-    struct fault fault;
+    struct error error;
 
-    if (text_read_file(path, MESSAGE_MAX_BYTES, &text, &fault) < 0) {
-        add_problem(statement, "request: %s", fault.message);
+    if (text_read_file(path, MESSAGE_MAX_BYTES, &text, &error) < 0) {
+        add_problem(statement, "request: %s", error.message);
         return;
     }
-    bool wrapped = document_parse_object(text.data, text.size, &outer, &fault) == 0 &&
-                   envelope_decode(outer, PAYLOAD_TYPE_REQUEST, &envelope, &fault) == 0;
+    bool wrapped = document_parse_object(text.data, text.size, &outer, &error) == 0 &&
+                   envelope_decode(outer, PAYLOAD_TYPE_REQUEST, &envelope, &error) == 0;
     const struct bytes *payload = wrapped ? &envelope.payload : &text;
     sha256_hex(payload->data, payload->size, sha256);
     if (compare(statement, "request", sha256, file_label(path)) &&
-        document_parse_object(payload->data, payload->size, &request, &fault) == 0)
+        document_parse_object(payload->data, payload->size, &request, &error) == 0)
         statement->argv = json_object_get(get_field(get_field(request, "task"), "argv"));
     free(text.data);
 }
@@ -150,9 +150,9 @@ static void check_bytes(struct statement *statement, const char *subject, struct
 {
     char sha256[SHA256_HEX_BYTES];
     struct bytes bytes;
-    struct fault fault;
+    struct error error;
 
-    if (!get_string(holder, name) || field_bytes(holder, "", name, SIZE_MAX, &bytes, &fault) <= 0) {
+    if (!get_string(holder, name) || field_bytes(holder, "", name, SIZE_MAX, &bytes, &error) <= 0) {
         add_problem(statement, "%s: the result does not hold it in base64", subject);
         return;
     }

@@ -12,9 +12,9 @@ struct statement {
     struct json_object *argv;               /* once a request has matched */
 };
 
-/* Clear it also after a fault. */
+/* Clear it also after an error. */
 int statement_open(struct statement *out, struct json_object *receipt, const struct public_key *key,
-                   struct fault *fault);
+                   struct error *error);
 void statement_clear(struct statement *statement);
 
 /* Each adds to `matched` or `problems`. A path may be "-", and a request an envelope or its payload. */

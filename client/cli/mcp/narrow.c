@@ -35,29 +35,29 @@ uint64_t widest_limit(struct json_object *widest, enum limit limit)
 
 /* Through the flag's own setter, so that both take the same spellings. */
 static int narrow_limit(struct json_object *widest, enum limit limit, struct json_object *value,
-                        struct json_object *request, struct fault *fault)
+                        struct json_object *request, struct error *error)
 {
     const struct limit_spec *spec = &limit_specs[limit];
     const struct flag *flag = limit_flags;
 
     while (flag->slot != limit)
         flag++;
-    if (flag->set(request, flag, json_object_get_string(value), fault) < 0)
+    if (flag->set(request, flag, json_object_get_string(value), error) < 0)
         return -1;
     uint64_t asked = limit_or_usual(get_field(request, "scope"), limit), most = widest_limit(widest, limit);
     if (asked > most)
-        return fault_invalid(fault, "%s is more than the %s allowed here; ask for less, since " ONLY_THE_PERSON " (%s)",
+        return error_invalid(error, "%s is more than the %s allowed here; ask for less, since " ONLY_THE_PERSON " (%s)",
                              spell(spec->unit, asked).text, spell(spec->unit, most).text, flag->name);
     return 0;
 }
 
 int narrow_limits(struct json_object *widest, struct json_object *arguments, struct json_object *request,
-                  struct fault *fault)
+                  struct error *error)
 {
     for (const struct limit_argument *argument = limit_arguments; argument->name; argument++) {
         struct json_object *value = get_field(arguments, argument->name);
-        if (value && narrow_limit(widest, argument->limit, value, request, fault) < 0)
-            return field_fault(fault, "", argument->name);
+        if (value && narrow_limit(widest, argument->limit, value, request, error) < 0)
+            return field_error(error, "", argument->name);
     }
     return 0;
 }
@@ -73,14 +73,14 @@ const char *const *workspace_choices(struct json_object *widest)
 }
 
 static int narrow_workspace(struct json_object *widest, struct json_object *arguments, struct json_object *scope,
-                            struct fault *fault)
+                            struct error *error)
 {
     const char *const *choices = workspace_choices(widest);
     int index = 0;
 
-    if (field_choice(arguments, "", "workspace", choices, &index, fault) < 0) {
-        struct fault cause = *fault;
-        return fault_invalid(fault, "%s; " ONLY_THE_PERSON " (--workspace)", cause.message);
+    if (field_choice(arguments, "", "workspace", choices, &index, error) < 0) {
+        struct error cause = *error;
+        return error_invalid(error, "%s; " ONLY_THE_PERSON " (--workspace)", cause.message);
     }
     if (strcmp(choices[index], "none") == 0) {
         json_object_object_del(scope, "workspace");
@@ -106,19 +106,19 @@ static bool is_allowed(struct json_object *rules, const char *host)
 }
 
 static int narrow_hosts(struct json_object *widest, struct json_object *arguments, struct json_object *scope,
-                        struct fault *fault)
+                        struct error *error)
 {
     struct json_object *rules = get_field(get_field(widest, "network"), "hosts"), *hosts = NULL;
-    int found = field_array(arguments, "", "hosts", SCOPE_MAX_HOSTS, &hosts, fault);
+    int found = field_array(arguments, "", "hosts", SCOPE_MAX_HOSTS, &hosts, error);
 
     if (found <= 0)
         return found;
     for (size_t i = 0; i < list_length(hosts); i++) {
         const char *host = "";
-        if (value_host(json_object_array_get_idx(hosts, i), &host, fault) < 0)
-            return item_fault(fault, "", "hosts", i);
+        if (value_host(json_object_array_get_idx(hosts, i), &host, error) < 0)
+            return item_error(error, "", "hosts", i);
         if (!is_allowed(rules, host))
-            return fault_invalid(fault, "hosts: %s is not allowed here; " ONLY_THE_PERSON " (--allow)", host);
+            return error_invalid(error, "hosts: %s is not allowed here; " ONLY_THE_PERSON " (--allow)", host);
     }
     json_object_object_del(scope, "network");
     if (list_length(hosts) > 0) {
@@ -130,7 +130,7 @@ static int narrow_hosts(struct json_object *widest, struct json_object *argument
 }
 
 int narrow_access(struct json_object *widest, struct json_object *arguments, struct json_object *scope,
-                  struct fault *fault)
+                  struct error *error)
 {
-    return narrow_workspace(widest, arguments, scope, fault) < 0 ? -1 : narrow_hosts(widest, arguments, scope, fault);
+    return narrow_workspace(widest, arguments, scope, error) < 0 ? -1 : narrow_hosts(widest, arguments, scope, error);
 }

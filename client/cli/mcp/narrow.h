@@ -21,8 +21,8 @@ const char *const *workspace_choices(struct json_object *widest);
 
 /* Puts the limits that the arguments name into `request`. */
 int narrow_limits(struct json_object *widest, struct json_object *arguments, struct json_object *request,
-                  struct fault *fault);
+                  struct error *error);
 
 /* Replaces or removes the workspace and network of `scope`, which it may share with `widest`. */
 int narrow_access(struct json_object *widest, struct json_object *arguments, struct json_object *scope,
-                  struct fault *fault);
+                  struct error *error);

@@ -73,11 +73,11 @@ void protocol_reply(struct protocol *protocol, struct ticket ticket, struct json
 
 static struct json_object *error_new(enum rpc_error code, const char *message)
 {
-    struct json_object *error = must(json_object_new_object());
+    struct json_object *refusal = must(json_object_new_object());
 
-    put_integer(error, "code", code);
-    put_string(error, "message", message);
-    return error;
+    put_integer(refusal, "code", code);
+    put_string(refusal, "message", message);
+    return refusal;
 }
 
 void protocol_refuse(struct protocol *protocol, struct ticket ticket, enum rpc_error code, const char *message)
@@ -87,12 +87,12 @@ void protocol_refuse(struct protocol *protocol, struct ticket ticket, enum rpc_e
 
 static void refuse_revision(struct protocol *protocol, struct ticket ticket, const char *asked)
 {
-    struct json_object *error = error_new(RPC_UNSUPPORTED_REVISION, "this server does not speak that revision");
-    struct json_object *data = put_object(error, "data");
+    struct json_object *refusal = error_new(RPC_UNSUPPORTED_REVISION, "this server does not speak that revision");
+    struct json_object *data = put_object(refusal, "data");
 
     append_string(put_array(data, "supported"), STATELESS_REVISION);
     put_string(data, "requested", asked);
-    conclude(protocol, ticket, "error", error);
+    conclude(protocol, ticket, "error", refusal);
 }
 
 /* The tool's description depends on our flags, so it must not outlive this process in a cache. */
@@ -152,17 +152,17 @@ static void call_tool(struct protocol *protocol, struct ticket ticket, struct js
 {
     struct json_object *arguments = get_field(params, "arguments");
     const char *name = get_string(protocol->tool, "name");
-    struct fault fault;
+    struct error error;
 
     if (!has_text(params, "name", name))
-        fault_invalid(&fault, "there is no tool \"%.80s\"; the one tool is \"%s\"", text_or(params, "name", ""), name);
+        error_invalid(&error, "there is no tool \"%.80s\"; the one tool is \"%s\"", text_or(params, "name", ""), name);
     else if (arguments && !json_object_is_type(arguments, json_type_object))
-        fault_invalid(&fault, "params.arguments: must be an object, not %s", document_kind(arguments));
+        error_invalid(&error, "params.arguments: must be an object, not %s", document_kind(arguments));
     else {
         protocol->on_call(protocol->owner, ticket, arguments);
         return;
     }
-    protocol_refuse(protocol, ticket, RPC_INVALID_PARAMS, fault.message);
+    protocol_refuse(protocol, ticket, RPC_INVALID_PARAMS, error.message);
 }
 
 static const struct {
@@ -177,7 +177,7 @@ static void take_request(struct protocol *protocol, struct ticket ticket, const 
                          struct json_object *params)
 {
     const char *revision = get_string(get_field(params, "_meta"), META_REVISION);
-    struct fault fault;
+    struct error error;
 
     if (params && !json_object_is_type(params, json_type_object)) {
         protocol_refuse(protocol, ticket, RPC_INVALID_PARAMS, "params: must be an object");
@@ -194,8 +194,8 @@ static void take_request(struct protocol *protocol, struct ticket ticket, const 
             return;
         }
     }
-    fault_invalid(&fault, "there is no method \"%.80s\"", method);
-    protocol_refuse(protocol, ticket, RPC_NO_SUCH_METHOD, fault.message);
+    error_invalid(&error, "there is no method \"%.80s\"", method);
+    protocol_refuse(protocol, ticket, RPC_NO_SUCH_METHOD, error.message);
 }
 
 static bool is_id(struct json_object *id)
@@ -250,10 +250,10 @@ static struct json_object *salvage_id(const struct line *line)
 void protocol_take(struct protocol *protocol, const struct line *line)
 {
     auto_json struct json_object *message = NULL;
-    struct fault fault = line->fault;
+    struct error error = line->error;
 
-    if (!line->text || document_parse(line->text, line->size, &message, &fault) < 0) {
-        protocol_refuse(protocol, (struct ticket){ .id = salvage_id(line) }, RPC_PARSE_ERROR, fault.message);
+    if (!line->text || document_parse(line->text, line->size, &message, &error) < 0) {
+        protocol_refuse(protocol, (struct ticket){ .id = salvage_id(line) }, RPC_PARSE_ERROR, error.message);
     } else if (list_length(message) == 0 || list_length(message) > GROUP_MAX_MESSAGES) {
         take_message(protocol, message, NULL);
     } else {

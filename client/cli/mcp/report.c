@@ -112,9 +112,9 @@ static void print_ending(const struct tool *tool, const char *program, struct js
         fprintf(out, FLAGS_NOTE);
 }
 
-static void print_refusal(struct json_object *error, FILE *out)
+static void print_refusal(struct json_object *refusal, FILE *out)
 {
-    const char *reason = error_reason(error);
+    const char *reason = refusal_reason(refusal);
 
     if (strcmp(reason, FATE_UNKNOWN) == 0 || strcmp(reason, reason_name(REASON_REPLAYED)) == 0) {
         fprintf(out, "The connection to the sandbox daemon was lost. The command may have run, in whole or in part, "
@@ -122,7 +122,7 @@ static void print_refusal(struct json_object *error, FILE *out)
         return;
     }
     fprintf(out, "Nothing ran: ");
-    print_explanation(explain_refusal(error), out);
+    print_explanation(explain_refusal(refusal), out);
 }
 
 static void print_stream(const char *name, const struct excerpt *excerpt, FILE *out)
@@ -134,28 +134,28 @@ static void print_stream(const char *name, const struct excerpt *excerpt, FILE *
 }
 
 struct json_object *report_run(const struct tool *tool, const struct transcript *transcript, struct json_object *result,
-                               struct json_object *error)
+                               struct json_object *refusal)
 {
     auto_json struct json_object *images = must(json_object_new_array());
     auto_free char *text = NULL;
     size_t size = 0;
     FILE *out = must(open_memstream(&text, &size));
 
-    if (error) {
-        print_refusal(error, out);
+    if (refusal) {
+        print_refusal(refusal, out);
     } else {
         auto_free char *program = must(strndup(json_object_get_string(transcript->program), 200));
         utf8_make_printable(program);
         print_ending(tool, program, result, out);
     }
-    if (!error && transcript->out.total + transcript->err.total == 0)
+    if (!refusal && transcript->out.total + transcript->err.total == 0)
         fprintf(out, "No output.\n");
     print_stream("stdout", &transcript->out, out);
     print_stream("stderr", &transcript->err, out);
     report_files(tool, get_field(result, "files"), transcript->patterns, out, images);
     (void)fclose(out);
 
-    struct json_object *reply = tool_result_new(text, error || result_exit_status(result) != 0);
+    struct json_object *reply = tool_result_new(text, refusal || result_exit_status(result) != 0);
     for (size_t i = 0; i < list_length(images); i++)
         json_object_array_add(get_field(reply, "content"), json_object_get(json_object_array_get_idx(images, i)));
     return reply;

@@ -10,9 +10,9 @@ struct transcript {
     struct excerpt out, err;
 };
 
-/* Takes one of `result` and `error`. */
+/* Takes one of `result` and `refusal`. */
 struct json_object *report_run(const struct tool *tool, const struct transcript *transcript, struct json_object *result,
-                               struct json_object *error);
+                               struct json_object *refusal);
 
 struct json_object *report_mistake(const char *message);
 

@@ -70,7 +70,7 @@ void report_files(const struct tool *tool, struct json_object *files, struct jso
         return;
     json_object_object_foreach(files, name, file) {
         struct bytes content = { 0 };
-        struct fault ignored;
+        struct error ignored;
         /* An overlay hands back all that changed, asked for or not. */
         if (!patterns_take(patterns, name) || ++count > MAX_FILES ||
             field_bytes(file, "", "data", MESSAGE_MAX_BYTES, &content, &ignored) <= 0)

@@ -106,7 +106,7 @@ static _Noreturn void become_sweeper(const char *holder, int lifeline)
     _exit(0);
 }
 
-int scratch_create(struct scratch *scratch, struct fault *fault)
+int scratch_create(struct scratch *scratch, struct error *error)
 {
     const char *named = getenv("TMPDIR");
     const char *parent = named && *named ? named : "/tmp";
@@ -115,7 +115,7 @@ int scratch_create(struct scratch *scratch, struct fault *fault)
     int ends[2];
 
     if (!holder || !mkdtemp(holder))
-        return fault_invalid(fault, "cannot make a workspace in %s: %s; set TMPDIR, or give --workspace", parent,
+        return error_invalid(error, "cannot make a workspace in %s: %s; set TMPDIR, or give --workspace", parent,
                              strerror(errno));
     scratch->holder = must(strdup(holder));
     scratch->workspace = path_join(holder, "work");
@@ -126,7 +126,7 @@ int scratch_create(struct scratch *scratch, struct fault *fault)
         if (scratch->sweeper == 0)
             become_sweeper(holder, reading_end);
     }
-    return scratch->sweeper > 0 ? 0 : fault_invalid(fault, "cannot prepare %s: %s", holder, strerror(errno));
+    return scratch->sweeper > 0 ? 0 : error_invalid(error, "cannot prepare %s: %s", holder, strerror(errno));
 }
 
 void scratch_remove(struct scratch *scratch)

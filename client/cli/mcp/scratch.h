@@ -12,6 +12,6 @@ struct scratch {
 
 #define SCRATCH_INIT ((struct scratch){ .lifeline = -1 })
 
-/* Remove it also after a fault. */
-int scratch_create(struct scratch *scratch, struct fault *fault);
+/* Remove it also after an error. */
+int scratch_create(struct scratch *scratch, struct error *error);
 void scratch_remove(struct scratch *scratch);

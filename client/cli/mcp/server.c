@@ -37,7 +37,7 @@ static void on_output(struct job *job, bool is_stderr, const uint8_t *data, size
     excerpt_add(is_stderr ? &transcript->err : &transcript->out, data, size);
 }
 
-static void on_end(void *owner, struct job *job, struct json_object *result, struct json_object *error)
+static void on_end(void *owner, struct job *job, struct json_object *result, struct json_object *refusal)
 {
     struct server *server = owner;
     struct call *call = (struct call *)job;
@@ -45,7 +45,7 @@ static void on_end(void *owner, struct job *job, struct json_object *result, str
     if (job->cancelled)
         protocol_drop(&server->protocol, call->ticket);
     else
-        protocol_reply(&server->protocol, call->ticket, report_run(server->tool, &call->transcript, result, error));
+        protocol_reply(&server->protocol, call->ticket, report_run(server->tool, &call->transcript, result, refusal));
     LIST_REMOVE(call, link);
     server->call_count--;
     json_object_put(call->transcript.program);
@@ -89,20 +89,20 @@ static void on_call(void *owner, struct ticket ticket, struct json_object *argum
 {
     struct server *server = owner;
     struct json_object *request = NULL;
-    struct fault fault;
+    struct error error;
 
     if (find_call(server, ticket.id)) {
         protocol_refuse(&server->protocol, ticket, RPC_INVALID_REQUEST, "id: a call with this id is still running");
         return;
     }
     if (server->call_count >= MAX_CALLS)
-        fault_invalid(&fault, "%d calls are under way; wait for one to end", MAX_CALLS);
+        error_invalid(&error, "%d calls are under way; wait for one to end", MAX_CALLS);
     else
-        request = tool_request(server->tool, arguments, &fault);
+        request = tool_request(server->tool, arguments, &error);
     if (request)
         start_call(server, ticket, request);
     else
-        protocol_reply(&server->protocol, ticket, report_mistake(fault.message));
+        protocol_reply(&server->protocol, ticket, report_mistake(error.message));
 }
 
 static void on_cancel(void *owner, struct json_object *id)

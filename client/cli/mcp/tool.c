@@ -29,15 +29,15 @@ const char *tool_shell(const struct tool *tool)
 }
 
 static int put_source(struct json_object *task, const struct language *language, struct json_object *arguments,
-                      const char *name, struct fault *fault)
+                      const char *name, struct error *error)
 {
     struct json_object *argv = put_array(task, "argv");
     const char *source = "";
 
-    if (field_string(arguments, "", name, SIZE_MAX, &source, fault) < 0)
+    if (field_string(arguments, "", name, SIZE_MAX, &source, error) < 0)
         return -1;
     if (strlen(source) > ARGUMENT_MAX_BYTES)
-        return fault_invalid(fault, "%s: must be under 128K; put it in `files` and run that file", name);
+        return error_invalid(error, "%s: must be under 128K; put it in `files` and run that file", name);
     append_string(argv, language->program);
     append_string(argv, language->option);
     if (language->script) {
@@ -49,7 +49,7 @@ static int put_source(struct json_object *task, const struct language *language,
 }
 
 static int put_program(const struct tool *tool, struct json_object *task, struct json_object *arguments,
-                       struct fault *fault)
+                       struct error *error)
 {
     struct json_object *argv = get_field(arguments, "argv");
     bool has_command = get_field(arguments, "command"), has_code = get_field(arguments, "code");
@@ -57,26 +57,26 @@ static int put_program(const struct tool *tool, struct json_object *task, struct
     int index = 0;
 
     if (has_command + has_code + (argv != NULL) != 1)
-        return fault_invalid(fault, "give exactly one of `command`, `argv`, and `code` with its `language`");
+        return error_invalid(error, "give exactly one of `command`, `argv`, and `code` with its `language`");
     if (has_code != (get_field(arguments, "language") != NULL))
-        return fault_invalid(fault, "`code` and `language` go together");
+        return error_invalid(error, "`code` and `language` go together");
     if (argv) {
         put_field(task, "argv", json_object_get(argv));
         return 0;
     }
     if (has_command)
         return put_source(task, &(struct language){ .program = tool_shell(tool), .option = "-c" }, arguments, "command",
-                          fault);
+                          error);
     for (size_t i = 0; i < COUNT(languages); i++)
         names[i] = languages[i].name;
-    if (field_choice(arguments, "", "language", names, &index, fault) < 0)
+    if (field_choice(arguments, "", "language", names, &index, error) < 0)
         return -1;
-    return put_source(task, &languages[index], arguments, "code", fault);
+    return put_source(task, &languages[index], arguments, "code", error);
 }
 
-static int put_text_bytes(struct json_object *object, const char *name, struct json_object *text, struct fault *fault)
+static int put_text_bytes(struct json_object *object, const char *name, struct json_object *text, struct error *error)
 {
-    if (value_expect(text, json_type_string, fault) < 0)
+    if (value_expect(text, json_type_string, error) < 0)
         return -1;
     put_bytes(object, name, json_object_get_string(text), (size_t)json_object_get_string_len(text));
     return 0;
@@ -89,44 +89,44 @@ static const char *below_work(const char *path)
     return below ? below : path + (strncmp(path, "./", 2) == 0 ? 2 : 0);
 }
 
-static int put_files(struct json_object *task, struct json_object *arguments, struct fault *fault)
+static int put_files(struct json_object *task, struct json_object *arguments, struct error *error)
 {
     struct json_object *files = NULL;
 
-    if (field_object(arguments, "", "files", &files, fault) < 0)
+    if (field_object(arguments, "", "files", &files, error) < 0)
         return -1;
     if (field_count(files) == 0)
         return 0;
     json_object_object_foreach(files, name, text) {
         struct json_object *file = put_object(ensure_object(task, "files"), below_work(name));
-        if (put_text_bytes(file, "data", text, fault) < 0)
-            return field_fault(fault, "files", name);
+        if (put_text_bytes(file, "data", text, error) < 0)
+            return field_error(error, "files", name);
         put_bool(file, "executable", strncmp(json_object_get_string(text), "#!", 2) == 0);
     }
     return 0;
 }
 
 /* Models write globs as a shell would take them; the result's names are matched against these. */
-static int put_patterns(struct json_object *task, struct json_object *arguments, struct fault *fault)
+static int put_patterns(struct json_object *task, struct json_object *arguments, struct error *error)
 {
     struct json_object *patterns = NULL;
 
-    if (field_array(arguments, "", "collect", TASK_MAX_PATTERNS, &patterns, fault) < 0)
+    if (field_array(arguments, "", "collect", TASK_MAX_PATTERNS, &patterns, error) < 0)
         return -1;
     for (size_t i = 0; i < list_length(patterns); i++) {
         const char *written = "";
-        if (value_string(json_object_array_get_idx(patterns, i), TASK_PATTERN_BYTES - 1, &written, fault) < 0)
-            return item_fault(fault, "", "collect", i);
+        if (value_string(json_object_array_get_idx(patterns, i), TASK_PATTERN_BYTES - 1, &written, error) < 0)
+            return item_error(error, "", "collect", i);
         auto_free char *pattern = must(strdup(below_work(written)));
-        if (path_tidy(pattern, fault) < 0)
-            return item_fault(fault, "", "collect", i);
+        if (path_tidy(pattern, error) < 0)
+            return item_error(error, "", "collect", i);
         append_string(ensure_array(task, "collect"), *pattern ? pattern : "**");
     }
     return 0;
 }
 
 static int fill_task(const struct tool *tool, struct json_object *task, struct json_object *arguments,
-                     struct fault *fault)
+                     struct error *error)
 {
     static const char *const passed_on[] = { "env", "cwd" };
     struct json_object *input = get_field(arguments, "stdin");
@@ -136,14 +136,14 @@ static int fill_task(const struct tool *tool, struct json_object *task, struct j
     for (size_t i = 0; i < COUNT(passed_on); i++)
         if (get_field(arguments, passed_on[i]))
             put_field(task, passed_on[i], json_object_get(get_field(arguments, passed_on[i])));
-    if (input && put_text_bytes(task, "stdin", input, fault) < 0)
-        return field_fault(fault, "", "stdin");
-    if (put_program(tool, task, arguments, fault) < 0 || put_files(task, arguments, fault) < 0)
+    if (input && put_text_bytes(task, "stdin", input, error) < 0)
+        return field_error(error, "", "stdin");
+    if (put_program(tool, task, arguments, error) < 0 || put_files(task, arguments, error) < 0)
         return -1;
-    return put_patterns(task, arguments, fault);
+    return put_patterns(task, arguments, error);
 }
 
-struct json_object *tool_request(const struct tool *tool, struct json_object *arguments, struct fault *fault)
+struct json_object *tool_request(const struct tool *tool, struct json_object *arguments, struct error *error)
 {
     static const char *const known[] = {
         "command", "argv",     "code",   "language",  "stdin",        "files", "collect",   "env", "cwd",
@@ -158,14 +158,14 @@ struct json_object *tool_request(const struct tool *tool, struct json_object *ar
             if (value) /* some models fill what they do not use with null */
                 put_field(given, name, json_object_get(value));
     }
-    if (fields_known(given, "", known, fault) < 0 || fill_task(tool, task, given, fault) < 0 ||
-        narrow_limits(tool_scope(tool), given, request, fault) < 0)
+    if (fields_known(given, "", known, error) < 0 || fill_task(tool, task, given, error) < 0 ||
+        narrow_limits(tool_scope(tool), given, request, error) < 0)
         return NULL;
     request_add_defaults(request, tool->defaults);
-    if (narrow_access(tool_scope(tool), given, scope, fault) < 0)
+    if (narrow_access(tool_scope(tool), given, scope, error) < 0)
         return NULL;
     if (get_field(task, "files") && has_text(get_field(scope, "workspace"), "mode", "ro")) {
-        fault_invalid(fault, "files: /work is read-only; have the command write them to /tmp");
+        error_invalid(error, "files: /work is read-only; have the command write them to /tmp");
         return NULL;
     }
     return json_object_get(request);

@@ -26,8 +26,8 @@ static inline struct json_object *tool_scope(const struct tool *tool)
 /* The shell that runs `command`. */
 const char *tool_shell(const struct tool *tool);
 
-/* The caller owns the request. NULL after a fault, whose message is meant for the model. */
-struct json_object *tool_request(const struct tool *tool, struct json_object *arguments, struct fault *fault);
+/* The caller owns the request. NULL after an error, whose message is meant for the model. */
+struct json_object *tool_request(const struct tool *tool, struct json_object *arguments, struct error *error);
 
 /* The entry in tools/list. The caller owns it. */
 struct json_object *tool_describe(const struct tool *tool);

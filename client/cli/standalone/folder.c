@@ -14,7 +14,7 @@
 #define FOLDER_TEMPLATE "sallyport-XXXXXX"
 #define PARENT_MAX_BYTES (sizeof(((struct sockaddr_un *)0)->sun_path) - sizeof("/" FOLDER_TEMPLATE "/socket"))
 
-static char *make_folder(struct json_object *scope, struct fault *fault)
+static char *make_folder(struct json_object *scope, struct error *error)
 {
     const char *parents[] = { getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR"), "/tmp", "/dev/shm", "/var/tmp", "/run" };
 
@@ -27,7 +27,7 @@ static char *make_folder(struct json_object *scope, struct fault *fault)
             return folder;
         free(folder);
     }
-    fault_invalid(fault, "--standalone found no writable temporary folder outside the folders to be mounted; mount "
+    error_invalid(error, "--standalone found no writable temporary folder outside the folders to be mounted; mount "
                          "narrower ones, or point TMPDIR at a short path outside them");
     return NULL;
 }
@@ -87,12 +87,12 @@ static int write_configuration(const char *path, const struct public_key *key, s
     return create_file(folder, "config/keys/standalone.json", document_text(grant, NULL));
 }
 
-char *private_folder_create(const struct public_key *key, struct json_object *scope, struct fault *fault)
+char *private_folder_create(const struct public_key *key, struct json_object *scope, struct error *error)
 {
-    char *folder = make_folder(scope, fault);
+    char *folder = make_folder(scope, error);
 
     if (folder && write_configuration(folder, key, scope) < 0) {
-        fault_invalid(fault, "cannot configure the private daemon in %s: %s", folder, strerror(errno));
+        error_invalid(error, "cannot configure the private daemon in %s: %s", folder, strerror(errno));
         private_folder_remove(folder);
         free(folder);
         return NULL;

@@ -4,6 +4,6 @@
 #include "proto/json/json.h"
 #include "proto/wire/keys.h"
 
-/* Makes it, out of the sandbox's sight, with `key` enrolled and granted just what `scope` asks. NULL after a fault. */
-char *private_folder_create(const struct public_key *key, struct json_object *scope, struct fault *fault);
+/* Makes it, out of the sandbox's sight, with `key` enrolled and granted just what `scope` asks. NULL after an error. */
+char *private_folder_create(const struct public_key *key, struct json_object *scope, struct error *error);
 void private_folder_remove(const char *folder);

@@ -99,7 +99,7 @@ static void end_processes(struct standalone *daemon)
     fd_drop(&daemon->log);
 }
 
-int standalone_failed(const struct standalone *daemon, struct fault *fault)
+int standalone_failed(const struct standalone *daemon, struct error *error)
 {
     char tail[LOG_TAIL_BYTES + 1];
     off_t size = lseek(daemon->log, 0, SEEK_END);
@@ -109,36 +109,36 @@ int standalone_failed(const struct standalone *daemon, struct fault *fault)
         tail[length - (tail[length - 1] == '\n')] = '\0';
         for (char *newline = strchr(tail, '\n'); newline; newline = strchr(newline, '\n'))
             *newline = ' ';
-        fault_invalid(fault, "%s", tail);
+        error_invalid(error, "%s", tail);
     }
-    return fault_prefix(fault, "the private daemon did not start");
+    return error_prefix(error, "the private daemon did not start");
 }
 
 static int launch(struct standalone *daemon, char **argv, const char *socket, struct connection *connection,
-                  struct fault *fault)
+                  struct error *error)
 {
     uint64_t deadline = monotonic_us() + START_TIMEOUT_MS * 1000ULL;
 
     if (spawn(daemon, argv) < 0)
-        return fault_invalid(fault, "cannot start the private daemon: %s", strerror(errno));
+        return error_invalid(error, "cannot start the private daemon: %s", strerror(errno));
     while (connection_open(connection, socket) < 0) {
         bool ended = has_ended(daemon, 1);
         if (ended || monotonic_us() > deadline) {
-            fault_invalid(fault, "%s %s", argv[0], ended ? "ended without a word" : "never opened its socket");
-            return standalone_failed(daemon, fault);
+            error_invalid(error, "%s %s", argv[0], ended ? "ended without a word" : "never opened its socket");
+            return standalone_failed(daemon, error);
         }
     }
     return 0;
 }
 
 int standalone_start(struct standalone *daemon, const struct public_key *key, struct json_object *scope,
-                     struct connection *connection, struct fault *fault)
+                     struct connection *connection, struct error *error)
 {
     auto_free char *program = program_path("sallyportd");
 
     if (!program)
-        return fault_invalid(fault, "--standalone needs sallyportd beside sallyport, and it is not there");
-    daemon->folder = private_folder_create(key, scope, fault);
+        return error_invalid(error, "--standalone needs sallyportd beside sallyport, and it is not there");
+    daemon->folder = private_folder_create(key, scope, error);
     if (!daemon->folder)
         return -1;
     (void)signal(SIGCHLD, SIG_DFL); /* if it is ignored, children vanish unreaped and their pids can be reused */
@@ -159,11 +159,11 @@ int standalone_start(struct standalone *daemon, const struct public_key *key, st
      * execs it in place. If that fails, a daemon started directly refuses the run and says what it lacks.
      */
     if (!no_cgroup && strcmp(host_cgroup_layout(), "v2") == 0 && host_runs_systemd()) {
-        if (launch(daemon, in_scope, socket, connection, fault) == 0)
+        if (launch(daemon, in_scope, socket, connection, error) == 0)
             return 0;
         end_processes(daemon);
     }
-    return launch(daemon, directly, socket, connection, fault);
+    return launch(daemon, directly, socket, connection, error);
 }
 
 void standalone_stop(struct standalone *daemon)

@@ -12,11 +12,11 @@ struct standalone {
 
 #define STANDALONE_INIT ((struct standalone){ .pidfd = -1, .log = -1 })
 
-/* Starts a daemon that grants `key` what `scope` asks, and connects to it. Stop it also after a fault. */
+/* Starts a daemon that grants `key` what `scope` asks, and connects to it. Stop it also after an error. */
 int standalone_start(struct standalone *daemon, const struct public_key *key, struct json_object *scope,
-                     struct connection *connection, struct fault *fault);
+                     struct connection *connection, struct error *error);
 
-/* Replaces the fault with the daemon's last words, if it had any. Returns -1. */
-int standalone_failed(const struct standalone *daemon, struct fault *fault);
+/* Replaces the error with the daemon's last words, if it had any. Returns -1. */
+int standalone_failed(const struct standalone *daemon, struct error *error);
 
 void standalone_stop(struct standalone *daemon);
