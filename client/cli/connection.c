@@ -49,7 +49,7 @@ static void begin_call(struct connection *connection, const char *method)
 int64_t connection_send(struct connection *connection, const char *method, struct json_object *params)
 {
     begin_call(connection, method);
-    queue_add(&connection->out, params ? document_text(params, NULL) : "{}");
+    queue_add(&connection->out, params ? json_text(params, NULL) : "{}");
     queue_add(&connection->out, "}\n");
     return connection->last_id;
 }
@@ -111,7 +111,7 @@ int connection_next(struct connection *connection, struct json_object **message,
     }
     connection->searched = 0;
     in->start += (size_t)(newline - line) + 1;
-    if (document_parse(line, (size_t)(newline - line), message, error) < 0)
+    if (json_parse(line, (size_t)(newline - line), message, error) < 0)
         return error_prefix(error, "the daemon's answer is not JSON");
     return 1;
 }

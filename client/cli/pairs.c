@@ -7,7 +7,7 @@ const char *value_text(struct json_object *value)
 {
     if (!value)
         return "none";
-    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : document_text(value, NULL);
+    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : json_text(value, NULL);
 }
 
 void print_pairs(const char *lead, const char *title, struct json_object *object)

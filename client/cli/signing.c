@@ -61,7 +61,7 @@ int request_sign(struct json_object *request, const struct private_key *key, con
         return -1;
 
     size_t size = 0;
-    const char *payload = document_text(request, &size);
+    const char *payload = json_text(request, &size);
     if (size > PAYLOAD_MAX_BYTES)
         return error_set(error, REASON_TOO_LARGE,
                          "the request does not fit in one message of %llu MiB; mount large files or send them on stdin",

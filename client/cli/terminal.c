@@ -87,7 +87,7 @@ static unsigned code_point(const uint8_t *text, size_t length)
 int write_json(int fd, struct json_object *object)
 {
     size_t size = 0;
-    const uint8_t *text = (const uint8_t *)document_text(object, &size);
+    const uint8_t *text = (const uint8_t *)json_text(object, &size);
     auto_free char *line = NULL;
     size_t line_size = 0;
     FILE *out = must(open_memstream(&line, &line_size));

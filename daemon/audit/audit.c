@@ -23,7 +23,7 @@ int audit_observe(struct audit *audit, int status)
 static int append(struct audit *audit, const char *type, struct json_object *fields)
 {
     size_t size;
-    const char *text = document_text(fields, &size);
+    const char *text = json_text(fields, &size);
 
     return chain_append(&audit->chain, type, text, size);
 }

@@ -74,7 +74,7 @@ struct json_object *chain_read(const struct chain *chain, struct audit_place pla
     struct error error;
 
     if (segment_read_line(&reader, &line) != LINE_WHOLE || audit_record_check(&line, &previous, &own, &error) < 0 ||
-        document_parse_object(line.data, line.size, &record, &error) < 0)
+        json_parse_object(line.data, line.size, &record, &error) < 0)
         return NULL;
     const char *about = get_string(record, "run");
     return about && strcmp(about, run) == 0 ? json_object_get(record) : NULL;

@@ -59,19 +59,19 @@ static void mark_cut(struct json_object *fields, const char *name)
 /* The record's text, without its field `bulk` if it would be too long with it. */
 static const char *text_within(struct json_object *fields, const char *bulk, size_t max_bytes, size_t *size)
 {
-    const char *text = document_text(fields, size);
+    const char *text = json_text(fields, size);
 
     if (*size <= max_bytes)
         return text;
     json_object_object_del(fields, bulk);
     mark_cut(fields, bulk);
-    return document_text(fields, size);
+    return json_text(fields, size);
 }
 
 static int record_release(struct audit *audit, struct run *run)
 {
     const struct request *request = &run->admitted.request;
-    struct json_object *scope = get_field(request->document, "scope");
+    struct json_object *scope = get_field(request->json, "scope");
     auto_json struct json_object *fields = name_run(run);
     size_t max_bytes = chain_fields_max_bytes(&audit->chain), size;
 
@@ -181,7 +181,7 @@ int runs_catch_up(struct audit *audit)
         put_string(fields, "key", get_string(released, "key"));
         put_string(fields, "key_name", get_string(released, "key_name"));
         put_string(fields, "outcome", outcome_names[entry->outcome]);
-        const char *text = document_text(fields, &size);
+        const char *text = json_text(fields, &size);
         if (chain_append(&audit->chain, entry->owed ? "unrecorded" : "lost", text, size) < 0)
             return -1;
         TAILQ_REMOVE(&audit->owed_ends, entry, link);

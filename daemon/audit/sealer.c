@@ -33,7 +33,7 @@ struct sealer {
 int seal_store(int folder, const struct seal *seal, const struct private_key *key)
 {
     struct json_object *envelope = seal_sign(seal, key);
-    int status = state_replace_file(folder, SEAL_NAME, 0600, document_text(envelope, NULL));
+    int status = state_replace_file(folder, SEAL_NAME, 0600, json_text(envelope, NULL));
     int saved = errno;
 
     json_object_put(envelope);

@@ -15,7 +15,7 @@
 #define PUBLIC_SUFFIX ".pub"
 
 /* *out is NULL if there is no such file. A dangling link is an error: defaults in its place could allow more. */
-static int read_optional_document(const char *path, struct json_object **out, struct error *error)
+static int read_optional_json(const char *path, struct json_object **out, struct error *error)
 {
     struct stat status;
     struct bytes text;
@@ -26,7 +26,7 @@ static int read_optional_document(const char *path, struct json_object **out, st
     if (text_read_regular_file(path, CONFIG_FILE_MAX_BYTES, &text, error) < 0)
         return -1;
     auto_free uint8_t *data = text.data;
-    return document_parse_object(data, text.size, out, error) < 0 ? error_prefix(error, "%s", path) : 0;
+    return json_parse_object(data, text.size, out, error) < 0 ? error_prefix(error, "%s", path) : 0;
 }
 
 static int load_settings(const char *folder, struct settings *out, struct error *error)
@@ -34,7 +34,7 @@ static int load_settings(const char *folder, struct settings *out, struct error 
     auto_free char *path = path_join(folder, "sallyportd.json");
     auto_json struct json_object *object = NULL;
 
-    if (read_optional_document(path, &object, error) < 0)
+    if (read_optional_json(path, &object, error) < 0)
         return -1;
     return settings_from_json(object, out, error) < 0 ? error_prefix(error, "%s", path) : 0;
 }
@@ -46,7 +46,7 @@ static int load_grant(const char *keys_folder, struct client_key *key, struct er
     auto_free char *path = path_join(keys_folder, file);
     auto_json struct json_object *object = NULL;
 
-    if (read_optional_document(path, &object, error) < 0)
+    if (read_optional_json(path, &object, error) < 0)
         return -1;
     return grant_from_json(object, &key->grant, error) < 0 ? error_prefix(error, "%s", path) : 0;
 }

@@ -111,10 +111,10 @@ static int read_call(struct json_object *message, struct call *call, const char 
     static const char *const fields[] = { "jsonrpc", "id", "method", "params", NULL };
 
     if (!json_object_is_type(message, json_type_object))
-        return error_invalid(error, "a message must be one JSON object, not %s", document_kind(message));
+        return error_invalid(error, "a message must be one JSON object, not %s", json_kind(message));
     struct json_object *id = get_field(message, "id");
     bool is_number = json_object_is_type(id, json_type_int) || json_object_is_type(id, json_type_double);
-    if ((!is_number && !json_object_is_type(id, json_type_string)) || strlen(document_text(id, NULL)) > ID_MAX_BYTES)
+    if ((!is_number && !json_object_is_type(id, json_type_string)) || strlen(json_text(id, NULL)) > ID_MAX_BYTES)
         return error_invalid(error, "id: every call needs one, a number or a string of at most %d bytes", ID_MAX_BYTES);
     call->id = json_object_get(id);
 
@@ -154,7 +154,7 @@ void methods_dispatch(struct connection *connection, const char *line, size_t si
     struct error error;
     size_t i = 0;
 
-    if (document_parse(line, size, &message, &error) < 0) {
+    if (json_parse(line, size, &message, &error) < 0) {
         reply_error(&call, RPC_PARSE_ERROR, &error, NULL);
         return;
     }

@@ -32,9 +32,9 @@ static void answer(struct call *call, const char *member, struct json_object *ta
     if (!connection || connection->closing)
         return;
     size_t before = evbuffer_get_length(connection->output);
-    const char *text = document_text(body, &size);
-    if (evbuffer_add_printf(connection->output, "{\"jsonrpc\":\"2.0\",\"id\":%s,\"%s\":",
-                            id ? document_text(id, NULL) : "null", member) < 0 ||
+    const char *text = json_text(body, &size);
+    if (evbuffer_add_printf(connection->output,
+                            "{\"jsonrpc\":\"2.0\",\"id\":%s,\"%s\":", id ? json_text(id, NULL) : "null", member) < 0 ||
         add_in_pieces(connection->output, text, size) < 0 || evbuffer_add(connection->output, "}\n", 2) < 0)
         connection_close(connection);
     connection_queued(connection, evbuffer_get_length(connection->output) - before);

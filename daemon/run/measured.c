@@ -30,27 +30,27 @@ static void write_value(struct printbuf *out, const struct note *note)
     char number[24];
 
     if (note->kind == NOTE_TEXT) {
-        document_write_string(out, note->text, strlen(note->text));
+        json_write_string(out, note->text, strlen(note->text));
     } else if (note->kind == NOTE_FLAG) {
-        document_write_raw(out, note->number ? "true" : "false");
+        json_write_raw(out, note->number ? "true" : "false");
     } else {
         (void)snprintf(number, sizeof number, "%" PRIu64, note->number & INT64_MAX);
-        document_write_raw(out, number);
+        json_write_raw(out, number);
     }
 }
 
 static void write_key(struct printbuf *out, const char *key)
 {
     if (out->buf[out->bpos - 1] != '{')
-        document_write_raw(out, ",");
-    document_write_string(out, key, strlen(key));
-    document_write_raw(out, ":");
+        json_write_raw(out, ",");
+    json_write_string(out, key, strlen(key));
+    json_write_raw(out, ":");
 }
 
 /* Leaves the object open. */
 static void write_notes(struct printbuf *out, const struct ready *ready, enum control_id control, const char *but)
 {
-    document_write_raw(out, "{");
+    json_write_raw(out, "{");
     for (const struct note *note = ready->notes; note < ready->notes + ready->count; note++) {
         if (note->control != control || find(ready, control, note->key) != note || (but && strcmp(note->key, but) == 0))
             continue;
@@ -64,7 +64,7 @@ struct json_object *measured_to_json(const struct ready *ready, const struct rea
     struct printbuf *out = must(printbuf_new());
     struct json_object *controls = must(json_object_new_boolean(false));
 
-    document_write_raw(out, "{");
+    json_write_raw(out, "{");
     for (int control = 0; control < CONTROL_COUNT; control++) {
         bool with_proxy = proxy && control == CONTROL_NETWORK;
         write_key(out, control_names[control]);
@@ -72,11 +72,11 @@ struct json_object *measured_to_json(const struct ready *ready, const struct rea
         if (with_proxy) {
             write_key(out, PROXY_KEY);
             write_notes(out, proxy, control, NULL);
-            document_write_raw(out, "}");
+            json_write_raw(out, "}");
         }
-        document_write_raw(out, "}");
+        json_write_raw(out, "}");
     }
-    document_write_raw(out, "}");
+    json_write_raw(out, "}");
     json_object_set_serializer(controls, json_object_userdata_to_json_string, must(strdup(out->buf)),
                                json_object_free_userdata);
     printbuf_free(out);

@@ -64,6 +64,6 @@ struct json_object *receipt_sign(const struct run *run, struct json_object *resu
         add_stream(subjects, predicate, run->streams[i].name, &run->streams[i].digest);
     add_files(subjects, predicate, &run->gather);
 
-    const char *text = document_text(statement, &size);
+    const char *text = json_text(statement, &size);
     return envelope_sign(PAYLOAD_TYPE_RECEIPT, text, size, &run->daemon->receipt_key);
 }

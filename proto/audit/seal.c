@@ -19,22 +19,22 @@ struct json_object *seal_sign(const struct seal *seal, const struct private_key 
     put_string(payload, "last_hash", seal->last.hash);
     put_integer(payload, "last_segment", (int64_t)seal->place.segment);
     put_integer(payload, "last_offset", (int64_t)seal->place.offset);
-    const char *text = document_text(payload, &size);
+    const char *text = json_text(payload, &size);
     return envelope_sign(PAYLOAD_TYPE_SEAL, text, size, key);
 }
 
 static int decode(const struct bytes *text, const struct public_key *key, struct seal *out, struct error *error)
 {
     __attribute__((cleanup(envelope_clear))) struct envelope envelope = { 0 };
-    auto_json struct json_object *document = NULL;
+    auto_json struct json_object *json = NULL;
     auto_json struct json_object *payload = NULL;
 
-    if (document_parse_object(text->data, text->size, &document, error) < 0 ||
-        envelope_decode(document, PAYLOAD_TYPE_SEAL, &envelope, error) < 0)
+    if (json_parse_object(text->data, text->size, &json, error) < 0 ||
+        envelope_decode(json, PAYLOAD_TYPE_SEAL, &envelope, error) < 0)
         return -1;
     if (!envelope_verify(&envelope, key))
         return error_invalid(error, "it was edited, or was not signed by the key %s", key->id);
-    if (document_parse_object(envelope.payload.data, envelope.payload.size, &payload, error) < 0)
+    if (json_parse_object(envelope.payload.data, envelope.payload.size, &payload, error) < 0)
         return -1;
     const char *hash = get_string(payload, "last_hash");
     if (get_integer(payload, "version") != AUDIT_VERSION || !hash || !sha256_hex_is_valid(hash))

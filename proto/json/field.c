@@ -1,4 +1,4 @@
-/* Typed access to the fields of a document. */
+/* Typed access to the fields of JSON. */
 #include "proto/base/base64.h"
 #include "proto/base/text.h"
 #include "proto/json/json.h"
@@ -16,7 +16,7 @@ static const char *const kinds[] = {
     [json_type_string] = "a string",
 };
 
-const char *document_kind(struct json_object *value)
+const char *json_kind(struct json_object *value)
 {
     return kinds[json_object_get_type(value)];
 }
@@ -35,7 +35,7 @@ int value_expect(struct json_object *value, enum json_type type, struct error *e
 {
     if (json_object_is_type(value, type))
         return 0;
-    return error_invalid(error, "must be %s, not %s", kinds[type], document_kind(value));
+    return error_invalid(error, "must be %s, not %s", kinds[type], json_kind(value));
 }
 
 int value_string(struct json_object *value, size_t max_bytes, const char **out, struct error *error)

@@ -1,12 +1,12 @@
-/* JSON documents: a strict reader that builds json-c objects, and typed access to their fields. */
+/* JSON: a strict reader that builds json-c objects, and typed access to their fields. */
 #pragma once
 
 #include "proto/base/error.h"
 
 #include <json-c/json.h>
 
-#define DOCUMENT_MAX_DEPTH 32
-#define DOCUMENT_MAX_VALUES 200000
+#define JSON_MAX_DEPTH 32
+#define JSON_MAX_VALUES 200000
 #define FIELD_NAME_BYTES 192 /* room for a dotted path in a message */
 #define MESSAGE_MAX_BYTES (32 * MIB)
 
@@ -20,23 +20,23 @@ static inline void json_drop(struct json_object **object)
  * RFC 8259 and nothing more: refuses duplicate keys, NUL in a key, broken UTF-8, lone surrogates, integers beyond
  * int64, NaN and trailing bytes, naming line and column. JSON's null is a NULL *out, hence the status.
  */
-int document_parse(const void *text, size_t size, struct json_object **out, struct error *error);
+int json_parse(const void *text, size_t size, struct json_object **out, struct error *error);
 
-/* The same, for a document that must be an object. */
-int document_parse_object(const void *text, size_t size, struct json_object **out, struct error *error);
+/* The same, for JSON that must be an object. */
+int json_parse_object(const void *text, size_t size, struct json_object **out, struct error *error);
 
 /* A file as people save it (see text_read_file), holding one object. Errors begin with the path. */
-int document_read_file(const char *path, size_t max_bytes, struct json_object **out, struct error *error);
+int json_read_file(const char *path, size_t max_bytes, struct json_object **out, struct error *error);
 
 /* One line of compact JSON, owned by `object`. `size` may be NULL. */
-const char *document_text(struct json_object *object, size_t *size);
+const char *json_text(struct json_object *object, size_t *size);
 
 /* For text that is written without a tree. */
-void document_write_string(struct printbuf *out, const char *text, size_t size);
-void document_write_raw(struct printbuf *out, const char *json);
+void json_write_string(struct printbuf *out, const char *text, size_t size);
+void json_write_raw(struct printbuf *out, const char *json);
 
 /* "an array", "a string" and so on, for messages. */
-const char *document_kind(struct json_object *value);
+const char *json_kind(struct json_object *value);
 
 /*
  * Readers. `where` is the dotted path of `object` ("" at the top), for messages. Each returns 1 and writes *out if the

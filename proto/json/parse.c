@@ -98,8 +98,8 @@ static int read_container(struct reader *reader, const struct place *place, stru
     int closer = is_object ? '}' : ']';
     struct place inner = { .parent = place, .depth = place->depth + 1 };
 
-    if (inner.depth > DOCUMENT_MAX_DEPTH)
-        return reader_refuse(reader, "nesting is too deep: more than %d levels", DOCUMENT_MAX_DEPTH);
+    if (inner.depth > JSON_MAX_DEPTH)
+        return reader_refuse(reader, "nesting is too deep: more than %d levels", JSON_MAX_DEPTH);
     auto_json struct json_object *container = must(is_object ? json_object_new_object() : json_object_new_array_ext(4));
 
     reader->at++;
@@ -127,7 +127,7 @@ static int read_scalar(struct reader *reader, struct json_object **out)
         struct string_token token;
         if (reader_string(reader, &token) < 0)
             return -1;
-        *out = document_new_string(token.text, token.size);
+        *out = json_new_string(token.text, token.size);
         free(token.unescaped);
         return 0;
     }
@@ -145,15 +145,15 @@ static int read_value(struct reader *reader, const struct place *place, struct j
 {
     int next = next_token(reader);
 
-    if (++reader->values > DOCUMENT_MAX_VALUES)
-        return reader_refuse(reader, "too many values: more than %d", DOCUMENT_MAX_VALUES);
+    if (++reader->values > JSON_MAX_VALUES)
+        return reader_refuse(reader, "too many values: more than %d", JSON_MAX_VALUES);
     if (next == '{' || next == '[')
         return read_container(reader, place, out);
     return read_scalar(reader, out) < 0 ? name_place(reader, place) : 0;
 }
 // NOLINTEND(misc-no-recursion)
 
-int document_parse(const void *text, size_t size, struct json_object **out, struct error *error)
+int json_parse(const void *text, size_t size, struct json_object **out, struct error *error)
 {
     const uint8_t *start = size > 0 ? text : "";
     struct reader reader = { .start = start, .at = start, .end = start + size, .error = error };
@@ -171,26 +171,26 @@ int document_parse(const void *text, size_t size, struct json_object **out, stru
     return 0;
 }
 
-int document_parse_object(const void *text, size_t size, struct json_object **out, struct error *error)
+int json_parse_object(const void *text, size_t size, struct json_object **out, struct error *error)
 {
-    if (document_parse(text, size, out, error) < 0)
+    if (json_parse(text, size, out, error) < 0)
         return -1;
     if (json_object_is_type(*out, json_type_object))
         return 0;
-    error_invalid(error, "expected a JSON object, {...}, not %s", document_kind(*out));
+    error_invalid(error, "expected a JSON object, {...}, not %s", json_kind(*out));
     json_object_put(*out);
     *out = NULL;
     return -1;
 }
 
-int document_read_file(const char *path, size_t max_bytes, struct json_object **out, struct error *error)
+int json_read_file(const char *path, size_t max_bytes, struct json_object **out, struct error *error)
 {
     struct bytes text;
 
     *out = NULL;
     if (text_read_file(path, max_bytes, &text, error) < 0)
         return -1;
-    int status = document_parse_object(text.data, text.size, out, error);
+    int status = json_parse_object(text.data, text.size, out, error);
     free(text.data);
     return status < 0 ? error_prefix(error, "%s", file_label(path)) : 0;
 }

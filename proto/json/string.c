@@ -6,7 +6,7 @@
 
 typedef int8_t block __attribute__((vector_size(16)));
 
-size_t document_plain_bytes(const uint8_t *text, size_t size)
+size_t json_plain_bytes(const uint8_t *text, size_t size)
 {
     size_t at = 0;
 
@@ -46,16 +46,16 @@ static void append_special(struct printbuf *out, uint8_t byte)
         append(out, (char[]){ '\\', 'u', '0', '0', hex[byte >> 4], hex[byte & 15] }, 6);
 }
 
-void document_write_raw(struct printbuf *out, const char *json)
+void json_write_raw(struct printbuf *out, const char *json)
 {
     append(out, json, strlen(json));
 }
 
-void document_write_string(struct printbuf *out, const char *text, size_t size)
+void json_write_string(struct printbuf *out, const char *text, size_t size)
 {
     append(out, "\"", 1);
     for (size_t at = 0; at < size;) {
-        size_t plain = document_plain_bytes((const uint8_t *)text + at, size - at);
+        size_t plain = json_plain_bytes((const uint8_t *)text + at, size - at);
         append(out, text + at, plain);
         at += plain;
         if (at < size)
@@ -67,11 +67,11 @@ void document_write_string(struct printbuf *out, const char *text, size_t size)
 /* Stands in for json-c's writer, which looks at one byte at a time. */
 static int write_long_string(struct json_object *string, struct printbuf *out, UNUSED int level, UNUSED int flags)
 {
-    document_write_string(out, json_object_get_string(string), (size_t)json_object_get_string_len(string));
+    json_write_string(out, json_object_get_string(string), (size_t)json_object_get_string_len(string));
     return 0;
 }
 
-struct json_object *document_new_string(const char *text, size_t size)
+struct json_object *json_new_string(const char *text, size_t size)
 {
     struct json_object *string = must(size < INT_MAX ? json_object_new_string_len(text, (int)size) : NULL);
     if (size >= LONG_STRING_BYTES)

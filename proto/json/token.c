@@ -115,7 +115,7 @@ static int walk_string(struct reader *reader, uint8_t *out, size_t *size)
 {
     for (*size = 0;;) {
         const uint8_t *piece = reader->at;
-        size_t left = (size_t)(reader->end - piece), length = document_plain_bytes(piece, left);
+        size_t left = (size_t)(reader->end - piece), length = json_plain_bytes(piece, left);
         uint8_t character[4];
 
         if (length > 0) {

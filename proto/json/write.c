@@ -2,7 +2,7 @@
 #include "proto/base/base64.h"
 #include "proto/json/string.h"
 
-const char *document_text(struct json_object *object, size_t *size)
+const char *json_text(struct json_object *object, size_t *size)
 {
     int flags = JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE;
     return must((void *)json_object_to_json_string_length(object, flags, size));
@@ -10,7 +10,7 @@ const char *document_text(struct json_object *object, size_t *size)
 
 static struct json_object *string_or_null(const char *value)
 {
-    return value ? document_new_string(value, strlen(value)) : NULL;
+    return value ? json_new_string(value, strlen(value)) : NULL;
 }
 
 static struct json_object *append(struct json_object *array, struct json_object *value)
@@ -45,7 +45,7 @@ void put_bytes(struct json_object *object, const char *name, const void *data, s
 {
     auto_free char *text = must(malloc(BASE64_BYTES(size) + 1));
     base64_encode(text, data, size);
-    put_field(object, name, document_new_string(text, BASE64_BYTES(size)));
+    put_field(object, name, json_new_string(text, BASE64_BYTES(size)));
 }
 
 struct json_object *put_object(struct json_object *object, const char *name)

@@ -56,11 +56,11 @@ int request_decode(const void *payload, size_t size, struct request *out, struct
     struct json_object *scope = NULL, *task = NULL;
 
     *out = (struct request){ 0 };
-    if (document_parse_object(payload, size, &out->document, error) < 0)
+    if (json_parse_object(payload, size, &out->json, error) < 0)
         return error_prefix(error, "payload");
-    if (decode_header(out->document, out, error) < 0 || field_object(out->document, "", "scope", &scope, error) < 0 ||
-        field_object(out->document, "", "task", &task, error) < 0 ||
-        request_decode_scope(scope, &out->scope, error) < 0 || request_decode_task(task, &out->task, error) < 0)
+    if (decode_header(out->json, out, error) < 0 || field_object(out->json, "", "scope", &scope, error) < 0 ||
+        field_object(out->json, "", "task", &task, error) < 0 || request_decode_scope(scope, &out->scope, error) < 0 ||
+        request_decode_task(task, &out->task, error) < 0)
         return -1;
     if (out->task.file_count > 0 && out->scope.workspace_mode == WORKSPACE_RO)
         return error_invalid(error, "task.files: cannot be written to a read-only workspace; "
@@ -72,6 +72,6 @@ void request_clear(struct request *request)
 {
     request_clear_scope(&request->scope);
     request_clear_task(&request->task);
-    json_object_put(request->document);
+    json_object_put(request->json);
     *request = (struct request){ 0 };
 }

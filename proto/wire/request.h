@@ -44,7 +44,7 @@ struct task {
 };
 
 struct request {
-    struct json_object *document; /* owns the const strings; base64 bulk is dropped from it once decoded */
+    struct json_object *json; /* owns the const strings; base64 bulk is dropped from it once decoded */
     const char *key, *audience, *nonce;
     int64_t issued_at, expires_at;
     struct scope scope;

@@ -132,7 +132,7 @@ static int decode_files(struct json_object *task, struct task *out, struct error
     return 0;
 }
 
-/* Rewrites the JSON string, so that the document owns the tidied pattern. */
+/* Rewrites the JSON string, so that the JSON owns the tidied pattern. */
 static int decode_pattern(struct json_object *value, const char **out, struct error *error)
 {
     const char *written = "";

@@ -1,4 +1,4 @@
-/* Readers for the values that requests, grants and settings have in common. They return as document.h's do. */
+/* Readers for the values that requests, grants and settings have in common. They return as json.h's do. */
 #pragma once
 
 #include "proto/json/json.h"

@@ -117,7 +117,7 @@ static uint64_t time_request(struct subject *subject, bool *built_ahead)
     struct json_object *result = get_field(reply, "result");
     if (got < 0 || !get_field(result, "exit_code") || get_integer(result, "exit_code") != 0 ||
         !get_field(result, "receipt"))
-        give_up("the run failed", got < 0 ? error.message : document_text(reply, NULL));
+        give_up("the run failed", got < 0 ? error.message : json_text(reply, NULL));
     *built_ahead = json_object_get_boolean(get_field(result, "built_ahead"));
     return arrived_us - subject->start_us;
 }

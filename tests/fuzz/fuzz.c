@@ -39,14 +39,14 @@ bool is_plain_absolute_path(const char *path)
     return path[0] == '/' && (!path[1] || is_plain_relative_path(path + 1));
 }
 
-void require_round_trip(struct json_object *document)
+void require_round_trip(struct json_object *json)
 {
     auto_json struct json_object *again = NULL;
     struct error error;
     size_t size = 0;
-    const char *text = document_text(document, &size);
+    const char *text = json_text(json, &size);
 
     REQUIRE(!memchr(text, '\n', size));
-    REQUIRE(document_parse(text, size, &again, &error) == 0);
-    REQUIRE(json_object_equal(document, again));
+    REQUIRE(json_parse(text, size, &again, &error) == 0);
+    REQUIRE(json_object_equal(json, again));
 }

@@ -19,4 +19,4 @@ bool is_plain_relative_path(const char *path);
 bool is_plain_absolute_path(const char *path);
 
 /* What we write, our reader takes back unchanged. */
-void require_round_trip(struct json_object *document);
+void require_round_trip(struct json_object *json);

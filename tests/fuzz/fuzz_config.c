@@ -26,13 +26,13 @@ static void check_units(const char *text)
     }
 }
 
-static void check_settings(struct json_object *document)
+static void check_settings(struct json_object *json)
 {
     static struct plan plan = { .type = MESSAGE_PLAN, .version = PLAN_VERSION, .cores = 1 };
     __attribute__((cleanup(settings_clear))) struct settings settings = { 0 };
     struct error error = { 0 };
 
-    if (!accepted(settings_from_json(document, &settings, &error), &error))
+    if (!accepted(settings_from_json(json, &settings, &error), &error))
         return;
     REQUIRE(settings.max_running > 0 && settings.max_connections > 0 && settings.max_lifetime_s > 0);
     REQUIRE(settings.max_buffered_bytes > MESSAGE_MAX_BYTES && settings.uid_count > 0);
@@ -42,14 +42,14 @@ static void check_settings(struct json_object *document)
 }
 
 /* Under any grant, a request that asks for nothing gets limits that a launcher takes, and none above a ceiling. */
-static void check_grant(struct json_object *document)
+static void check_grant(struct json_object *json)
 {
     __attribute__((cleanup(grant_clear))) struct grant grant = { 0 };
     struct request modest = { 0 };
     struct error error = { 0 };
     struct limits limits;
 
-    if (!accepted(grant_from_json(document, &grant, &error), &error))
+    if (!accepted(grant_from_json(json, &grant, &error), &error))
         return;
     for (size_t i = 0; i < grant.read_count; i++)
         REQUIRE(is_plain_absolute_path(grant.read[i].real) &&
@@ -66,15 +66,15 @@ static void check_grant(struct json_object *document)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct bytes text = { (uint8_t *)text_copy(data, size), size };
-    auto_json struct json_object *document = NULL;
+    auto_json struct json_object *json = NULL;
     struct error error = { 0 };
 
     if (accepted(text_normalize(&text, &error), &error)) {
         REQUIRE(text.data[text.size] == '\0');
         check_units((const char *)text.data);
-        if (accepted(document_parse_object(text.data, text.size, &document, &error), &error)) {
-            check_settings(document);
-            check_grant(document);
+        if (accepted(json_parse_object(text.data, text.size, &json, &error), &error)) {
+            check_settings(json);
+            check_grant(json);
         }
     }
     free(text.data);

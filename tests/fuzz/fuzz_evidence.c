@@ -55,7 +55,7 @@ static void store(const char *name, const void *data, size_t size)
 static void store_seal(struct json_object *taken)
 {
     auto_json struct json_object *envelope = taken;
-    const char *text = document_text(envelope, NULL);
+    const char *text = json_text(envelope, NULL);
 
     store(SEAL_NAME, text, strlen(text));
 }
@@ -163,7 +163,7 @@ static void check_receipt(const uint8_t *data, size_t size)
     struct error error = { 0 };
 
     if (!accepted(statement_open(&statement, receipt, &owner.receipt_key.public, &error), &error) ||
-        document_parse_object(data + length, size - length, &result, &error) < 0)
+        json_parse_object(data + length, size - length, &result, &error) < 0)
         return;
     statement_check_result(&statement, result);
     if (list_length(statement.problems) == 0)

@@ -13,12 +13,12 @@ static const struct grant *the_grant(void)
         "{\"read\": [\"/r\"], \"write\": [\"/w\"], \"hosts\": [\"canary.invalid:443\"],"
         "\"ports\": {\"connect\": [80], \"bind\": [81]}, \"limits\": {\"memory_bytes\": \"256M\"}}";
     static struct grant grant;
-    auto_json struct json_object *document = NULL;
+    auto_json struct json_object *json = NULL;
     struct error error;
 
     if (!grant.read) {
-        REQUIRE(document_parse_object(text, strlen(text), &document, &error) == 0);
-        REQUIRE(grant_from_json(document, &grant, &error) == 0);
+        REQUIRE(json_parse_object(text, strlen(text), &json, &error) == 0);
+        REQUIRE(grant_from_json(json, &grant, &error) == 0);
     }
     return &grant;
 }

@@ -11,7 +11,7 @@ static void check_envelope(const uint8_t *data, size_t size)
 {
     static struct private_key key;
     static struct envelope genuine;
-    auto_json struct json_object *document = NULL;
+    auto_json struct json_object *json = NULL;
     __attribute__((cleanup(envelope_clear))) struct envelope envelope = { 0 };
     struct error error = { 0 };
 
@@ -21,11 +21,11 @@ static void check_envelope(const uint8_t *data, size_t size)
             envelope_sign(PAYLOAD_TYPE_REQUEST, signed_payload, strlen(signed_payload), &key);
         REQUIRE(envelope_decode(made, PAYLOAD_TYPE_REQUEST, &genuine, &error) == 0);
     }
-    if (document_parse(data, size, &document, &error) < 0 ||
-        !accepted(envelope_decode(document, PAYLOAD_TYPE_REQUEST, &envelope, &error), &error))
+    if (json_parse(data, size, &json, &error) < 0 ||
+        !accepted(envelope_decode(json, PAYLOAD_TYPE_REQUEST, &envelope, &error), &error))
         return;
     REQUIRE(sha256_hex_is_valid(envelope.key_id));
-    REQUIRE(strcmp(get_string(document, "payloadType"), PAYLOAD_TYPE_REQUEST) == 0);
+    REQUIRE(strcmp(get_string(json, "payloadType"), PAYLOAD_TYPE_REQUEST) == 0);
     bool is_genuine = strcmp(envelope.key_id, key.public.id) == 0 && envelope.payload.size == genuine.payload.size &&
                       memcmp(envelope.payload.data, genuine.payload.data, genuine.payload.size) == 0 &&
                       memcmp(envelope.signature, genuine.signature, sizeof genuine.signature) == 0;

@@ -61,18 +61,18 @@ static void check_framer(const char *text, size_t size, size_t read_bytes, size_
 /* json-c's own reader is laxer than ours, so it must take whatever we take. */
 static void check_json(const uint8_t *data, const char *text, size_t size)
 {
-    auto_json struct json_object *document = NULL;
+    auto_json struct json_object *json = NULL;
     struct error error = { 0 };
 
-    if (!accepted(document_parse(data, size, &document, &error), &error))
+    if (!accepted(json_parse(data, size, &json, &error), &error))
         return;
-    require_round_trip(document);
+    require_round_trip(json);
 
-    struct json_tokener *reader = must(json_tokener_new_ex(DOCUMENT_MAX_DEPTH + 1));
+    struct json_tokener *reader = must(json_tokener_new_ex(JSON_MAX_DEPTH + 1));
     auto_json struct json_object *theirs = json_tokener_parse_ex(reader, text, (int)size + 1);
     REQUIRE(json_tokener_get_error(reader) == json_tokener_success);
     /* It takes some valid surrogate pairs for broken ones. */
-    REQUIRE(json_object_equal(document, theirs) || strcasestr(text, "\\ud"));
+    REQUIRE(json_object_equal(json, theirs) || strcasestr(text, "\\ud"));
     json_tokener_free(reader);
 }
 

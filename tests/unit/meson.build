@@ -1,7 +1,7 @@
 # One program for each test_NAME.c. test_keys also runs the openssl command.
 unit_support = static_library('unit_support', 'unit.c', config_sources, proxy_parse_sources, dependencies: [proto, check])
 
-foreach name : ['base64', 'config', 'destination', 'document', 'envelope', 'filter', 'grant', 'keys', 'measured',
+foreach name : ['base64', 'config', 'destination', 'envelope', 'filter', 'grant', 'json', 'keys', 'measured',
                 'proxy_parsers', 'request', 'text']
   program = executable('test_' + name, 'test_' + name + '.c', link_with: [unit_support, daemon_code, launcher_code],
     dependencies: [proto, check])

@@ -49,9 +49,9 @@ END_TEST
 START_TEST(reads_settings_as_people_write_them)
 {
     write_text("sallyportd.json",
-               json_text("\ufeff{\r\n\r\n\t'audience': 'x', 'max_queued': 0, 'max_lifetime_s': '2m', 'max_skew_s': 5,"
-                         "'ready_timeout_ms': '1.5s', 'audit_max_bytes': '64 KiB', 'operator_group': 'root',"
-                         "'uid_range': {'first': 4294967294, 'count': 1}}\r\n"));
+               quoted("\ufeff{\r\n\r\n\t'audience': 'x', 'max_queued': 0, 'max_lifetime_s': '2m', 'max_skew_s': 5,"
+                      "'ready_timeout_ms': '1.5s', 'audit_max_bytes': '64 KiB', 'operator_group': 'root',"
+                      "'uid_range': {'first': 4294967294, 'count': 1}}\r\n"));
     assert_accepted(load(), &error);
 
     const struct settings *settings = &config->settings;
@@ -87,7 +87,7 @@ static const struct {
 START_TEST(a_mistake_names_its_file_and_field)
 {
     enrol("keys/a");
-    write_text(mistakes[_i].file, json_text("%s", mistakes[_i].text));
+    write_text(mistakes[_i].file, quoted("%s", mistakes[_i].text));
     assert_refused(load(), &error, REASON_INVALID_REQUEST, mistakes[_i].message);
 }
 END_TEST
@@ -97,7 +97,7 @@ START_TEST(keys_get_their_own_grants_and_strays_are_ignored)
     static const char *const strays[] = { "keys/a.pub~", "keys/a.pub.bak", "keys/.#a.pub", "keys/revoked.json" };
     struct public_key a = enrol("keys/a"), b = enrol("keys/b.example");
 
-    write_text("keys/b.example.json", json_text("{'max_running':3,'write_root_owned':true}"));
+    write_text("keys/b.example.json", quoted("{'max_running':3,'write_root_owned':true}"));
     for (size_t i = 0; i < COUNT(strays); i++)
         write_text(strays[i], "junk");
     assert_accepted(load(), &error);
@@ -155,8 +155,8 @@ START_TEST(only_the_operators_links_are_followed)
     ck_assert(symlink(canary, "absolute") == 0 && symlink("loop", "loop") == 0);
     struct public_key reader = enrol("keys/reader");
     enrol("keys/writer");
-    write_text("keys/reader.json", json_text("{'read':['%s']}", written));
-    write_text("keys/writer.json", json_text("{'write':['%s/alias']}", here));
+    write_text("keys/reader.json", quoted("{'read':['%s']}", written));
+    write_text("keys/writer.json", quoted("{'write':['%s/alias']}", here));
     assert_accepted(load(), &error);
 
     const struct grant *grant = &config_find_key(config, reader.id)->grant;

@@ -17,7 +17,7 @@ static bool holds(const char *text, size_t size, const struct public_key *key)
     auto_json struct json_object *object = NULL;
     __attribute__((cleanup(envelope_clear))) struct envelope envelope = { 0 };
 
-    return document_parse(text, size, &object, &error) == 0 &&
+    return json_parse(text, size, &object, &error) == 0 &&
            envelope_decode(object, PAYLOAD_TYPE_REQUEST, &envelope, &error) == 0 && envelope_verify(&envelope, key);
 }
 
@@ -47,7 +47,7 @@ START_TEST(any_changed_byte_is_refused)
 {
     struct private_key key = key_from(1), other = key_from(2);
     auto_json struct json_object *object = envelope_sign(PAYLOAD_TYPE_REQUEST, "\xfb\xff\xff!", 4, &key);
-    auto_free char *text = must(strdup(document_text(object, NULL)));
+    auto_free char *text = must(strdup(json_text(object, NULL)));
     size_t size = strlen(text);
 
     ck_assert(holds(text, size, &key.public));
@@ -82,7 +82,7 @@ static const struct refusal malformed[] = {
 
 START_TEST(names_each_mistake)
 {
-    const char *text = json_text("%s", malformed[_i].input);
+    const char *text = quoted("%s", malformed[_i].input);
     struct private_key key = key_from(1);
     assert_refused(holds(text, strlen(text), &key.public) - 1, &error, REASON_INVALID_REQUEST, malformed[_i].message);
 }

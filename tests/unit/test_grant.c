@@ -19,11 +19,11 @@ static void clear(void)
 
 static void set_grant(const char *members)
 {
-    const char *text = json_text("{%s}", members);
+    const char *text = quoted("{%s}", members);
     auto_json struct json_object *object = NULL;
 
     grant_clear(&grant);
-    assert_accepted(document_parse(text, strlen(text), &object, &error), &error);
+    assert_accepted(json_parse(text, strlen(text), &object, &error), &error);
     assert_accepted(grant_from_json(object, &grant, &error), &error);
 }
 

@@ -23,14 +23,14 @@ static struct json_object *written_and_read(const struct ready *its_proxy)
     struct error error;
     size_t size;
 
-    const char *text = document_text(written, &size);
-    assert_accepted(document_parse_object(text, size, &controls, &error), &error);
+    const char *text = json_text(written, &size);
+    assert_accepted(json_parse_object(text, size, &controls, &error), &error);
     return controls;
 }
 
 static void assert_control(struct json_object *controls, const char *name, const char *expected)
 {
-    ck_assert_str_eq(document_text(get_field(controls, name), NULL), expected);
+    ck_assert_str_eq(json_text(get_field(controls, name), NULL), expected);
 }
 
 START_TEST(any_valid_notes_make_valid_json)

@@ -31,7 +31,7 @@ START_TEST(reads_a_whole_scope)
 
     assert_accepted(decode_request(text, ARGV, &request, &error), &error);
     auto_json struct json_object *limits = limits_to_json(&scope->limits);
-    ck_assert_str_eq(document_text(limits, NULL), "{\"wall_ms\":2000}");
+    ck_assert_str_eq(json_text(limits, NULL), "{\"wall_ms\":2000}");
     ck_assert_str_eq(scope->workspace, "/srv/job..7");
     ck_assert_str_eq(scope->root, "/");
     ck_assert_str_eq(scope->mounts[0].target, "/opt/venv");
@@ -59,7 +59,7 @@ START_TEST(reads_a_whole_task)
     ck_assert_str_eq(task->patterns[0], "out/*.png");
     ck_assert_str_eq(task->patterns[1], "**/x");
     ck_assert_str_eq(task->patterns[2], "**");
-    ck_assert_ptr_null(strstr(document_text(request.document, NULL), "aGk="));
+    ck_assert_ptr_null(strstr(json_text(request.json, NULL), "aGk="));
 }
 END_TEST
 
@@ -81,7 +81,7 @@ static const struct refusal bad_payloads[] = {
 
 START_TEST(refuses_a_bad_payload)
 {
-    const char *text = json_text("%s", bad_payloads[_i].input);
+    const char *text = quoted("%s", bad_payloads[_i].input);
     int status = request_decode(text, strlen(text), &request, &error);
     assert_refused(status, &error, REASON_INVALID_REQUEST, bad_payloads[_i].message);
 }
@@ -174,7 +174,7 @@ static int decode_with_pieces(int row, size_t count)
 {
     auto_free char *pieces = repeated(bounds[row].piece, count);
     request_clear(&request);
-    return decode_request("", json_text("%s%s%s", bounds[row].before, pieces, bounds[row].after), &request, &error);
+    return decode_request("", quoted("%s%s%s", bounds[row].before, pieces, bounds[row].after), &request, &error);
 }
 
 START_TEST(each_bound_is_exact)

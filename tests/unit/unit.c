@@ -18,7 +18,7 @@ void assert_accepted(int status, const struct error *error)
     ck_assert_msg(status >= 0, "refused: %s", error->message);
 }
 
-const char *json_text(const char *format, ...)
+const char *quoted(const char *format, ...)
 {
     static char *kept;
     char *text;
@@ -53,9 +53,9 @@ void write_text(const char *path, const char *text)
 
 int decode_request(const char *scope, const char *task, struct request *out, struct error *error)
 {
-    const char *text = json_text("{'version':1,'key':'" ANY_KEY_ID "','audience':'here','nonce':'0123456789abcdef',"
-                                 "'issued_at':100,'expires_at':160,'scope':{%s},'task':{%s}}",
-                                 scope, task);
+    const char *text = quoted("{'version':1,'key':'" ANY_KEY_ID "','audience':'here','nonce':'0123456789abcdef',"
+                              "'issued_at':100,'expires_at':160,'scope':{%s},'task':{%s}}",
+                              scope, task);
     return request_decode(text, strlen(text), out, error);
 }
 

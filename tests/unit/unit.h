@@ -19,14 +19,14 @@ void assert_refused(int status, const struct error *error, enum reason reason, c
 void assert_accepted(int status, const struct error *error);
 
 /* Formats, then turns ' into ", which keeps JSON readable in C. Valid until the next call. */
-PRINTF_LIKE(1) const char *json_text(const char *format, ...);
+PRINTF_LIKE(1) const char *quoted(const char *format, ...);
 
 /* `piece` written `count` times. The caller frees it. */
 char *repeated(const char *piece, size_t count);
 
 void write_text(const char *path, const char *text);
 
-/* Decodes a payload with a valid header and these members, in json_text's spelling, in its scope and task. */
+/* Decodes a payload with a valid header and these members, in quoted's spelling, in its scope and task. */
 int decode_request(const char *scope, const char *task, struct request *out, struct error *error);
 
 #define ANY_KEY_ID "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff"

@@ -33,7 +33,7 @@ static uint32_t id_hash(struct json_object *id)
 
     if (!id)
         return 0;
-    const char *text = document_text(id, &size);
+    const char *text = json_text(id, &size);
     sha256_hex(text, size, hex);
     hex[8] = '\0';
     return MAX((uint32_t)strtoul(hex, NULL, 16) & ~ANSWER_BITS, ANSWER_BITS + 1);
@@ -63,7 +63,7 @@ static bool note_answer(struct earlier *earlier, const struct line *line)
     auto_json struct json_object *answer = NULL;
     struct error ignored;
 
-    if (!line->text || document_parse_object(line->text, line->size, &answer, &ignored) < 0)
+    if (!line->text || json_parse_object(line->text, line->size, &answer, &ignored) < 0)
         return false;
     int64_t number = get_integer(answer, "line");
     struct json_object *refusal = get_field(answer, "error");

@@ -6,7 +6,7 @@ static int take_id(struct json_object *request, struct entry *entry)
 {
     struct json_object *id = get_field(request, "id");
 
-    if (id && strlen(document_text(id, NULL)) > ID_MAX_BYTES)
+    if (id && strlen(json_text(id, NULL)) > ID_MAX_BYTES)
         return error_invalid(&entry->error, "id: is longer than %d bytes", ID_MAX_BYTES);
     entry->id = json_object_get(id);
     json_object_object_del(request, "id");
@@ -42,7 +42,7 @@ void entry_parse(const struct line *line, struct entry *entry)
     entry->request = entry->id = NULL;
     if (!line->text)
         entry->error = line->error;
-    else if (document_parse_object(line->text, line->size, &request, &entry->error) < 0)
+    else if (json_parse_object(line->text, line->size, &request, &entry->error) < 0)
         explain_syntax(&entry->error);
     else if (take_id(request, entry) == 0 && refuse_streams(get_field(request, "task"), &entry->error) == 0)
         entry->request = json_object_get(request);

@@ -62,7 +62,7 @@ static int send_main(int argc, char **argv)
     struct error error;
 
     arguments_parse(&command_send, (const struct flag_group[]){ { socket_flags, &session }, { 0 } }, argc, argv);
-    if (document_read_file(argv[0], MESSAGE_MAX_BYTES, &envelope, &error) < 0)
+    if (json_read_file(argv[0], MESSAGE_MAX_BYTES, &envelope, &error) < 0)
         return fail(&error);
     if (get_field(envelope, "task"))
         usage_error(&command_send, "this is a request, not an envelope: pass it through `sallyport sign` first");

@@ -39,7 +39,7 @@ static int sign_main(int argc, char **argv)
     struct error error;
 
     arguments_parse(&command_sign, groups, argc, argv);
-    if (session_load_key(&session, &error) < 0 || document_read_file(argv[0], MESSAGE_MAX_BYTES, &request, &error) < 0)
+    if (session_load_key(&session, &error) < 0 || json_read_file(argv[0], MESSAGE_MAX_BYTES, &request, &error) < 0)
         return fail(&error);
     if (sign.audience)
         put_string(request, "audience", sign.audience);

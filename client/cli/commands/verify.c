@@ -115,7 +115,7 @@ static int report(const struct verify *verify, const struct statement *statement
                 if (flag)
                     append_string(matched, subject);
         }
-        put_field(findings, "statement", json_object_get(statement->subjects ? statement->document : NULL));
+        put_field(findings, "statement", json_object_get(statement->subjects ? statement->json : NULL));
         return print_json(findings, problems > 0);
     }
     for (size_t i = 0; i < problems; i++)
@@ -142,8 +142,7 @@ static int verify_main(int argc, char **argv)
     arguments_parse(&command_verify, groups, argc, argv);
     if (!verify.key)
         usage_error(&command_verify, "--key is missing: give receipt.pub from the daemon's state folder");
-    if (public_key_load(verify.key, &key, &error) < 0 ||
-        document_read_file(argv[0], INPUT_MAX_BYTES, &saved, &error) < 0)
+    if (public_key_load(verify.key, &key, &error) < 0 || json_read_file(argv[0], INPUT_MAX_BYTES, &saved, &error) < 0)
         return fail(&error);
     if (statement_open(&statement, find_receipt(saved, &result), &key, &error) == 0) {
         if (saved != result)

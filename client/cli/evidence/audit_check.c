@@ -59,7 +59,7 @@ static void check_for_damage_note(struct check *check, const struct bytes *line)
     struct error error;
 
     if (memmem(line->data, MIN(line->size, AUDIT_FRAME_MAX_BYTES), mark, sizeof mark - 1) &&
-        document_parse_object(line->data, line->size, &record, &error) == 0)
+        json_parse_object(line->data, line->size, &record, &error) == 0)
         add_problem(check, "the daemon found damage when it started at %s: %s", text_or(record, "time", "?"),
                     text_or(record, "message", "?"));
 }

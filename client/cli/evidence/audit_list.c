@@ -56,7 +56,7 @@ static int list_segment(int folder, uint64_t number, const struct audit_filter *
          count++) {
         auto_json struct json_object *record = NULL;
         struct error error;
-        if (document_parse_object(line.data, line.size, &record, &error) < 0) {
+        if (json_parse_object(line.data, line.size, &record, &error) < 0) {
             say("%s:%" PRIu64 ": this is not an audit record; see sallyport audit verify", name, count);
             status = 1;
         } else if (json && is_wanted(record, filter)) {

@@ -26,14 +26,14 @@ int statement_open(struct statement *out, struct json_object *receipt, const str
                              envelope.key_id, key->id);
     if (!envelope_verify(&envelope, key))
         return error_invalid(error, "the signature does not hold: the receipt was altered");
-    if (document_parse_object(envelope.payload.data, envelope.payload.size, &out->document, error) < 0)
+    if (json_parse_object(envelope.payload.data, envelope.payload.size, &out->json, error) < 0)
         return error_prefix(error, "the receipt's payload");
-    out->predicate = get_field(out->document, "predicate");
-    if (!has_text(out->document, "_type", RECEIPT_STATEMENT_TYPE) ||
-        !has_text(out->document, "predicateType", RECEIPT_PREDICATE_TYPE) || field_count(out->predicate) == 0)
+    out->predicate = get_field(out->json, "predicate");
+    if (!has_text(out->json, "_type", RECEIPT_STATEMENT_TYPE) ||
+        !has_text(out->json, "predicateType", RECEIPT_PREDICATE_TYPE) || field_count(out->predicate) == 0)
         return error_invalid(error, "the signature holds, but this is not a statement of type " RECEIPT_PREDICATE_TYPE);
 
-    struct json_object *subjects = get_field(out->document, "subject");
+    struct json_object *subjects = get_field(out->json, "subject");
     out->subjects = must(json_object_new_object());
     out->matched = must(json_object_new_object());
     out->problems = must(json_object_new_array());
@@ -46,7 +46,7 @@ int statement_open(struct statement *out, struct json_object *receipt, const str
 
 void statement_clear(struct statement *statement)
 {
-    json_object_put(statement->document);
+    json_object_put(statement->json);
     json_object_put(statement->subjects);
     json_object_put(statement->matched);
     json_object_put(statement->problems);
@@ -136,12 +136,12 @@ void statement_check_request(struct statement *statement, const char *path)
         add_problem(statement, "request: %s", error.message);
         return;
     }
-    bool wrapped = document_parse_object(text.data, text.size, &outer, &error) == 0 &&
+    bool wrapped = json_parse_object(text.data, text.size, &outer, &error) == 0 &&
                    envelope_decode(outer, PAYLOAD_TYPE_REQUEST, &envelope, &error) == 0;
     const struct bytes *payload = wrapped ? &envelope.payload : &text;
     sha256_hex(payload->data, payload->size, sha256);
     if (compare(statement, "request", sha256, file_label(path)) &&
-        document_parse_object(payload->data, payload->size, &request, &error) == 0)
+        json_parse_object(payload->data, payload->size, &request, &error) == 0)
         statement->argv = json_object_get(get_field(get_field(request, "task"), "argv"));
     free(text.data);
 }

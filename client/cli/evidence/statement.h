@@ -5,8 +5,8 @@
 #include "proto/wire/keys.h"
 
 struct statement {
-    struct json_object *document;
-    struct json_object *predicate;          /* borrowed from the document */
+    struct json_object *json;
+    struct json_object *predicate;          /* borrowed from the JSON */
     struct json_object *subjects;           /* {NAME: SHA-256} */
     struct json_object *matched, *problems; /* {NAME: true}, and an array of text */
     struct json_object *argv;               /* once a request has matched */

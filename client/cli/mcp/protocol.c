@@ -20,7 +20,7 @@ struct group {
 
 static void post(struct protocol *protocol, struct json_object *message)
 {
-    queue_add(&protocol->outbox, document_text(message, NULL));
+    queue_add(&protocol->outbox, json_text(message, NULL));
     queue_add(&protocol->outbox, "\n");
 }
 
@@ -157,7 +157,7 @@ static void call_tool(struct protocol *protocol, struct ticket ticket, struct js
     if (!has_text(params, "name", name))
         error_invalid(&error, "there is no tool \"%.80s\"; the one tool is \"%s\"", text_or(params, "name", ""), name);
     else if (arguments && !json_object_is_type(arguments, json_type_object))
-        error_invalid(&error, "params.arguments: must be an object, not %s", document_kind(arguments));
+        error_invalid(&error, "params.arguments: must be an object, not %s", json_kind(arguments));
     else {
         protocol->on_call(protocol->owner, ticket, arguments);
         return;
@@ -202,7 +202,7 @@ static bool is_id(struct json_object *id)
 {
     bool is_number = json_object_is_type(id, json_type_int) || json_object_is_type(id, json_type_double);
 
-    return (is_number || json_object_is_type(id, json_type_string)) && strlen(document_text(id, NULL)) <= ID_MAX_BYTES;
+    return (is_number || json_object_is_type(id, json_type_string)) && strlen(json_text(id, NULL)) <= ID_MAX_BYTES;
 }
 
 static void take_message(struct protocol *protocol, struct json_object *message, struct group *group)
@@ -252,7 +252,7 @@ void protocol_take(struct protocol *protocol, const struct line *line)
     auto_json struct json_object *message = NULL;
     struct error error = line->error;
 
-    if (!line->text || document_parse(line->text, line->size, &message, &error) < 0) {
+    if (!line->text || json_parse(line->text, line->size, &message, &error) < 0) {
         protocol_refuse(protocol, (struct ticket){ .id = salvage_id(line) }, RPC_PARSE_ERROR, error.message);
     } else if (list_length(message) == 0 || list_length(message) > GROUP_MAX_MESSAGES) {
         take_message(protocol, message, NULL);

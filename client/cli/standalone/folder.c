@@ -84,7 +84,7 @@ static int write_configuration(const char *path, const struct public_key *key, s
         create_file(folder, "config/sallyportd.json", "{\"audience\": \"standalone\", \"warm_sandboxes\": 0}") < 0 ||
         create_file(folder, "config/keys/standalone.pub", pem) < 0)
         return -1;
-    return create_file(folder, "config/keys/standalone.json", document_text(grant, NULL));
+    return create_file(folder, "config/keys/standalone.json", json_text(grant, NULL));
 }
 
 char *private_folder_create(const struct public_key *key, struct json_object *scope, struct error *error)

@@ -8,7 +8,7 @@ static int parse(const char *text, struct json_object **out)
     size_t size = strlen(text);
     auto_free void *copy = must(malloc(MAX(size, 1)));
     memcpy(copy, text, size); // NOLINT(bugprone-not-null-terminated-result)
-    return document_parse(copy, size, out, &error);
+    return json_parse(copy, size, out, &error);
 }
 
 static const struct refusal malformed[] = {
@@ -67,7 +67,7 @@ START_TEST(reads_and_writes_every_kind_of_value)
 {
     auto_json struct json_object *value = NULL;
     assert_accepted(parse(sample, &value), &error);
-    ck_assert_str_eq(document_text(value, NULL),
+    ck_assert_str_eq(json_text(value, NULL),
                      "{\"n\":[0,-1.5e+3,9223372036854775807,-9223372036854775808],\"\":{},"
                      "\"w\":[true,false,null,[]],\"s\":\"\\\"\\\\/\\n\\u0000\u00e9\U0001f600\u20ac\"}");
 }
@@ -94,8 +94,8 @@ START_TEST(long_strings_match_json_c_wherever_a_special_byte_falls)
         auto_json struct json_object *theirs = json_object_new_string(text);
 
         put_string(ours, "s", text);
-        ck_assert_str_eq(document_text(get_field(ours, "s"), NULL), document_text(theirs, NULL));
-        assert_accepted(parse(document_text(ours, NULL), &back), &error);
+        ck_assert_str_eq(json_text(get_field(ours, "s"), NULL), json_text(theirs, NULL));
+        assert_accepted(parse(json_text(ours, NULL), &back), &error);
         ck_assert_str_eq(get_string(back, "s"), text);
     }
 }
@@ -104,12 +104,12 @@ END_TEST
 START_TEST(bounds_depth_and_values)
 {
     for (size_t excess = 0; excess <= 1; excess++) {
-        auto_free char *open = repeated("[", DOCUMENT_MAX_DEPTH + excess);
-        auto_free char *close = repeated("]", DOCUMENT_MAX_DEPTH + excess);
-        auto_free char *items = repeated("0,", DOCUMENT_MAX_VALUES - 2 + excess);
+        auto_free char *open = repeated("[", JSON_MAX_DEPTH + excess);
+        auto_free char *close = repeated("]", JSON_MAX_DEPTH + excess);
+        auto_free char *items = repeated("0,", JSON_MAX_VALUES - 2 + excess);
         auto_json struct json_object *deep = NULL, *wide = NULL;
-        ck_assert_int_eq(parse(json_text("%s%s", open, close), &deep), -(int)excess);
-        ck_assert_int_eq(parse(json_text("[%s0]", items), &wide), -(int)excess);
+        ck_assert_int_eq(parse(quoted("%s%s", open, close), &deep), -(int)excess);
+        ck_assert_int_eq(parse(quoted("[%s0]", items), &wide), -(int)excess);
     }
     assert_refused(-1, &error, REASON_INVALID_REQUEST, "too many values");
 }
@@ -121,7 +121,7 @@ START_TEST(bytes_survive_and_are_bounded)
     struct bytes back;
 
     put_bytes(object, "b", "\xff\xff\xff", 4);
-    ck_assert_str_eq(document_text(object, NULL), "{\"b\":\"////AA==\"}");
+    ck_assert_str_eq(json_text(object, NULL), "{\"b\":\"////AA==\"}");
     assert_refused(field_bytes(object, "a", "b", 3, &back, &error), &error, REASON_TOO_LARGE, "a.b: is too large");
     ck_assert_int_eq(field_bytes(object, "a", "absent", 4, &back, &error), 0);
     ck_assert_int_eq(field_bytes(object, "a", "b", 4, &back, &error), 1);
@@ -134,7 +134,7 @@ START_TEST(a_file_must_hold_an_object)
 {
     struct json_object *value;
     write_text("list.json", "\ufeff\r\n[]\r\n");
-    assert_refused(document_read_file("list.json", KIB, &value, &error), &error, REASON_INVALID_REQUEST,
+    assert_refused(json_read_file("list.json", KIB, &value, &error), &error, REASON_INVALID_REQUEST,
                    "list.json: expected a JSON object");
 }
 END_TEST
