@@ -1,7 +1,7 @@
 daemon_sources = files(
   'admission/admit.c',
   'admission/ledger.c',
-  'admission/shape.c',
+  'admission/spec.c',
   'audit/audit.c',
   'audit/chain.c',
   'audit/key.c',

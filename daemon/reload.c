@@ -15,7 +15,7 @@ static bool may_write_as_root(const struct run *run)
     if (run->admitted.request.scope.workspace_mode != WORKSPACE_RW || run->state == RUN_QUEUED)
         return false;
     if (!run_is_released(run))
-        return run->shape->write_root_owned;
+        return run->spec->write_root_owned;
     return measured_number(run->measured, CONTROL_WORKSPACE, "owner_uid") == 0;
 }
 
@@ -27,8 +27,8 @@ static bool folders_are_still_granted(const struct grant *grant, const struct ru
 {
     bool names_hold = run_is_released(run) && measured_number(run->measured, CONTROL_WORKSPACE, "symlinked") == 0;
 
-    for (uint32_t i = 0; run->shape && i < run->shape->folder_count; i++) {
-        const struct folder *folder = &run->shape->folders[i];
+    for (uint32_t i = 0; run->spec && i < run->spec->folder_count; i++) {
+        const struct folder *folder = &run->spec->folders[i];
         auto_free char *path = path_join(folder->granted, folder->below);
         if (!grant_find_folder(grant, names_hold && *folder->below ? path : folder->granted,
                                folder->use == FOLDER_WRITE, NULL))

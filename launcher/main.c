@@ -68,7 +68,7 @@ int main(void)
     controls_measure(&sandbox);
 
     sandbox.control = CONTROL_NAMESPACES;
-    if (sandbox.plan.shape.folder_count > 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0) {
+    if (sandbox.plan.spec.folder_count > 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0) {
         fail(&sandbox, REMEDY_HOST, "making a socket pair");
         sandbox_abandon(&sandbox);
     }

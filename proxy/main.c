@@ -39,9 +39,9 @@ static bool tune_listener(int listener)
 
 static void open_resources(struct proxy *proxy)
 {
-    proxy->tally = mmap(NULL, sizeof *proxy->tally, PROT_READ | PROT_WRITE, MAP_SHARED, FD_PROXY_TALLY, 0);
-    require(proxy->tally != MAP_FAILED, "mapping its tally");
-    close(FD_PROXY_TALLY);
+    proxy->stats = mmap(NULL, sizeof *proxy->stats, PROT_READ | PROT_WRITE, MAP_SHARED, FD_PROXY_STATS, 0);
+    require(proxy->stats != MAP_FAILED, "mapping its statistics");
+    close(FD_PROXY_STATS);
     proxy->base = event_base_new();
     require(proxy->base && (event_base_get_features(proxy->base) & EV_FEATURE_ET), "starting its event loop");
     proxy->resolver = resolver_open(proxy->base);

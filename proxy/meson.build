@@ -21,6 +21,6 @@ proxy_sources = proxy_parse_sources + files(
   'refusal.c',
   'route.c',
   'session.c',
-  'tally.c',
+  'stats.c',
   'tunnel.c',
 )

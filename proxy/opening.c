@@ -1,7 +1,7 @@
 /* From a request's first byte to a connected server. Every destination is judged here, before it is resolved. */
 #include "proxy/parse/http_head.h"
 #include "proxy/session.h"
-#include "proxy/tally.h"
+#include "proxy/stats.h"
 
 static void approach(struct session *session)
 {
@@ -11,7 +11,7 @@ static void approach(struct session *session)
         refuse_unlisted(session);
         return;
     }
-    session->traffic = tally_count(proxy->tally, &session->target, RULING_ALLOWED, NULL);
+    session->traffic = stats_count(proxy->stats, &session->target, RULING_ALLOWED, NULL);
     session->dial = dial_start(proxy, &session->target, session->resume);
     session_enter(session, PHASE_DIALING);
 }
@@ -35,7 +35,7 @@ static bool greet_socks(struct session *session)
     if (size > 0)
         flow_skip(&session->up, (size_t)size);
     else
-        session->proxy->tally->malformed++;
+        session->proxy->stats->malformed++;
     session_enter(session, size > 0 ? PHASE_SOCKS_REQUEST : PHASE_CLOSING);
     return true;
 }

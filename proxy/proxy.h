@@ -10,7 +10,7 @@ struct proxy {
     struct event_base *base;
     struct evdns_base *resolver;
     struct event *accepting;
-    struct tally *tally;
+    struct proxy_stats *stats;
     int routes;  /* asks the kernel where an address leads */
     int pipe[2]; /* carries bytes from socket to socket, and is empty between uses */
     unsigned connections, lookups;

@@ -1,6 +1,6 @@
 /* What the workload is told when it gets no connection. */
 #include "proxy/session.h"
-#include "proxy/tally.h"
+#include "proxy/stats.h"
 
 #include <stdio.h>
 
@@ -35,7 +35,7 @@ static void forbid(struct session *session, const char *why, const struct destin
 
 void refuse_unlisted(struct session *session)
 {
-    tally_count(session->proxy->tally, &session->target, RULING_NO_RULE, NULL);
+    stats_count(session->proxy->stats, &session->target, RULING_NO_RULE, NULL);
     forbid(session, "", &session->target);
 }
 
@@ -44,14 +44,14 @@ void refuse_address(struct session *session, const struct address *address, enum
     struct destination literal = destination_from_address(address, session->target.port);
     char why[TEXT_BYTES / 2];
 
-    tally_count(session->proxy->tally, &session->target, RULING_ADDRESS, address);
+    stats_count(session->proxy->stats, &session->target, RULING_ADDRESS, address);
     snprintf(why, sizeof why, "the address of %s is %s, and ", session->target.name, address_class_names[class]);
     forbid(session, why, &literal);
 }
 
 void refuse_malformed(struct session *session, const char *status, enum socks_code code, const char *problem)
 {
-    session->proxy->tally->malformed++;
+    session->proxy->stats->malformed++;
     answer(session, status, problem, code, NULL);
 }
 

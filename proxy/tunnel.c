@@ -1,6 +1,6 @@
 /* A CONNECT or SOCKS tunnel. Bytes pass unchanged, but no byte of a ClientHello before all of it has been checked. */
 #include "proxy/session.h"
-#include "proxy/tally.h"
+#include "proxy/stats.h"
 
 #include <sys/socket.h>
 
@@ -21,11 +21,11 @@ static bool clear_upload(struct session *session)
         if (size == 0)
             return true;
         if (size < 0) {
-            session->proxy->tally->malformed++;
+            session->proxy->stats->malformed++;
             return false;
         }
         if (name.given && !may_name(session, &name.host)) {
-            tally_count(session->proxy->tally, &name.host, RULING_TLS_NAME, NULL);
+            stats_count(session->proxy->stats, &name.host, RULING_TLS_NAME, NULL);
             return false;
         }
         session->traffic->sent_bytes += (uint64_t)size;

@@ -71,19 +71,19 @@ static int claim_id(struct proxy *proxy)
     return proxy->id_claim;
 }
 
-static int make_tally(struct proxy *proxy)
+static int make_stats(struct proxy *proxy)
 {
-    proxy->tally = memfd_create("tally", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (proxy->tally < 0 || ftruncate(proxy->tally, sizeof(struct tally)) < 0)
+    proxy->stats = memfd_create("proxy-stats", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (proxy->stats < 0 || ftruncate(proxy->stats, sizeof(struct proxy_stats)) < 0)
         return -1;
-    return fcntl(proxy->tally, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
+    return fcntl(proxy->stats, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
 }
 
 static int spawn(struct proxy *proxy, const struct scope *scope)
 {
     int pair[2];
 
-    if (claim_id(proxy) < 0 || make_tally(proxy) < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+    if (claim_id(proxy) < 0 || make_stats(proxy) < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return -1;
     proxy->channel = pair[0];
     auto_fd int channel = pair[1];
@@ -97,7 +97,7 @@ static int spawn(struct proxy *proxy, const struct scope *scope)
         [FD_CHANNEL] = channel,
         [FD_PROXY_LISTENER] = listener,
         [FD_DAEMON] = host->own_pidfd,
-        [FD_PROXY_TALLY] = proxy->tally,
+        [FD_PROXY_STATS] = proxy->stats,
         [FD_PROGRAM] = host->proxy_file,
     };
 
@@ -128,7 +128,7 @@ int proxy_start(struct box *box, const struct scope *scope, const struct ready *
 
     struct proxy *proxy = box->proxy = must(malloc(sizeof *proxy));
     *proxy = (struct proxy){
-        .box = box, .process = { -1, -1, 0 }, .id_claim = -1, .channel = -1, .tally = -1, .held = *ready
+        .box = box, .process = { -1, -1, 0 }, .id_claim = -1, .channel = -1, .stats = -1, .held = *ready
     };
     if (spawn(proxy, scope) >= 0) {
         proxy->waiting = must(event_new(box->daemon->base, proxy->channel, EV_READ, on_report, proxy));
@@ -177,7 +177,7 @@ void proxy_drop(struct proxy **owned)
         syscall(SYS_pidfd_send_signal, proxy->process.pidfd, SIGKILL, NULL, 0);
     fd_drop(&proxy->process.pidfd);
     fd_drop(&proxy->channel);
-    fd_drop(&proxy->tally);
+    fd_drop(&proxy->stats);
     fd_drop(&proxy->id_claim);
     free(proxy);
 }

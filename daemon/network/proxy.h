@@ -12,7 +12,7 @@ struct proxy {
     enum proxy_state state;
     struct witness process;
     uid_t id; /* 0 under a daemon without root */
-    int id_claim, channel, tally;
+    int id_claim, channel, stats;
     struct event *waiting;       /* for its report, and in the end for its death */
     struct ready held, measured; /* the sandbox's READY, and its own */
 };
@@ -33,7 +33,7 @@ int proxy_start(struct box *box, const struct scope *scope, const struct ready *
 /* Whether the proxy is ready and, by /proc, as confined as it says. */
 int proxy_inspect(const struct box *box, struct error *error);
 
-/* Kills the box's proxy, if any. True if its tally may still change: `dead` is then called when it cannot. */
+/* Kills the box's proxy, if any. True if its stats may still change: `dead` is then called when it cannot. */
 bool proxy_outlasts_kill(struct box *box, event_callback_fn dead, void *context);
 
 void proxy_drop(struct proxy **proxy);

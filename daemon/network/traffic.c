@@ -16,7 +16,7 @@ static void put_traffic(struct json_object *object, const struct traffic *traffi
     put_figure(object, "bytes_received", traffic->received_bytes);
 }
 
-static void put_reason(struct json_object *object, const struct tally_entry *entry)
+static void put_reason(struct json_object *object, const struct stats_entry *entry)
 {
     struct destination literal = destination_from_address(&entry->refused, entry->destination.port);
     char text[DESTINATION_TEXT_BYTES];
@@ -26,7 +26,7 @@ static void put_reason(struct json_object *object, const struct tally_entry *ent
         put_string(object, "rule", destination_text(&literal, text));
 }
 
-static void add_entry(const struct tally_entry *entry, struct json_object *destinations, struct json_object *denied)
+static void add_entry(const struct stats_entry *entry, struct json_object *destinations, struct json_object *denied)
 {
     struct json_object *listed = append_object(destinations);
     char host[DESTINATION_TEXT_BYTES];
@@ -45,12 +45,12 @@ static void add_entry(const struct tally_entry *entry, struct json_object *desti
         put_reason(denial, entry);
 }
 
-static bool add_list(const struct tally_list *list, struct json_object *destinations, struct json_object *denied)
+static bool add_list(const struct stats_list *list, struct json_object *destinations, struct json_object *denied)
 {
-    bool sound = list->count <= TALLY_MAX_ENTRIES;
+    bool sound = list->count <= STATS_MAX_ENTRIES;
 
-    for (uint64_t i = 0; i < MIN(list->count, TALLY_MAX_ENTRIES); i++) {
-        const struct tally_entry *entry = &list->entries[i];
+    for (uint64_t i = 0; i < MIN(list->count, STATS_MAX_ENTRIES); i++) {
+        const struct stats_entry *entry = &list->entries[i];
         if (entry->ruling >= RULING_COUNT || !destination_is_valid(&entry->destination))
             sound = false;
         else if (entry->traffic.count > 0)
@@ -59,26 +59,26 @@ static bool add_list(const struct tally_list *list, struct json_object *destinat
     return sound;
 }
 
-bool tally_into_result(const struct tally *tally, struct json_object *network, struct json_object *denied)
+bool stats_into_result(const struct proxy_stats *stats, struct json_object *network, struct json_object *denied)
 {
     struct json_object *destinations = put_array(network, "destinations");
-    bool sound = add_list(&tally->allowed, destinations, denied);
+    bool sound = add_list(&stats->allowed, destinations, denied);
 
-    sound &= add_list(&tally->denied, destinations, denied);
-    if (tally->allowed.unlisted.count > 0)
-        put_traffic(put_object(network, "unlisted_allowed"), &tally->allowed.unlisted);
-    if (tally->denied.unlisted.count > 0)
-        put_traffic(put_object(network, "unlisted_denied"), &tally->denied.unlisted);
-    put_figure(network, "malformed", tally->malformed);
+    sound &= add_list(&stats->denied, destinations, denied);
+    if (stats->allowed.unlisted.count > 0)
+        put_traffic(put_object(network, "unlisted_allowed"), &stats->allowed.unlisted);
+    if (stats->denied.unlisted.count > 0)
+        put_traffic(put_object(network, "unlisted_denied"), &stats->denied.unlisted);
+    put_figure(network, "malformed", stats->malformed);
     return sound;
 }
 
 static void put_proxy(const struct proxy *proxy, struct json_object *network, struct json_object *result)
 {
-    auto_free struct tally *tally = must(calloc(1, sizeof *tally));
+    auto_free struct proxy_stats *stats = must(calloc(1, sizeof *stats));
 
-    bool sound = pread(proxy->tally, tally, sizeof *tally, 0) == (ssize_t)sizeof *tally;
-    sound &= tally_into_result(tally, network, get_field(result, "denied"));
+    bool sound = pread(proxy->stats, stats, sizeof *stats, 0) == (ssize_t)sizeof *stats;
+    sound &= stats_into_result(stats, network, get_field(result, "denied"));
     put_bool(network, "proxy_failed", !sound || proxy->state == PROXY_LOST);
 }
 

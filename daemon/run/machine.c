@@ -1,5 +1,5 @@
 /* A run's states. Whatever is not expected in a state refuses the run or, after release, kills it. */
-#include "daemon/admission/shape.h"
+#include "daemon/admission/spec.h"
 #include "daemon/network/proxy.h"
 #include "daemon/run/run.h"
 #include "daemon/sandbox/pool.h"
@@ -78,7 +78,7 @@ static void on_ready(struct run *run, const struct ready *ready)
         return;
     }
     run->state = RUN_ACTIVE;
-    pool_note_release(run->daemon->pool, run->shape, run->built_ahead);
+    pool_note_release(run->daemon->pool, run->spec, run->built_ahead);
     histogram_add(&run->daemon->counters.launch, run->released_us - run->started_us);
     event_base_update_cache_time(run->daemon->base);
     timer_start(run->timer, run->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS + TIMER_SLACK_MS);
@@ -168,7 +168,7 @@ static void use_sandbox(struct run *run, struct box *box)
 
     run->from_pool = box != NULL;
     run->built_ahead = box && box->parked;
-    run->box = box ? box : box_launch(daemon, run->shape, &error);
+    run->box = box ? box : box_launch(daemon, run->spec, &error);
     if (!run->box) {
         run_refuse(run, &error);
         return;
@@ -181,7 +181,7 @@ static void use_sandbox(struct run *run, struct box *box)
 
 void run_start(struct run *run)
 {
-    static struct shape shape;
+    static struct sandbox_spec spec;
     struct daemon *daemon = run->daemon;
     const struct client_key *key = config_find_key(daemon->config, run->admitted.key_id);
     struct error error;
@@ -189,12 +189,12 @@ void run_start(struct run *run)
     run->state = RUN_STARTING;
     run->started_us = monotonic_us();
     histogram_add(&daemon->counters.queue_wait, run->started_us - run->admitted_us);
-    if (shape_from_scope(&run->admitted.request.scope, &key->grant, &shape, &error) < 0) {
+    if (spec_from_scope(&run->admitted.request.scope, &key->grant, &spec, &error) < 0) {
         run_refuse(run, &error);
         return;
     }
-    run->shape = shape_copy(&shape);
-    use_sandbox(run, pool_take(daemon->pool, run->shape));
+    run->spec = spec_copy(&spec);
+    use_sandbox(run, pool_take(daemon->pool, run->spec));
 }
 
 void run_stop(struct run *run, enum killer by)

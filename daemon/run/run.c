@@ -34,7 +34,7 @@ static void run_free(struct run *run)
     if (run->box)
         box_discard(run->box);
     pool_note_answer(run->daemon->pool);
-    free(run->shape);
+    free(run->spec);
     event_free(run->timer);
     gather_clear(&run->gather);
     free(run->measured);

@@ -40,7 +40,7 @@ struct run {
     uint64_t waiting_bytes; /* what it takes of the queue's memory */
 
     enum run_state state;
-    struct shape *shape;
+    struct sandbox_spec *spec;
     struct box *box;
     bool from_pool, built_ahead; /* one from the pool may still have been building */
     struct event *timer;

@@ -121,14 +121,14 @@ static void on_timer(EVENT_ARGUMENTS(context))
         clear_up(box);
 }
 
-struct box *box_launch(struct daemon *daemon, const struct shape *shape, struct error *error)
+struct box *box_launch(struct daemon *daemon, const struct sandbox_spec *spec, struct error *error)
 {
     struct box *box = must(calloc(1, sizeof *box));
 
     box->daemon = daemon;
     box->proxy_socket = -1;
     box->supervisor = box->workload = (struct witness){ -1, -1, 0 };
-    if (spawn_launcher(box, shape, error) < 0) {
+    if (spawn_launcher(box, spec, error) < 0) {
         free(box);
         return NULL;
     }

@@ -41,8 +41,8 @@ struct box {
     struct event *reports, *death, *timer;
 };
 
-/* Spawns a launcher and sends it the plan for `shape`. */
-struct box *box_launch(struct daemon *daemon, const struct shape *shape, struct error *error);
+/* Spawns a launcher and sends it the plan for `spec`. */
+struct box *box_launch(struct daemon *daemon, const struct sandbox_spec *spec, struct error *error);
 
 /* With no listener, nothing more is heard from it. */
 void box_adopt(struct box *box, const struct box_listener *listener, void *owner);

@@ -10,7 +10,7 @@
 #define SPARE_LIFETIME_MS 120000
 /*
  * Building takes the processor from runs. So it waits for the answer to a short one, and for its client to read it, but
- * not for a long one to end; and it waits less when the sandboxes of that shape are running out.
+ * not for a long one to end; and it waits less when the sandboxes of that spec are running out.
  */
 #define REFILL_AFTER_RELEASE_MS 500
 #define REFILL_URGENTLY_MS 20
@@ -30,7 +30,7 @@ struct demand {
     TAILQ_HEAD(, spare) spares;
     uint32_t spare_count;
     uint64_t releases, released_us;
-    struct shape *shape; /* only shape_size() bytes of it */
+    struct sandbox_spec *spec; /* only spec_size() bytes of it */
 };
 
 struct pool {
@@ -71,7 +71,7 @@ static void demand_free(struct demand *demand)
     }
     TAILQ_REMOVE(&demand->pool->demands, demand, link);
     demand->pool->demand_count--;
-    free(demand->shape);
+    free(demand->spec);
     free(demand);
 }
 
@@ -131,7 +131,7 @@ static void spare_build(struct demand *demand)
     struct daemon *daemon = demand->pool->daemon;
     struct error unused;
 
-    struct box *box = box_launch(daemon, demand->shape, &unused);
+    struct box *box = box_launch(daemon, demand->spec, &unused);
     if (!box)
         return;
     struct spare *spare = must(calloc(1, sizeof *spare));
@@ -145,7 +145,7 @@ static void spare_build(struct demand *demand)
     demand->pool->spare_count++;
 }
 
-/* The places are shared evenly, and a shape never has more sandboxes waiting than it has had runs. */
+/* The places are shared evenly, and a spec never has more sandboxes waiting than it has had runs. */
 static void on_refill(EVENT_ARGUMENTS(context))
 {
     struct pool *pool = context;
@@ -169,12 +169,12 @@ static void on_refill(EVENT_ARGUMENTS(context))
     spare_build(poorest);
 }
 
-static struct demand *find_demand(const struct pool *pool, const struct shape *shape)
+static struct demand *find_demand(const struct pool *pool, const struct sandbox_spec *spec)
 {
     struct demand *demand;
 
     TAILQ_FOREACH(demand, &pool->demands, link)
-        if (shape_size(demand->shape) == shape_size(shape) && memcmp(demand->shape, shape, shape_size(shape)) == 0)
+        if (spec_size(demand->spec) == spec_size(spec) && memcmp(demand->spec, spec, spec_size(spec)) == 0)
             break;
     return demand;
 }
@@ -192,18 +192,18 @@ static bool host_has_changed(struct pool *pool)
     return mounts_changed || etc_changed;
 }
 
-struct box *pool_take(struct pool *pool, const struct shape *shape)
+struct box *pool_take(struct pool *pool, const struct sandbox_spec *spec)
 {
     if (host_has_changed(pool))
         pool_flush(pool);
-    struct demand *demand = find_demand(pool, shape);
+    struct demand *demand = find_demand(pool, spec);
     return demand && demand->spare_count > 0 ? spare_remove(TAILQ_FIRST(&demand->spares)) : NULL;
 }
 
-void pool_note_release(struct pool *pool, const struct shape *shape, bool built_ahead)
+void pool_note_release(struct pool *pool, const struct sandbox_spec *spec, bool built_ahead)
 {
     uint32_t places = pool->daemon->config->settings.warm_sandboxes;
-    struct demand *demand = find_demand(pool, shape);
+    struct demand *demand = find_demand(pool, spec);
 
     *(built_ahead ? &pool->figures.hits : &pool->figures.misses) += 1;
     if (places == 0 || pool->daemon->draining)
@@ -215,7 +215,7 @@ void pool_note_release(struct pool *pool, const struct shape *shape, bool built_
             demand_free(TAILQ_LAST(&pool->demands, demand_list));
         demand = must(calloc(1, sizeof *demand));
         demand->pool = pool;
-        demand->shape = shape_copy(shape);
+        demand->spec = spec_copy(spec);
         TAILQ_INIT(&demand->spares);
         pool->demand_count++;
     }

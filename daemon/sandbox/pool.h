@@ -1,4 +1,4 @@
-/* Single-use sandboxes, built ahead and PARKED, for the shapes that have run lately. */
+/* Single-use sandboxes, built ahead and PARKED, for the specs that have run lately. */
 #pragma once
 
 #include "daemon/sandbox/box.h"
@@ -11,16 +11,16 @@ struct pool_figures {
 struct pool *pool_new(struct daemon *daemon);
 void pool_free(struct pool *pool);
 
-/* A sandbox of that shape, which may still be building, or NULL. */
-struct box *pool_take(struct pool *pool, const struct shape *shape);
+/* A sandbox of that spec, which may still be building, or NULL. */
+struct box *pool_take(struct pool *pool, const struct sandbox_spec *spec);
 
-/* A run of that shape was released, so more are worth building. */
-void pool_note_release(struct pool *pool, const struct shape *shape, bool built_ahead);
+/* A run of that spec was released, so more are worth building. */
+void pool_note_release(struct pool *pool, const struct sandbox_spec *spec, bool built_ahead);
 
 /* A run has been answered: building now holds nobody up. */
 void pool_note_answer(struct pool *pool);
 
-/* Drops every sandbox and forgets every shape. */
+/* Drops every sandbox and forgets every spec. */
 void pool_flush(struct pool *pool);
 
 struct pool_figures pool_figures(const struct pool *pool);

@@ -31,24 +31,24 @@ static int open_ends(struct box *box, int theirs[FD_HANDED_COUNT])
     return box->flushed < 0 ? -1 : fcntl(box->channel, F_SETFL, O_NONBLOCK);
 }
 
-static int send_plan(struct box *box, const struct shape *shape)
+static int send_plan(struct box *box, const struct sandbox_spec *spec)
 {
     static struct plan plan = { .type = MESSAGE_PLAN, .version = PLAN_VERSION };
     struct host *host = &box->daemon->host;
     const struct settings *settings = &box->daemon->config->settings;
 
     box->serial = host->cgroups.next_run++;
-    box->network = shape->network;
+    box->network = spec->network;
     box->uid_first = plan.uid_first = settings->uid_first;
     box->uid_count = plan.uid_count = geteuid() == 0 ? settings->uid_count : 0;
     plan.cores = online_cores();
     plan.guarded = host->guarded;
     cgroup_home_place(&host->cgroups, box->serial, &plan.cgroup);
-    memcpy(&plan.shape, shape, shape_size(shape));
+    memcpy(&plan.spec, spec, spec_size(spec));
     return channel_send(box->channel, &plan, plan_size(&plan), NULL);
 }
 
-int spawn_launcher(struct box *box, const struct shape *shape, struct error *error)
+int spawn_launcher(struct box *box, const struct sandbox_spec *spec, struct error *error)
 {
     const char *path = box->daemon->host.launcher;
     int theirs[FD_HANDED_COUNT];
@@ -56,7 +56,7 @@ int spawn_launcher(struct box *box, const struct shape *shape, struct error *err
     memset(theirs, -1, sizeof theirs);
     memset(box->pipes, -1, sizeof box->pipes);
     box->channel = box->flushed = -1;
-    bool started = open_ends(box, theirs) == 0 && send_plan(box, shape) == 0 &&
+    bool started = open_ends(box, theirs) == 0 && send_plan(box, spec) == 0 &&
                    (box->launcher = spawner_run(&box->daemon->host.spawner, basename(path), theirs)) > 0;
     for (int i = 0; i <= FD_TASK; i++) /* the daemon keeps the others */
         fd_drop(&theirs[i]);

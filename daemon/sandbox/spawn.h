@@ -4,4 +4,4 @@
 #include "daemon/sandbox/box.h"
 
 /* Fills in the box's launcher, channel, pipes and what its plan said. The plan is sent; nothing of a task is. */
-int spawn_launcher(struct box *box, const struct shape *shape, struct error *error);
+int spawn_launcher(struct box *box, const struct sandbox_spec *spec, struct error *error);

@@ -37,7 +37,7 @@ static struct ruleset handled(const struct sandbox *sandbox, int abi)
     return (struct ruleset){
         .files = (FS_IOCTL_DEV - 1) | (abi >= ABI_IOCTL ? FS_IOCTL_DEV : 0) |
                  (abi >= LANDLOCK_ABI_UNIX_PATHS ? FS_RESOLVE_UNIX : 0),
-        .network = sandbox->plan.shape.network == NETWORK_PORTS ? NET_BIND_TCP | NET_CONNECT_TCP : 0,
+        .network = sandbox->plan.spec.network == NETWORK_PORTS ? NET_BIND_TCP | NET_CONNECT_TCP : 0,
         .scopes = abi >= ABI_SCOPES ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS : 0,
     };
 }
@@ -92,15 +92,15 @@ static int allow_ports(struct sandbox *sandbox, int ruleset, const struct port_l
 
 static int apply(struct sandbox *sandbox)
 {
-    const struct shape *shape = &sandbox->plan.shape;
+    const struct sandbox_spec *spec = &sandbox->plan.spec;
     struct ruleset rights = handled(sandbox, landlock_abi());
 
     auto_fd int ruleset = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof rights, 0);
     if (ruleset < 0)
         return fail(sandbox, REMEDY_HOST, "making the ruleset");
     if (allow_paths(sandbox, ruleset, rights.files) < 0 ||
-        allow_ports(sandbox, ruleset, &shape->connect, NET_CONNECT_TCP) < 0 ||
-        allow_ports(sandbox, ruleset, &shape->bind, NET_BIND_TCP) < 0)
+        allow_ports(sandbox, ruleset, &spec->connect, NET_CONNECT_TCP) < 0 ||
+        allow_ports(sandbox, ruleset, &spec->bind, NET_BIND_TCP) < 0)
         return -1;
     if (syscall(SYS_landlock_restrict_self, ruleset, 0) == 0)
         return 0;
@@ -135,7 +135,7 @@ static int measure(struct sandbox *sandbox)
     note_number(sandbox, "abi", (uint64_t)abi);
     note_text(sandbox, "canary", "EACCES");
     note_flag(sandbox, "scoped", abi >= ABI_SCOPES);
-    return sandbox->plan.shape.network == NETWORK_PORTS ? measure_ports(sandbox) : 0;
+    return sandbox->plan.spec.network == NETWORK_PORTS ? measure_ports(sandbox) : 0;
 }
 
 const struct control control_landlock = {

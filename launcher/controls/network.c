@@ -20,7 +20,7 @@ static int make(struct sandbox *sandbox)
 {
     struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
 
-    if (sandbox->plan.shape.network == NETWORK_PORTS)
+    if (sandbox->plan.spec.network == NETWORK_PORTS)
         return 0;
     if (unshare(CLONE_NEWNET) < 0)
         return fail(sandbox, "raise the sysctl user.max_net_namespaces", "making the network namespace");
@@ -39,7 +39,7 @@ static int listen_for_proxy(struct sandbox *sandbox)
 {
     struct sockaddr_in address = proxy_address();
 
-    if (sandbox->plan.shape.network != NETWORK_PROXY)
+    if (sandbox->plan.spec.network != NETWORK_PROXY)
         return 0;
     sandbox->proxy_socket = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (bind(sandbox->proxy_socket, (void *)&address, sizeof address) < 0 ||
@@ -51,7 +51,7 @@ static int listen_for_proxy(struct sandbox *sandbox)
 /* /proc/1/net would show the workload whichever network the supervisor is in. */
 static int join(struct sandbox *sandbox)
 {
-    if (sandbox->plan.shape.network == NETWORK_PORTS)
+    if (sandbox->plan.spec.network == NETWORK_PORTS)
         return 0;
     if (setns(sandbox->workload, CLONE_NEWNET) < 0)
         return fail(sandbox, REMEDY_HOST, "joining the workload's network namespace");
@@ -74,7 +74,7 @@ static int measure_interfaces(struct sandbox *sandbox)
 {
     char devices[4096];
 
-    if (sandbox->plan.shape.network == NETWORK_PORTS)
+    if (sandbox->plan.spec.network == NETWORK_PORTS)
         return 0;
     if (gauge_read(INTERFACES, devices, sizeof devices) < 0)
         return fail(sandbox, REMEDY_HOST, "listing the interfaces");
@@ -89,18 +89,18 @@ static int measure_interfaces(struct sandbox *sandbox)
 
 static int measure(struct sandbox *sandbox)
 {
-    if (sandbox->plan.shape.network == NETWORK_PORTS)
+    if (sandbox->plan.spec.network == NETWORK_PORTS)
         return note_text(sandbox, "mode", "ports");
     if (measure_interfaces(sandbox) < 0)
         return -1;
     note_text(sandbox, "interfaces", "lo");
-    return sandbox->plan.shape.network == NETWORK_PROXY ? measure_proxy_socket(sandbox)
-                                                        : note_text(sandbox, "mode", "none");
+    return sandbox->plan.spec.network == NETWORK_PROXY ? measure_proxy_socket(sandbox)
+                                                       : note_text(sandbox, "mode", "none");
 }
 
 static void open_gauges(const struct sandbox *sandbox)
 {
-    if (sandbox->plan.shape.network != NETWORK_PORTS)
+    if (sandbox->plan.spec.network != NETWORK_PORTS)
         gauge_open(INTERFACES);
 }
 

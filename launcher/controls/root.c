@@ -65,7 +65,7 @@ static int measure(struct sandbox *sandbox)
         return fail(sandbox, REMEDY_HOST, "reading the scratch size");
     if (scratch.f_blocks != howmany(wanted, scratch.f_frsize))
         return mismatch(sandbox, "the scratch space is not of the size asked for");
-    note_text(sandbox, "system", shape_folder(&sandbox->plan.shape, FOLDER_IMAGE) ? "image" : "host");
+    note_text(sandbox, "system", spec_folder(&sandbox->plan.spec, FOLDER_IMAGE) ? "image" : "host");
     note_number(sandbox, "mounts", (uint64_t)mounts);
     note_flag(sandbox, "read_only", true);
     note_text(sandbox, "propagation", "private");

@@ -16,7 +16,7 @@ static const struct sockaddr_un canary = { .sun_family = AF_UNIX, .sun_path = CA
 /* Unix sockets are allowed next to a host folder only where Landlock can be seen to guard the path. */
 static bool relies_on_landlock(const struct sandbox *sandbox)
 {
-    return sandbox->plan.shape.folder_count > 0 && (policy_profile(&sandbox->plan.shape) & PROFILE_UNIX_SOCKETS);
+    return sandbox->plan.spec.folder_count > 0 && (policy_profile(&sandbox->plan.spec) & PROFILE_UNIX_SOCKETS);
 }
 
 static int plant_socket(struct sandbox *sandbox)
@@ -37,7 +37,7 @@ static int apply(struct sandbox *sandbox)
     struct sock_fprog program;
     unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
 
-    if (filter_compile(&filter, policy_profile(&sandbox->plan.shape), &program) < 0)
+    if (filter_compile(&filter, policy_profile(&sandbox->plan.spec), &program) < 0)
         return fail(sandbox, "use x86_64 or aarch64", "compiling the filter");
     sandbox->notifications = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
     /* A container may hold the one listener. Without ours, denied calls still fail and only go uncounted. */
@@ -49,7 +49,7 @@ static int apply(struct sandbox *sandbox)
 
 static int measure_unix_sockets(struct sandbox *sandbox)
 {
-    bool allowed = policy_profile(&sandbox->plan.shape) & PROFILE_UNIX_SOCKETS;
+    bool allowed = policy_profile(&sandbox->plan.spec) & PROFILE_UNIX_SOCKETS;
 
     /* `root` has shown that the mount table is the plan. */
     if (allowed && !relies_on_landlock(sandbox))
@@ -76,7 +76,7 @@ static int measure_host_network(struct sandbox *sandbox)
 
     /* No such descriptor: the kernel says EBADF, unless the filter answers first. */
     bool refused = listen(-1, 0) < 0 && errno == EACCES;
-    if (!refused && sandbox->plan.shape.bind.count == 0)
+    if (!refused && sandbox->plan.spec.bind.count == 0)
         return mismatch(sandbox, "listening is not refused, though no port is granted");
     return note_text(sandbox, "listen", refused ? "refused" : "allowed");
 }
@@ -89,9 +89,9 @@ static int measure(struct sandbox *sandbox)
     if (unshare(0) == 0 || errno != ENOSYS)
         return mismatch(sandbox, "a call outside the allowlist is not refused");
     note_text(sandbox, "mode", "filter");
-    note_text(sandbox, "profile", sandbox->plan.shape.debug_syscalls ? "debug" : "default");
+    note_text(sandbox, "profile", sandbox->plan.spec.debug_syscalls ? "debug" : "default");
     note_text(sandbox, "unlisted_call", "ENOSYS");
-    if (sandbox->plan.shape.network == NETWORK_PORTS && measure_host_network(sandbox) < 0)
+    if (sandbox->plan.spec.network == NETWORK_PORTS && measure_host_network(sandbox) < 0)
         return -1;
     return measure_unix_sockets(sandbox);
 }

@@ -11,10 +11,10 @@
 
 static int attach(struct sandbox *sandbox)
 {
-    const struct shape *shape = &sandbox->plan.shape;
+    const struct sandbox_spec *spec = &sandbox->plan.spec;
 
-    for (uint32_t i = 0; i < shape->folder_count; i++) {
-        const struct folder *folder = &shape->folders[i];
+    for (uint32_t i = 0; i < spec->folder_count; i++) {
+        const struct folder *folder = &spec->folders[i];
         int status = 0;
         if (folder->use == FOLDER_OVERLAY)
             status = overlay_mount(sandbox, &sandbox->pins[i]);
@@ -38,19 +38,19 @@ static int measure_closed(struct sandbox *sandbox)
 {
     struct stat unused;
 
-    for (uint32_t i = 0; i < sandbox->plan.shape.folder_count; i++)
+    for (uint32_t i = 0; i < sandbox->plan.spec.folder_count; i++)
         if (fstat(sandbox->pins[i].number, &unused) == 0 || errno != EBADF)
-            return mismatch(sandbox, "the pin of %s is still open", sandbox->plan.shape.folders[i].target);
+            return mismatch(sandbox, "the pin of %s is still open", sandbox->plan.spec.folders[i].target);
     return 0;
 }
 
 static int measure_supervisor(struct sandbox *sandbox)
 {
-    const struct folder *overlay = shape_folder(&sandbox->plan.shape, FOLDER_OVERLAY);
+    const struct folder *overlay = spec_folder(&sandbox->plan.spec, FOLDER_OVERLAY);
     struct stat lower;
 
     if (overlay && (fstat(sandbox->overlay_lower, &lower) < 0 ||
-                    !pin_is(&sandbox->pins[overlay - sandbox->plan.shape.folders], &lower)))
+                    !pin_is(&sandbox->pins[overlay - sandbox->plan.spec.folders], &lower)))
         return mismatch(sandbox, "the folder beneath the overlay is not the one that was pinned");
     return measure_closed(sandbox);
 }
@@ -79,18 +79,17 @@ static int measure_mounted(struct sandbox *sandbox, const struct folder *folder,
 /* `root` has checked the flags of every submount. */
 static int measure_workload(struct sandbox *sandbox)
 {
-    const struct shape *shape = &sandbox->plan.shape;
+    const struct sandbox_spec *spec = &sandbox->plan.spec;
 
-    for (uint32_t i = 0; i < shape->folder_count; i++)
-        if (shape->folders[i].use != FOLDER_IMAGE &&
-            measure_mounted(sandbox, &shape->folders[i], &sandbox->pins[i]) < 0)
+    for (uint32_t i = 0; i < spec->folder_count; i++)
+        if (spec->folders[i].use != FOLDER_IMAGE && measure_mounted(sandbox, &spec->folders[i], &sandbox->pins[i]) < 0)
             return -1;
     if (measure_closed(sandbox) < 0)
         return -1;
     uint32_t symlinked = 0;
-    for (uint32_t i = 0; i < shape->folder_count; i++)
+    for (uint32_t i = 0; i < spec->folder_count; i++)
         symlinked += sandbox->pins[i].symlinked;
-    note_number(sandbox, "folders", shape->folder_count);
+    note_number(sandbox, "folders", spec->folder_count);
     note_number(sandbox, "symlinked", symlinked);
     return note_number(sandbox, "pins_open", 0);
 }

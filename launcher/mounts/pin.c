@@ -103,7 +103,7 @@ static int check(struct sandbox *sandbox, const struct folder *folder, int fd, c
                       NAME_OF(folder));
     if (is_guarded(guarded, guarded->count, seen) || lies_in_private(guarded, fd))
         return refuse_guarded(sandbox, *folder->below ? folder->below : folder->granted);
-    if (folder->use == FOLDER_WRITE && seen->st_uid == 0 && !sandbox->plan.shape.write_root_owned)
+    if (folder->use == FOLDER_WRITE && seen->st_uid == 0 && !sandbox->plan.spec.write_root_owned)
         return refuse(sandbox, FAILURE_DENIED, 0,
                       "mount it ro or overlay, or add \"write_root_owned\": true to the grant",
                       "root owns " NAME ", and files written there would be root's", NAME_OF(folder));
@@ -140,8 +140,8 @@ static int act_as_owner(struct sandbox *sandbox, const struct folder *folder, co
 
 int pins_open(struct sandbox *sandbox)
 {
-    for (uint32_t i = 0; i < sandbox->plan.shape.folder_count; i++) {
-        const struct folder *folder = &sandbox->plan.shape.folders[i];
+    for (uint32_t i = 0; i < sandbox->plan.spec.folder_count; i++) {
+        const struct folder *folder = &sandbox->plan.spec.folders[i];
         struct pin *pin = &sandbox->pins[i];
         struct stat seen = { 0 };
 
@@ -166,8 +166,8 @@ static int refuse_swapped(struct sandbox *sandbox, const struct folder *folder)
 
 int pins_reopen(struct sandbox *sandbox)
 {
-    for (uint32_t i = 0; !sandbox_is_privileged(sandbox) && i < sandbox->plan.shape.folder_count; i++) {
-        const struct folder *folder = &sandbox->plan.shape.folders[i];
+    for (uint32_t i = 0; !sandbox_is_privileged(sandbox) && i < sandbox->plan.spec.folder_count; i++) {
+        const struct folder *folder = &sandbox->plan.spec.folders[i];
         struct stat seen = { 0 };
 
         auto_fd int fd = resolve(sandbox, folder, &seen);
@@ -188,8 +188,8 @@ static bool is_outdated(const struct folder *folder, const struct pin *pin, cons
 
 int pins_confirm(struct sandbox *sandbox, bool built_ahead)
 {
-    for (uint32_t i = 0; i < sandbox->plan.shape.folder_count; i++) {
-        const struct folder *folder = &sandbox->plan.shape.folders[i];
+    for (uint32_t i = 0; i < sandbox->plan.spec.folder_count; i++) {
+        const struct folder *folder = &sandbox->plan.spec.folders[i];
         const struct pin *pin = &sandbox->pins[i];
         struct stat seen = { 0 };
 
@@ -205,6 +205,6 @@ int pins_confirm(struct sandbox *sandbox, bool built_ahead)
 
 void pins_close(struct sandbox *sandbox)
 {
-    for (uint32_t i = 0; i < sandbox->plan.shape.folder_count; i++)
+    for (uint32_t i = 0; i < sandbox->plan.spec.folder_count; i++)
         fd_drop(&sandbox->pins[i].fd);
 }

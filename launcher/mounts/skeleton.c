@@ -101,10 +101,10 @@ static int mount_kernel_files(struct sandbox *sandbox)
     return layout_bind(sandbox, "/dev/null", "/proc/keys", MOUNT_DEVICES | MOUNT_COVERED);
 }
 
-static bool has_workspace(const struct shape *shape)
+static bool has_workspace(const struct sandbox_spec *spec)
 {
-    for (uint32_t i = 0; i < shape->folder_count; i++)
-        if (strcmp(shape->folders[i].target, WORK_DIR) == 0)
+    for (uint32_t i = 0; i < spec->folder_count; i++)
+        if (strcmp(spec->folders[i].target, WORK_DIR) == 0)
             return true;
     return false;
 }
@@ -112,7 +112,7 @@ static bool has_workspace(const struct shape *shape)
 static int mount_scratch(struct sandbox *sandbox)
 {
     for (size_t i = 0; i < COUNT(scratch); i++) {
-        if (strcmp(scratch[i].target, WORK_DIR) == 0 && has_workspace(&sandbox->plan.shape))
+        if (strcmp(scratch[i].target, WORK_DIR) == 0 && has_workspace(&sandbox->plan.spec))
             continue;
         if (mkdir(scratch[i].source, 0) < 0 || chmod(scratch[i].source, scratch[i].mode) < 0)
             return fail(sandbox, REMEDY_HOST, "making %s", scratch[i].target);
@@ -124,12 +124,12 @@ static int mount_scratch(struct sandbox *sandbox)
 
 int skeleton_build(struct sandbox *sandbox)
 {
-    const struct shape *shape = &sandbox->plan.shape;
-    const struct folder *image = shape_folder(shape, FOLDER_IMAGE);
+    const struct sandbox_spec *spec = &sandbox->plan.spec;
+    const struct folder *image = spec_folder(spec, FOLDER_IMAGE);
 
     if (start(sandbox) < 0 || furnish(sandbox) < 0 || mount_kernel_files(sandbox) < 0 || mount_scratch(sandbox) < 0)
         return -1;
-    return image ? system_from_image(sandbox, sandbox->pins[image - shape->folders].fd) : system_from_host(sandbox);
+    return image ? system_from_image(sandbox, sandbox->pins[image - spec->folders].fd) : system_from_host(sandbox);
 }
 
 /*

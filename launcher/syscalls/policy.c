@@ -118,15 +118,15 @@ const struct rule policy_rules[] = {
 
 const size_t policy_rule_count = COUNT(policy_rules);
 
-unsigned policy_profile(const struct shape *shape)
+unsigned policy_profile(const struct sandbox_spec *spec)
 {
     unsigned profile =
-        (shape->debug_syscalls ? PROFILE_DEBUG : 0) | (shape_folder(shape, FOLDER_WRITE) ? PROFILE_WRITES_HOST : 0);
+        (spec->debug_syscalls ? PROFILE_DEBUG : 0) | (spec_folder(spec, FOLDER_WRITE) ? PROFILE_WRITES_HOST : 0);
 
-    if (shape->network == NETWORK_PORTS)
-        return profile | PROFILE_HOST_NETWORK | (shape->bind.count == 0 ? PROFILE_NO_LISTEN : 0);
+    if (spec->network == NETWORK_PORTS)
+        return profile | PROFILE_HOST_NETWORK | (spec->bind.count == 0 ? PROFILE_NO_LISTEN : 0);
     /* A read-only mount does not stop connect() to a socket on it. */
-    if (shape->folder_count == 0 || landlock_abi() >= LANDLOCK_ABI_UNIX_PATHS)
+    if (spec->folder_count == 0 || landlock_abi() >= LANDLOCK_ABI_UNIX_PATHS)
         profile |= PROFILE_UNIX_SOCKETS;
     return profile | PROFILE_OWN_NETWORK;
 }

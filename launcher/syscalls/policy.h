@@ -43,7 +43,7 @@ struct rule {
 extern const struct rule policy_rules[];
 extern const size_t policy_rule_count;
 
-unsigned policy_profile(const struct shape *shape);
+unsigned policy_profile(const struct sandbox_spec *spec);
 
 static inline bool rule_holds_in(const struct rule *rule, unsigned profile)
 {

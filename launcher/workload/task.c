@@ -123,7 +123,7 @@ enum exec_step task_run(const struct sandbox *sandbox)
     const char *cwd = strings[0];
     char **args = strings + 1;
     if (set_variables(base_variables, COUNT(base_variables)) < 0 ||
-        (sandbox->plan.shape.network == NETWORK_PROXY && set_variables(proxy_variables, COUNT(proxy_variables)) < 0) ||
+        (sandbox->plan.spec.network == NETWORK_PROXY && set_variables(proxy_variables, COUNT(proxy_variables)) < 0) ||
         set_variables(args + header.arg_count, header.variable_count) < 0)
         return EXEC_STEP_TASK;
     args[header.arg_count] = NULL;

@@ -1,26 +1,26 @@
 #include "proto/messages/plan.h"
 
-size_t shape_size(const struct shape *shape)
+size_t spec_size(const struct sandbox_spec *spec)
 {
-    return offsetof(struct shape, folders) + shape->folder_count * sizeof(struct folder);
+    return offsetof(struct sandbox_spec, folders) + spec->folder_count * sizeof(struct folder);
 }
 
-struct shape *shape_copy(const struct shape *shape)
+struct sandbox_spec *spec_copy(const struct sandbox_spec *spec)
 {
-    return memcpy(must(malloc(shape_size(shape))), shape, shape_size(shape));
+    return memcpy(must(malloc(spec_size(spec))), spec, spec_size(spec));
 }
 
 size_t plan_size(const struct plan *plan)
 {
-    return offsetof(struct plan, shape) + shape_size(&plan->shape);
+    return offsetof(struct plan, spec) + spec_size(&plan->spec);
 }
 
-static bool shape_is_valid(const struct shape *shape)
+static bool spec_is_valid(const struct sandbox_spec *spec)
 {
-    if (shape->network > NETWORK_PORTS || shape->connect.count > SCOPE_MAX_PORTS || shape->bind.count > SCOPE_MAX_PORTS)
+    if (spec->network > NETWORK_PORTS || spec->connect.count > SCOPE_MAX_PORTS || spec->bind.count > SCOPE_MAX_PORTS)
         return false;
-    for (uint32_t i = 0; i < shape->folder_count; i++) {
-        const struct folder *folder = &shape->folders[i];
+    for (uint32_t i = 0; i < spec->folder_count; i++) {
+        const struct folder *folder = &spec->folders[i];
         if (folder->use > FOLDER_OVERLAY || !FIELD_ENDS(folder->granted) || !FIELD_ENDS(folder->below) ||
             !FIELD_ENDS(folder->target) || folder->granted[0] != '/' || folder->target[0] != '/')
             return false;
@@ -41,21 +41,21 @@ static bool place_is_valid(const struct cgroup_place *place)
 
 bool plan_is_valid(const struct plan *plan, size_t size)
 {
-    if (size < offsetof(struct plan, shape.folders) || plan->type != MESSAGE_PLAN || plan->version != PLAN_VERSION ||
-        plan->shape.folder_count > PLAN_MAX_FOLDERS || size != plan_size(plan))
+    if (size < offsetof(struct plan, spec.folders) || plan->type != MESSAGE_PLAN || plan->version != PLAN_VERSION ||
+        plan->spec.folder_count > PLAN_MAX_FOLDERS || size != plan_size(plan))
         return false;
     if (plan->uid_count > 0 && (plan->uid_first == 0 || plan->uid_count > UINT32_MAX - plan->uid_first))
         return false;
     return plan->cores > 0 && plan->guarded.count <= PLAN_MAX_GUARDED &&
            plan->guarded.private_count <= plan->guarded.count && place_is_valid(&plan->cgroup) &&
-           shape_is_valid(&plan->shape);
+           spec_is_valid(&plan->spec);
 }
 
-const struct folder *shape_folder(const struct shape *shape, enum folder_use use)
+const struct folder *spec_folder(const struct sandbox_spec *spec, enum folder_use use)
 {
-    for (uint32_t i = 0; i < shape->folder_count; i++)
-        if (shape->folders[i].use == use)
-            return &shape->folders[i];
+    for (uint32_t i = 0; i < spec->folder_count; i++)
+        if (spec->folders[i].use == use)
+            return &spec->folders[i];
     return NULL;
 }
 

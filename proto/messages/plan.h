@@ -1,4 +1,4 @@
-/* What the daemon tells a sandbox: first its shape, then its limits, and only after READY its task. */
+/* What the daemon tells a sandbox: first its spec, then its limits, and only after READY its task. */
 #pragma once
 
 #include "proto/kernel/cgroup.h"
@@ -33,7 +33,7 @@ struct folder {
 };
 
 /* The part of a plan that comes from the scope. Unused bytes are zero, so equal scopes compare equal. */
-struct shape {
+struct sandbox_spec {
     uint32_t network;
     uint32_t debug_syscalls, write_root_owned;
     struct port_list connect, bind;
@@ -47,7 +47,7 @@ struct plan {
     uint32_t cores;
     struct cgroup_place cgroup;
     struct guarded guarded;
-    struct shape shape;
+    struct sandbox_spec spec;
 };
 
 struct limits_message {
@@ -74,14 +74,14 @@ struct task_file_header {
     uint64_t size;
 };
 
-size_t shape_size(const struct shape *shape);
+size_t spec_size(const struct sandbox_spec *spec);
 /* The caller frees it. Only the part in use is there. */
-struct shape *shape_copy(const struct shape *shape);
+struct sandbox_spec *spec_copy(const struct sandbox_spec *spec);
 size_t plan_size(const struct plan *plan);
 bool plan_is_valid(const struct plan *plan, size_t size);
 
 /* The first folder with that use, or NULL. */
-const struct folder *shape_folder(const struct shape *shape, enum folder_use use);
+const struct folder *spec_folder(const struct sandbox_spec *spec, enum folder_use use);
 
 size_t release_size(const struct release *release);
 bool release_is_valid(const struct release *release, size_t size);

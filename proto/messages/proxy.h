@@ -1,6 +1,6 @@
 /*
  * What the daemon and a run's proxy agree on. The daemon sends a plan; the proxy answers READY or FAILED (report.h),
- * closes the channel, and from then on only keeps its tally in shared memory, which outlasts it however it ends.
+ * closes the channel, and from then on only keeps its stats in shared memory, which outlasts it however it ends.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #define PROXY_URL "http://127.0.0.1:3128"
 
 /* FD_CHANNEL, FD_DAEMON and FD_PROGRAM are as for a launcher. */
-enum { FD_PROXY_LISTENER = FD_TASK, FD_PROXY_TALLY = FD_FLUSHED };
+enum { FD_PROXY_LISTENER = FD_TASK, FD_PROXY_STATS = FD_FLUSHED };
 
 struct proxy_plan {
     uint32_t type, version;
@@ -41,23 +41,23 @@ struct traffic {
     uint64_t sent_bytes, received_bytes;
 };
 
-struct tally_entry {
+struct stats_entry {
     struct traffic traffic;
     struct destination destination;
     struct address refused; /* with RULING_ADDRESS */
     uint16_t ruling;
 };
 
-#define TALLY_MAX_ENTRIES 256
+#define STATS_MAX_ENTRIES 256
 
-struct tally_list {
+struct stats_list {
     uint64_t count;
     struct traffic unlisted; /* the sum of whatever found no room */
-    struct tally_entry entries[TALLY_MAX_ENTRIES];
+    struct stats_entry entries[STATS_MAX_ENTRIES];
 };
 
 /* Two lists, so that a flood of denials cannot crowd out what was reached. */
-struct tally {
+struct proxy_stats {
     uint64_t malformed;
-    struct tally_list allowed, denied;
+    struct stats_list allowed, denied;
 };

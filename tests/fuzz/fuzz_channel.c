@@ -40,11 +40,11 @@ static void edit(struct input *input)
         512,
         1024,
         offsetof(struct plan, guarded),
-        offsetof(struct plan, shape),
-        offsetof(struct plan, shape.folder_count),
-        offsetof(struct plan, shape.folders[0].below),
-        offsetof(struct plan, shape.folders[0].target),
-        offsetof(struct plan, shape.folders[1]),
+        offsetof(struct plan, spec),
+        offsetof(struct plan, spec.folder_count),
+        offsetof(struct plan, spec.folders[0].below),
+        offsetof(struct plan, spec.folders[0].target),
+        offsetof(struct plan, spec.folders[1]),
     };
     uint8_t *place = message.bytes + anchors[take(input) % COUNT(anchors)];
     place += take(input);
@@ -96,11 +96,11 @@ static void check_plan(const struct plan *plan)
 {
     REQUIRE(plan->uid_count == 0 || (plan->uid_first > 0 && (uint64_t)plan->uid_first + plan->uid_count <= UINT32_MAX));
     REQUIRE(plan->guarded.private_count <= plan->guarded.count && plan->guarded.count <= COUNT(plan->guarded.inodes));
-    REQUIRE(plan->shape.connect.count <= SCOPE_MAX_PORTS && plan->shape.bind.count <= SCOPE_MAX_PORTS);
+    REQUIRE(plan->spec.connect.count <= SCOPE_MAX_PORTS && plan->spec.bind.count <= SCOPE_MAX_PORTS);
     for (uint32_t i = 0; i < plan->cgroup.tree_count; i++)
         REQUIRE(ENDS(plan->cgroup.trees[i].name) && ENDS(plan->cgroup.trees[i].path));
-    for (uint32_t i = 0; i < plan->shape.folder_count; i++) {
-        const struct folder *folder = &plan->shape.folders[i];
+    for (uint32_t i = 0; i < plan->spec.folder_count; i++) {
+        const struct folder *folder = &plan->spec.folders[i];
         REQUIRE(ENDS(folder->granted) && ENDS(folder->below) && ENDS(folder->target) && folder->target[0] == '/');
     }
 }

@@ -1,4 +1,4 @@
-/* Everything but HTTP that names a host: rules, SOCKS, TLS, and the tally that the daemon takes from a proxy. */
+/* Everything but HTTP that names a host: rules, SOCKS, TLS, and the stats that the daemon takes from a proxy. */
 #include "tests/fuzz/fuzz.h"
 
 #include "daemon/network/traffic.h"
@@ -62,22 +62,22 @@ static void fuzz_tls(const uint8_t *data, size_t size)
     REQUIRE(whole.passed == cut.passed && whole.names == cut.names);
 }
 
-static void fuzz_tally(const uint8_t *data, size_t size)
+static void fuzz_stats(const uint8_t *data, size_t size)
 {
-    static struct tally tally;
+    static struct proxy_stats stats;
     auto_json struct json_object *network = must(json_object_new_object());
 
-    memcpy(&tally, data, MIN(size, sizeof tally));
-    tally_into_result(&tally, network, put_array(network, "denied"));
-    REQUIRE(get_length(get_field(network, "destinations")) <= 2UL * TALLY_MAX_ENTRIES);
+    memcpy(&stats, data, MIN(size, sizeof stats));
+    stats_into_result(&stats, network, put_array(network, "denied"));
+    REQUIRE(get_length(get_field(network, "destinations")) <= 2UL * STATS_MAX_ENTRIES);
     require_round_trip(network);
-    memset(&tally, 0, MIN(size, sizeof tally));
+    memset(&stats, 0, MIN(size, sizeof stats));
 }
 
 /* The first byte chooses the parser. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const parsers[])(const uint8_t *, size_t) = { fuzz_rule, fuzz_socks, fuzz_tls, fuzz_tally };
+    static void (*const parsers[])(const uint8_t *, size_t) = { fuzz_rule, fuzz_socks, fuzz_tls, fuzz_stats };
 
     if (size > 0)
         parsers[data[0] % COUNT(parsers)](data + 1, size - 1);

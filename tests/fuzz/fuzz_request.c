@@ -1,7 +1,7 @@
 /* The payload behind the signature, through the grant to the plan that a launcher would get. */
 #include "tests/fuzz/fuzz.h"
 
-#include "daemon/admission/shape.h"
+#include "daemon/admission/spec.h"
 #include "daemon/config/grant.h"
 #include "daemon/config/parse.h"
 
@@ -53,16 +53,16 @@ static void check_limits(const struct request *request, const struct limits *lim
 static void check_plan(const struct scope *scope)
 {
     static struct plan plan = { .type = MESSAGE_PLAN, .version = PLAN_VERSION, .cores = 1 };
-    const struct shape *shape = &plan.shape;
+    const struct sandbox_spec *spec = &plan.spec;
     struct error error;
 
-    REQUIRE(shape_from_scope(scope, the_grant(), &plan.shape, &error) == 0);
+    REQUIRE(spec_from_scope(scope, the_grant(), &plan.spec, &error) == 0);
     REQUIRE(plan_is_valid(&plan, plan_size(&plan)));
-    REQUIRE(!shape->debug_syscalls && !shape->write_root_owned);
-    REQUIRE(shape->connect.count == 0 || (shape->connect.count == 1 && shape->connect.ports[0] == 80));
-    REQUIRE(shape->bind.count == 0 || (shape->bind.count == 1 && shape->bind.ports[0] == 81));
-    for (uint32_t i = 0; i < shape->folder_count; i++) {
-        const struct folder *folder = &shape->folders[i];
+    REQUIRE(!spec->debug_syscalls && !spec->write_root_owned);
+    REQUIRE(spec->connect.count == 0 || (spec->connect.count == 1 && spec->connect.ports[0] == 80));
+    REQUIRE(spec->bind.count == 0 || (spec->bind.count == 1 && spec->bind.ports[0] == 81));
+    for (uint32_t i = 0; i < spec->folder_count; i++) {
+        const struct folder *folder = &spec->folders[i];
         REQUIRE(strcmp(folder->granted, "/w") == 0 ||
                 (strcmp(folder->granted, "/r") == 0 && folder->use != FOLDER_WRITE));
         REQUIRE(!folder->below[0] || is_plain_relative_path(folder->below));

@@ -4,5 +4,5 @@
 #include "proto/messages/proxy.h"
 
 /* Counts one request or tunnel, and returns where to count its bytes. `refused` is NULL but with RULING_ADDRESS. */
-struct traffic *tally_count(struct tally *tally, const struct destination *destination, enum ruling ruling,
+struct traffic *stats_count(struct proxy_stats *stats, const struct destination *destination, enum ruling ruling,
                             const struct address *refused);

@@ -1,30 +1,30 @@
-#include "proxy/tally.h"
+#include "proxy/stats.h"
 
 #include <stdatomic.h>
 
-static struct traffic *find_or_add(struct tally_list *list, const struct tally_entry *wanted)
+static struct traffic *find_or_add(struct stats_list *list, const struct stats_entry *wanted)
 {
     for (uint64_t i = 0; i < list->count; i++) {
-        struct tally_entry *entry = &list->entries[i];
+        struct stats_entry *entry = &list->entries[i];
         if (entry->ruling == wanted->ruling && destination_equals(&entry->destination, &wanted->destination) &&
             memcmp(&entry->refused, &wanted->refused, sizeof entry->refused) == 0)
             return &entry->traffic;
     }
-    if (list->count == TALLY_MAX_ENTRIES)
+    if (list->count == STATS_MAX_ENTRIES)
         return &list->unlisted;
     list->entries[list->count] = *wanted;
     atomic_signal_fence(memory_order_seq_cst); /* a kill must not leave half an entry in the list */
     return &list->entries[list->count++].traffic;
 }
 
-struct traffic *tally_count(struct tally *tally, const struct destination *destination, enum ruling ruling,
+struct traffic *stats_count(struct proxy_stats *stats, const struct destination *destination, enum ruling ruling,
                             const struct address *refused)
 {
-    struct tally_entry wanted = { .destination = *destination, .ruling = (uint16_t)ruling };
+    struct stats_entry wanted = { .destination = *destination, .ruling = (uint16_t)ruling };
 
     if (refused)
         wanted.refused = *refused;
-    struct traffic *traffic = find_or_add(ruling == RULING_ALLOWED ? &tally->allowed : &tally->denied, &wanted);
+    struct traffic *traffic = find_or_add(ruling == RULING_ALLOWED ? &stats->allowed : &stats->denied, &wanted);
     traffic->count++;
     return traffic;
 }
