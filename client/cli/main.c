@@ -1,5 +1,5 @@
-#include "client/cli/command.h"
-#include "client/cli/terminal.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/print/terminal.h"
 #include "proto/base/text.h"
 
 #include <fcntl.h>

@@ -1,10 +1,25 @@
+# A folder includes only folders that are listed above it.
+#   base/        buffers, lines, signals, facts about the host
+#   print/       all that reaches the terminal
+#   flags/       option parsing, and the flags that describe a run
+#   results/     explaining a result and saving its files
+#   rpc/         signed requests and the daemon's socket
+#   standalone/  a private daemon
+#   runs/        finding a daemon and a key, and carrying out one run or many
+#   evidence/    receipts and the audit log
+#   batch/       `sallyport batch`
+#   mcp/         `sallyport mcp`
+#   commands/    one file for each subcommand
 cli_sources = files(
-  'arguments.c',
+  'base/host.c',
+  'base/interrupt.c',
+  'base/lines.c',
+  'base/queue.c',
   'batch/earlier.c',
   'batch/entry.c',
-  'batch/flow.c',
   'batch/output.c',
-  'batch/tally.c',
+  'batch/progress.c',
+  'batch/runner.c',
   'commands/audit.c',
   'commands/batch.c',
   'commands/cancel.c',
@@ -17,16 +32,12 @@ cli_sources = files(
   'commands/sign.c',
   'commands/status.c',
   'commands/verify.c',
-  'connection.c',
-  'dispatcher.c',
   'evidence/audit_check.c',
   'evidence/audit_list.c',
   'evidence/receipt_file.c',
   'evidence/statement.c',
-  'explain.c',
-  'host.c',
-  'interrupt.c',
-  'lines.c',
+  'flags/arguments.c',
+  'flags/request_flags.c',
   'main.c',
   'mcp/excerpt.c',
   'mcp/narrow.c',
@@ -37,16 +48,17 @@ cli_sources = files(
   'mcp/server.c',
   'mcp/tool.c',
   'mcp/tool_description.c',
-  'pace.c',
-  'pairs.c',
-  'queue.c',
-  'relay.c',
-  'request_flags.c',
-  'save.c',
-  'session.c',
-  'signing.c',
-  'spelling.c',
+  'print/pairs.c',
+  'print/spelling.c',
+  'print/terminal.c',
+  'results/explain.c',
+  'results/save.c',
+  'rpc/connection.c',
+  'rpc/signing.c',
+  'runs/attached.c',
+  'runs/client.c',
+  'runs/dispatcher.c',
+  'runs/throttle.c',
   'standalone/folder.c',
   'standalone/standalone.c',
-  'terminal.c',
 )

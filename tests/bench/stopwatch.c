@@ -8,8 +8,8 @@
  * whether its sandbox was built ahead, and when it began. In a spawned command, {slot} is the client's number and
  * {seccomp} a descriptor that holds Sallyport's filter. A run that fails ends the measurement.
  */
-#include "client/cli/connection.h"
-#include "client/cli/signing.h"
+#include "client/cli/rpc/connection.h"
+#include "client/cli/rpc/signing.h"
 #include "launcher/syscalls/filter.h"
 
 #include <fcntl.h>

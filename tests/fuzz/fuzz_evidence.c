@@ -1,9 +1,9 @@
 /* What is kept as evidence: the audit log, its seal, the spent ids and receipts. The first byte picks the reader. */
 #include "tests/fuzz/fuzz.h"
 
+#include "client/cli/base/fields.h"
 #include "client/cli/evidence/audit_check.h"
 #include "client/cli/evidence/statement.h"
-#include "client/cli/fields.h"
 #include "daemon/audit/chain.h"
 #include "daemon/audit/spent.h"
 #include "proto/base/locations.h"

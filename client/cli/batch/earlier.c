@@ -1,8 +1,8 @@
 #include "client/cli/batch/earlier.h"
 
-#include "client/cli/dispatcher.h"
-#include "client/cli/lines.h"
-#include "client/cli/terminal.h"
+#include "client/cli/base/lines.h"
+#include "client/cli/print/terminal.h"
+#include "client/cli/runs/dispatcher.h"
 
 #include <inttypes.h>
 

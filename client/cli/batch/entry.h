@@ -1,7 +1,7 @@
 /* One line of a batch's input: a request, and the id that its answer will carry. */
 #pragma once
 
-#include "client/cli/lines.h"
+#include "client/cli/base/lines.h"
 #include "proto/json/json.h"
 
 struct entry {

@@ -1,8 +1,9 @@
-#include "client/cli/batch/flow.h"
+#include "client/cli/base/fields.h"
 #include "client/cli/batch/output.h"
-#include "client/cli/fields.h"
-#include "client/cli/request_flags.h"
-#include "client/cli/terminal.h"
+#include "client/cli/batch/runner.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/flags/request_flags.h"
+#include "client/cli/print/terminal.h"
 #include "proto/base/text.h"
 
 #include <fcntl.h>
@@ -75,7 +76,7 @@ static void batch_clear(struct batch *batch)
     json_object_put(batch->defaults);
     json_object_put(batch->granted);
     earlier_clear(&batch->earlier);
-    tally_clear(&batch->tally);
+    progress_clear(&batch->progress);
 }
 
 static int open_files(struct batch *batch, const char *input, const char *output, struct error *error)
@@ -94,14 +95,14 @@ static int open_files(struct batch *batch, const char *input, const char *output
 static int batch_main(int argc, char **argv)
 {
     __attribute__((cleanup(batch_clear))) struct batch batch = {
-        .input = -1, .output = -1, .defaults = request_new(), .earlier = EARLIER_NONE, .tally = tally_new()
+        .input = -1, .output = -1, .defaults = request_new(), .earlier = EARLIER_NONE, .progress = progress_new()
     };
-    auto_session struct session session = SESSION_INIT;
+    auto_client struct client client = CLIENT_INIT;
     struct options options = { .jobs = USUAL_JOBS };
     const struct flag_group groups[] = {
         { batch_flags, &options },       { resume_flags(argv), &options },
-        { socket_flags, &session },      { key_flags, &session },
-        { standalone_flags, &session },  { limit_flags, batch.defaults },
+        { socket_flags, &client },       { key_flags, &client },
+        { standalone_flags, &client },   { limit_flags, batch.defaults },
         { scope_flags, batch.defaults }, { cgroup_flags, batch.defaults },
         { task_flags, batch.defaults },  { 0 },
     };
@@ -113,9 +114,9 @@ static int batch_main(int argc, char **argv)
     batch.jobs = options.jobs;
     batch.earlier.path = options.resume ? options.output : options.earlier;
     batch.granted = scope_to_grant(get_field(batch.defaults, "scope"));
-    if (open_files(&batch, argv[0], options.output, &error) < 0 || session_open(&session, batch.granted, &error) < 0)
+    if (open_files(&batch, argv[0], options.output, &error) < 0 || client_open(&client, batch.granted, &error) < 0)
         return fail(&error);
-    return batch_flow(&batch, &session);
+    return batch_run(&batch, &client);
 }
 
 const struct command command_batch = {

@@ -1,15 +1,16 @@
-#include "client/cli/fields.h"
-#include "client/cli/session.h"
-#include "client/cli/terminal.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/print/terminal.h"
+#include "client/cli/runs/client.h"
 #include "proto/wire/envelope.h"
 
 /* Puts the id of the one live run that begins with `prefix` in params.run. */
-static int complete_id(struct session *session, const char *prefix, struct json_object *params, struct error *error)
+static int complete_id(struct client *client, const char *prefix, struct json_object *params, struct error *error)
 {
     auto_json struct json_object *status = NULL;
     size_t matches = 0;
 
-    if (session_ask(session, "status", NULL, &status, error) < 0)
+    if (client_ask(client, "status", NULL, &status, error) < 0)
         return -1;
     struct json_object *runs = get_field(status, "runs");
     for (size_t i = 0; i < list_length(runs); i++) {
@@ -26,20 +27,20 @@ static int complete_id(struct session *session, const char *prefix, struct json_
 
 static int cancel_main(int argc, char **argv)
 {
-    auto_session struct session session = SESSION_INIT;
+    auto_client struct client client = CLIENT_INIT;
     auto_json struct json_object *params = must(json_object_new_object());
     auto_json struct json_object *result = NULL;
     struct error error;
 
-    arguments_parse(&command_cancel, (const struct flag_group[]){ { socket_flags, &session }, { 0 } }, argc, argv);
+    arguments_parse(&command_cancel, (const struct flag_group[]){ { socket_flags, &client }, { 0 } }, argc, argv);
     const char *id = argv[0];
     size_t digits = strspn(id, "0123456789abcdef");
     if (digits == 0 || digits >= RUN_ID_BYTES || id[digits] != '\0')
         usage_error(&command_cancel, "'%s' is not a run's id, which is up to 32 hex digits", id);
     put_string(params, "run", id);
-    if (session_connect(&session, &error) < 0 ||
-        (digits < RUN_ID_BYTES - 1 && complete_id(&session, id, params, &error) < 0) ||
-        session_ask(&session, "cancel", params, &result, &error) < 0)
+    if (client_connect(&client, &error) < 0 ||
+        (digits < RUN_ID_BYTES - 1 && complete_id(&client, id, params, &error) < 0) ||
+        client_ask(&client, "cancel", params, &result, &error) < 0)
         return fail(&error);
     print_line("cancelled %s", get_string(params, "run"));
     return 0;

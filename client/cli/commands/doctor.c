@@ -1,28 +1,29 @@
-#include "client/cli/explain.h"
-#include "client/cli/fields.h"
-#include "client/cli/host.h"
-#include "client/cli/pairs.h"
-#include "client/cli/request_flags.h"
-#include "client/cli/session.h"
-#include "client/cli/signing.h"
-#include "client/cli/terminal.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/base/host.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/flags/request_flags.h"
+#include "client/cli/print/pairs.h"
+#include "client/cli/print/terminal.h"
+#include "client/cli/results/explain.h"
+#include "client/cli/rpc/signing.h"
+#include "client/cli/runs/client.h"
 
 static const struct flag doctor_flags[] = {
     { "--json", NULL, "print the findings as one object", flag_set_true },
     { 0 },
 };
 
-static int run_probe(struct session *session, struct json_object *request, struct json_object **reply,
+static int run_probe(struct client *client, struct json_object *request, struct json_object **reply,
                      struct error *error)
 {
     auto_signed struct signed_request probe = { 0 };
 
     if (request_set_argv(request, (char *[]){ "true", NULL }, error) < 0 ||
-        session_open(session, get_field(request, "scope"), error) < 0 ||
-        request_sign(request, &session->key, get_string(session->hello, "audience"), REQUEST_LIFETIME_S, &probe,
-                     error) < 0)
+        client_open(client, get_field(request, "scope"), error) < 0 ||
+        request_sign(request, &client->key, get_string(client->hello, "audience"), REQUEST_LIFETIME_S, &probe, error) <
+            0)
         return -1;
-    return connection_call(&session->connection, "run", probe.envelope, NO_TIMEOUT, reply, error);
+    return connection_call(&client->connection, "run", probe.envelope, NO_TIMEOUT, reply, error);
 }
 
 static void put_failure(struct json_object *findings, const char *control, const char *message)
@@ -33,12 +34,12 @@ static void put_failure(struct json_object *findings, const char *control, const
     put_string(failure, "message", message);
 }
 
-static void examine(struct session *session, struct json_object *request, struct json_object *findings)
+static void examine(struct client *client, struct json_object *request, struct json_object *findings)
 {
     auto_json struct json_object *reply = NULL;
     struct error error;
 
-    if (run_probe(session, request, &reply, &error) < 0) {
+    if (run_probe(client, request, &reply, &error) < 0) {
         put_failure(findings, NULL, error.message);
         return;
     }
@@ -83,18 +84,18 @@ static void print_findings(struct json_object *findings)
 
 static int doctor_main(int argc, char **argv)
 {
-    auto_session struct session session = SESSION_INIT;
+    auto_client struct client client = CLIENT_INIT;
     auto_json struct json_object *request = request_new();
     auto_json struct json_object *findings = must(json_object_new_object());
     bool json = false;
     const struct flag_group groups[] = {
-        { doctor_flags, &json }, { cgroup_flags, request }, { socket_flags, &session }, { key_flags, &session }, { 0 },
+        { doctor_flags, &json }, { cgroup_flags, request }, { socket_flags, &client }, { key_flags, &client }, { 0 },
     };
 
     arguments_parse(&command_doctor, groups, argc, argv);
-    session.standalone = !session.socket_flag && !session.key_flag;
+    client.standalone = !client.socket_flag && !client.key_flag;
     put_field(findings, "host", host_facts());
-    examine(&session, request, findings);
+    examine(&client, request, findings);
     bool ok = !get_field(findings, "failure");
     put_bool(findings, "ok", ok);
     if (json)

@@ -1,5 +1,6 @@
-#include "client/cli/arguments.h"
-#include "client/cli/terminal.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/flags/arguments.h"
+#include "client/cli/print/terminal.h"
 #include "proto/base/locations.h"
 #include "proto/wire/keys.h"
 

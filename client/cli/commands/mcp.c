@@ -1,7 +1,8 @@
+#include "client/cli/commands/commands.h"
+#include "client/cli/flags/request_flags.h"
 #include "client/cli/mcp/scratch.h"
 #include "client/cli/mcp/server.h"
-#include "client/cli/request_flags.h"
-#include "client/cli/terminal.h"
+#include "client/cli/print/terminal.h"
 #include "proto/base/text.h"
 
 #define SHOWN_USUAL_BYTES (16 * KIB)
@@ -40,24 +41,24 @@ static int mcp_main(int argc, char **argv)
 {
     /* Declared first, so removed last: by then the daemon and its runs are gone. */
     __attribute__((cleanup(scratch_remove))) struct scratch scratch = SCRATCH_INIT;
-    auto_session struct session session = SESSION_INIT;
+    auto_client struct client client = CLIENT_INIT;
     auto_json struct json_object *defaults = request_new();
     struct tool tool = { .defaults = defaults, .shown_bytes = SHOWN_USUAL_BYTES };
     const struct flag_group groups[] = {
-        { socket_flags, &session }, { key_flags, &session },   { standalone_flags, &session },
-        { limit_flags, defaults },  { scope_flags, defaults }, { cgroup_flags, defaults },
-        { task_flags, defaults },   { mcp_flags, &tool },      { 0 },
+        { socket_flags, &client }, { key_flags, &client },    { standalone_flags, &client },
+        { limit_flags, defaults }, { scope_flags, defaults }, { cgroup_flags, defaults },
+        { task_flags, defaults },  { mcp_flags, &tool },      { 0 },
     };
     struct error error;
 
     arguments_parse(&command_mcp, groups, argc, argv);
-    if (session.standalone && !get_field(tool_scope(&tool), "workspace") && add_scratch(&tool, &scratch, &error) < 0)
+    if (client.standalone && !get_field(tool_scope(&tool), "workspace") && add_scratch(&tool, &scratch, &error) < 0)
         return fail(&error);
-    if (session_open(&session, tool_scope(&tool), &error) < 0)
+    if (client_open(&client, tool_scope(&tool), &error) < 0)
         return fail(&error);
     if (isatty(STDIN_FILENO))
         say("waiting for an MCP client on stdin; an agent's configuration usually starts this command");
-    return mcp_serve(&tool, &session);
+    return mcp_serve(&tool, &client);
 }
 
 const struct command command_mcp = {

@@ -1,15 +1,16 @@
-#include "client/cli/fields.h"
-#include "client/cli/session.h"
-#include "client/cli/terminal.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/print/terminal.h"
+#include "client/cli/runs/client.h"
 
 static int metrics_main(int argc, char **argv)
 {
-    auto_session struct session session = SESSION_INIT;
+    auto_client struct client client = CLIENT_INIT;
     auto_json struct json_object *metrics = NULL;
     struct error error;
 
-    arguments_parse(&command_metrics, (const struct flag_group[]){ { socket_flags, &session }, { 0 } }, argc, argv);
-    if (session_connect(&session, &error) < 0 || session_ask(&session, "metrics", NULL, &metrics, &error) < 0)
+    arguments_parse(&command_metrics, (const struct flag_group[]){ { socket_flags, &client }, { 0 } }, argc, argv);
+    if (client_connect(&client, &error) < 0 || client_ask(&client, "metrics", NULL, &metrics, &error) < 0)
         return fail(&error);
     for (const char *line = text_or(metrics, "text", ""); *line;) {
         size_t length = strcspn(line, "\n");

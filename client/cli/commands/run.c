@@ -1,12 +1,13 @@
+#include "client/cli/base/fields.h"
+#include "client/cli/base/interrupt.h"
+#include "client/cli/commands/commands.h"
 #include "client/cli/evidence/receipt_file.h"
-#include "client/cli/explain.h"
-#include "client/cli/fields.h"
-#include "client/cli/interrupt.h"
-#include "client/cli/relay.h"
-#include "client/cli/request_flags.h"
-#include "client/cli/save.h"
-#include "client/cli/session.h"
-#include "client/cli/terminal.h"
+#include "client/cli/flags/request_flags.h"
+#include "client/cli/print/terminal.h"
+#include "client/cli/results/explain.h"
+#include "client/cli/results/save.h"
+#include "client/cli/runs/attached.h"
+#include "client/cli/runs/client.h"
 
 #include <limits.h>
 
@@ -38,7 +39,7 @@ static void run_clear(struct run *run)
 }
 
 /* Before the run: a mistake then costs no work, and the program cannot redirect these paths with links. */
-static int open_destinations(struct run *run, const struct session *session, struct json_object *request,
+static int open_destinations(struct run *run, const struct client *client, struct json_object *request,
                              struct error *error)
 {
     struct json_object *patterns = get_field(get_field(request, "task"), "collect");
@@ -51,7 +52,7 @@ static int open_destinations(struct run *run, const struct session *session, str
         if (destination_open(&run->destination, error) < 0)
             return -1;
     }
-    const char *key_pem = session->standalone ? get_string(session->hello, "receipt_key") : NULL;
+    const char *key_pem = client->standalone ? get_string(client->hello, "receipt_key") : NULL;
     return run->receipt ? receipt_file_open(&run->receipt_file, run->receipt, key_pem, error) : 0;
 }
 
@@ -104,13 +105,13 @@ static int report_refusal(const struct run *run, struct json_object *refusal)
     return run->json ? print_json(wrapped, EXIT_OURS) : EXIT_OURS;
 }
 
-static int carry_out(struct run *run, struct session *session, const struct signed_request *request, bool stream_stdin)
+static int carry_out(struct run *run, struct client *client, const struct signed_request *request, bool stream_stdin)
 {
-    struct relay_end end;
+    struct run_end end;
     struct error error;
 
     interrupt_catch();
-    int status = relay_run(&session->connection, request, stream_stdin, &end, &error);
+    int status = run_attached(&client->connection, request, stream_stdin, &end, &error);
     auto_json struct json_object *reply = end.reply;
     if (end.write_error) {
         status = output_failed(end.write_error);
@@ -128,13 +129,13 @@ static int carry_out(struct run *run, struct session *session, const struct sign
 static int run_main(int argc, char **argv)
 {
     __attribute__((cleanup(run_clear))) struct run run = { .destination.fd = -1 };
-    auto_session struct session session = SESSION_INIT;
+    auto_client struct client client = CLIENT_INIT;
     auto_json struct json_object *request = request_new();
     auto_signed struct signed_request signed_request = { 0 };
     const struct flag_group groups[] = {
-        { socket_flags, &session }, { key_flags, &session },  { standalone_flags, &session },
-        { limit_flags, request },   { scope_flags, request }, { cgroup_flags, request },
-        { task_flags, request },    { run_flags, &run },      { 0 },
+        { socket_flags, &client }, { key_flags, &client },   { standalone_flags, &client },
+        { limit_flags, request },  { scope_flags, request }, { cgroup_flags, request },
+        { task_flags, request },   { run_flags, &run },      { 0 },
     };
     struct json_object *task = get_field(request, "task");
     struct error error;
@@ -144,17 +145,17 @@ static int run_main(int argc, char **argv)
     bool stream_stdin = !run.no_stdin && stdin_may_have_data();
     put_bool(task, "stream_stdin", stream_stdin);
     put_bool(task, "stream_output", !run.json);
-    if (request_set_argv(request, argv, &error) < 0 || session_open(&session, get_field(request, "scope"), &error) < 0)
+    if (request_set_argv(request, argv, &error) < 0 || client_open(&client, get_field(request, "scope"), &error) < 0)
         return fail(&error);
 
-    const char *audience = get_string(session.hello, "audience");
-    if (request_sign(request, &session.key, audience, REQUEST_LIFETIME_S, &signed_request, &error) < 0) {
+    const char *audience = get_string(client.hello, "audience");
+    if (request_sign(request, &client.key, audience, REQUEST_LIFETIME_S, &signed_request, &error) < 0) {
         auto_json struct json_object *refusal = refusal_of_error(&error);
         return report_refusal(&run, refusal);
     }
-    if (open_destinations(&run, &session, request, &error) < 0)
+    if (open_destinations(&run, &client, request, &error) < 0)
         return fail(&error);
-    return carry_out(&run, &session, &signed_request, stream_stdin);
+    return carry_out(&run, &client, &signed_request, stream_stdin);
 }
 
 const struct command command_run = {

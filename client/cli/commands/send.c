@@ -1,34 +1,35 @@
-#include "client/cli/explain.h"
-#include "client/cli/fields.h"
-#include "client/cli/session.h"
-#include "client/cli/terminal.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/print/terminal.h"
+#include "client/cli/results/explain.h"
+#include "client/cli/runs/client.h"
 
-#define GATHERED_MAX_BYTES (64 * MIB)
+#define CAPTURED_MAX_BYTES (64 * MIB)
 
 static const char *const stream_names[] = { "stdout", "stderr" };
 
 /* Output that the task asked to stream, kept to be put back in the result. */
-struct gathered {
+struct captured {
     struct bytes streams[COUNT(stream_names)];
 };
 
-static void gathered_clear(struct gathered *gathered)
+static void captured_clear(struct captured *captured)
 {
     for (size_t i = 0; i < COUNT(stream_names); i++)
-        free(gathered->streams[i].data);
+        free(captured->streams[i].data);
 }
 
-static int gather(struct gathered *gathered, struct json_object *params, struct error *error)
+static int capture(struct captured *captured, struct json_object *params, struct error *error)
 {
-    struct bytes *stream = &gathered->streams[has_text(params, "stream", "stderr")];
+    struct bytes *stream = &captured->streams[has_text(params, "stream", "stderr")];
     struct bytes piece = { 0 };
 
     if (field_bytes(params, "output", "data", MESSAGE_MAX_BYTES, &piece, error) < 0)
         return -1;
     auto_free uint8_t *data = piece.data;
-    if (gathered->streams[0].size + gathered->streams[1].size + piece.size > GATHERED_MAX_BYTES)
+    if (captured->streams[0].size + captured->streams[1].size + piece.size > CAPTURED_MAX_BYTES)
         return error_invalid(error, "cancelled: `send` holds at most %llu MiB of output; `run` streams any amount",
-                             GATHERED_MAX_BYTES / MIB);
+                             CAPTURED_MAX_BYTES / MIB);
     if (piece.size > 0) {
         stream->data = must(realloc(stream->data, stream->size + piece.size));
         memcpy(stream->data + stream->size, data, piece.size);
@@ -37,7 +38,7 @@ static int gather(struct gathered *gathered, struct json_object *params, struct 
     return 0;
 }
 
-static int print_reply(struct json_object *reply, const struct gathered *gathered)
+static int print_reply(struct json_object *reply, const struct captured *captured)
 {
     struct json_object *result = get_field(reply, "result");
 
@@ -49,35 +50,35 @@ static int print_reply(struct json_object *reply, const struct gathered *gathere
         return print_json(wrapped, EXIT_OURS);
     }
     for (size_t i = 0; i < COUNT(stream_names); i++)
-        if (gathered->streams[i].size > 0)
-            put_bytes(result, stream_names[i], gathered->streams[i].data, gathered->streams[i].size);
+        if (captured->streams[i].size > 0)
+            put_bytes(result, stream_names[i], captured->streams[i].data, captured->streams[i].size);
     return print_json(result, 0);
 }
 
 static int send_main(int argc, char **argv)
 {
-    auto_session struct session session = SESSION_INIT;
+    auto_client struct client client = CLIENT_INIT;
     auto_json struct json_object *envelope = NULL;
-    __attribute__((cleanup(gathered_clear))) struct gathered gathered = { 0 };
+    __attribute__((cleanup(captured_clear))) struct captured captured = { 0 };
     struct error error;
 
-    arguments_parse(&command_send, (const struct flag_group[]){ { socket_flags, &session }, { 0 } }, argc, argv);
+    arguments_parse(&command_send, (const struct flag_group[]){ { socket_flags, &client }, { 0 } }, argc, argv);
     if (json_read_file(argv[0], MESSAGE_MAX_BYTES, &envelope, &error) < 0)
         return fail(&error);
     if (get_field(envelope, "task"))
         usage_error(&command_send, "this is a request, not an envelope: pass it through `sallyport sign` first");
-    if (session_connect(&session, &error) < 0)
+    if (client_connect(&client, &error) < 0)
         return fail(&error);
 
-    int64_t call = connection_send(&session.connection, "run", envelope);
-    session.connection.half_close = true;
+    int64_t call = connection_send(&client.connection, "run", envelope);
+    client.connection.half_close = true;
     for (;;) {
         auto_json struct json_object *message = NULL;
-        if (connection_receive(&session.connection, NO_TIMEOUT, &message, &error) < 0)
+        if (connection_receive(&client.connection, NO_TIMEOUT, &message, &error) < 0)
             return fail(&error);
         if (message_answers(message, call))
-            return print_reply(message, &gathered);
-        if (has_text(message, "method", "output") && gather(&gathered, get_field(message, "params"), &error) < 0)
+            return print_reply(message, &captured);
+        if (has_text(message, "method", "output") && capture(&captured, get_field(message, "params"), &error) < 0)
             return fail(&error);
     }
 }

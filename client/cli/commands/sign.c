@@ -1,6 +1,7 @@
-#include "client/cli/session.h"
-#include "client/cli/signing.h"
-#include "client/cli/terminal.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/print/terminal.h"
+#include "client/cli/rpc/signing.h"
+#include "client/cli/runs/client.h"
 #include "proto/base/text.h"
 
 struct sign {
@@ -29,27 +30,26 @@ static const struct flag sign_flags[] = {
 
 static int sign_main(int argc, char **argv)
 {
-    auto_session struct session session = SESSION_INIT;
+    auto_client struct client client = CLIENT_INIT;
     auto_json struct json_object *request = NULL;
     auto_signed struct signed_request signed_request = { 0 };
     struct sign sign = { .lifetime_s = REQUEST_LIFETIME_S };
     const struct flag_group groups[] = {
-        { key_flags, &session }, { socket_flags, &session }, { sign_flags, &sign }, { 0 }
+        { key_flags, &client }, { socket_flags, &client }, { sign_flags, &sign }, { 0 }
     };
     struct error error;
 
     arguments_parse(&command_sign, groups, argc, argv);
-    if (session_load_key(&session, &error) < 0 || json_read_file(argv[0], MESSAGE_MAX_BYTES, &request, &error) < 0)
+    if (client_load_key(&client, &error) < 0 || json_read_file(argv[0], MESSAGE_MAX_BYTES, &request, &error) < 0)
         return fail(&error);
     if (sign.audience)
         put_string(request, "audience", sign.audience);
-    if (!get_field(request, "audience") &&
-        (session_connect(&session, &error) < 0 || session_greet(&session, &error) < 0)) {
+    if (!get_field(request, "audience") && (client_connect(&client, &error) < 0 || client_greet(&client, &error) < 0)) {
         error_prefix(&error, "with no --audience, the daemon must be asked for it");
         return fail(&error);
     }
-    const char *audience = get_string(session.hello, "audience");
-    if (request_sign(request, &session.key, audience, sign.lifetime_s, &signed_request, &error) < 0) {
+    const char *audience = get_string(client.hello, "audience");
+    if (request_sign(request, &client.key, audience, sign.lifetime_s, &signed_request, &error) < 0) {
         error_prefix(&error, "%s", strcmp(argv[0], "-") == 0 ? "stdin" : argv[0]);
         return fail(&error);
     }

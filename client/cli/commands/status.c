@@ -1,7 +1,8 @@
-#include "client/cli/fields.h"
-#include "client/cli/session.h"
-#include "client/cli/spelling.h"
-#include "client/cli/terminal.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/print/spelling.h"
+#include "client/cli/print/terminal.h"
+#include "client/cli/runs/client.h"
 
 #include <inttypes.h>
 
@@ -71,14 +72,14 @@ static void print_status(struct json_object *status)
 
 static int status_main(int argc, char **argv)
 {
-    auto_session struct session session = SESSION_INIT;
+    auto_client struct client client = CLIENT_INIT;
     auto_json struct json_object *status = NULL;
     bool json = false;
-    const struct flag_group groups[] = { { socket_flags, &session }, { status_flags, &json }, { 0 } };
+    const struct flag_group groups[] = { { socket_flags, &client }, { status_flags, &json }, { 0 } };
     struct error error;
 
     arguments_parse(&command_status, groups, argc, argv);
-    if (session_connect(&session, &error) < 0 || session_ask(&session, "status", NULL, &status, &error) < 0)
+    if (client_connect(&client, &error) < 0 || client_ask(&client, "status", NULL, &status, &error) < 0)
         return fail(&error);
     if (json)
         return print_json(status, 0);

@@ -1,8 +1,9 @@
-#include "client/cli/arguments.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/commands/commands.h"
 #include "client/cli/evidence/statement.h"
-#include "client/cli/fields.h"
-#include "client/cli/pairs.h"
-#include "client/cli/terminal.h"
+#include "client/cli/flags/arguments.h"
+#include "client/cli/print/pairs.h"
+#include "client/cli/print/terminal.h"
 #include "proto/wire/receipt.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "client/cli/evidence/audit_check.h"
 
-#include "client/cli/fields.h"
+#include "client/cli/base/fields.h"
 #include "proto/audit/seal.h"
 
 #include <fcntl.h>

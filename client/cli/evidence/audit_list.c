@@ -1,9 +1,8 @@
 #include "client/cli/evidence/audit_list.h"
 
-#include "client/cli/command.h"
-#include "client/cli/fields.h"
-#include "client/cli/pairs.h"
-#include "client/cli/terminal.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/print/pairs.h"
+#include "client/cli/print/terminal.h"
 #include "proto/audit/segment.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "client/cli/evidence/receipt_file.h"
 
-#include "client/cli/terminal.h"
+#include "client/cli/print/terminal.h"
 #include "proto/base/text.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "client/cli/evidence/statement.h"
 
-#include "client/cli/fields.h"
+#include "client/cli/base/fields.h"
 #include "proto/base/locations.h"
 #include "proto/base/text.h"
 #include "proto/wire/digest.h"

@@ -1,8 +1,8 @@
 #include "client/cli/mcp/narrow.h"
 
-#include "client/cli/fields.h"
-#include "client/cli/request_flags.h"
-#include "client/cli/spelling.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/flags/request_flags.h"
+#include "client/cli/print/spelling.h"
 #include "proto/scope/destination.h"
 #include "proto/wire/scope_field.h"
 

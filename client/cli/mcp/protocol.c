@@ -1,6 +1,6 @@
 #include "client/cli/mcp/protocol.h"
 
-#include "client/cli/fields.h"
+#include "client/cli/base/fields.h"
 #include "proto/base/utf8.h"
 
 #define META_REVISION "io.modelcontextprotocol/protocolVersion"
@@ -71,7 +71,7 @@ void protocol_reply(struct protocol *protocol, struct ticket ticket, struct json
     conclude(protocol, ticket, "result", result);
 }
 
-static struct json_object *error_new(enum rpc_error code, const char *message)
+static struct json_object *refusal_new(enum rpc_error code, const char *message)
 {
     struct json_object *refusal = must(json_object_new_object());
 
@@ -82,12 +82,12 @@ static struct json_object *error_new(enum rpc_error code, const char *message)
 
 void protocol_refuse(struct protocol *protocol, struct ticket ticket, enum rpc_error code, const char *message)
 {
-    conclude(protocol, ticket, "error", error_new(code, message));
+    conclude(protocol, ticket, "error", refusal_new(code, message));
 }
 
 static void refuse_revision(struct protocol *protocol, struct ticket ticket, const char *asked)
 {
-    struct json_object *refusal = error_new(RPC_UNSUPPORTED_REVISION, "this server does not speak that revision");
+    struct json_object *refusal = refusal_new(RPC_UNSUPPORTED_REVISION, "this server does not speak that revision");
     struct json_object *data = put_object(refusal, "data");
 
     append_string(put_array(data, "supported"), STATELESS_REVISION);

@@ -1,7 +1,7 @@
 /* The Model Context Protocol, as far as a server of one tool needs it: messages in, replies out, and no I/O. */
 #pragma once
 
-#include "client/cli/lines.h"
+#include "client/cli/base/lines.h"
 #include "proto/json/json.h"
 
 /* A request that is owed a reply. */

@@ -1,11 +1,11 @@
 #include "client/cli/mcp/report.h"
 
-#include "client/cli/dispatcher.h"
-#include "client/cli/explain.h"
-#include "client/cli/fields.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/flags/request_flags.h"
 #include "client/cli/mcp/narrow.h"
-#include "client/cli/request_flags.h"
-#include "client/cli/spelling.h"
+#include "client/cli/print/spelling.h"
+#include "client/cli/results/explain.h"
+#include "client/cli/runs/dispatcher.h"
 #include "proto/base/utf8.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* Collected files in a tool's result: images as images, text as text, and a bound on each. */
-#include "client/cli/fields.h"
+#include "client/cli/base/fields.h"
 #include "client/cli/mcp/report.h"
-#include "client/cli/save.h"
-#include "client/cli/spelling.h"
+#include "client/cli/print/spelling.h"
+#include "client/cli/results/save.h"
 #include "proto/base/utf8.h"
 
 #define MAX_FILES 40

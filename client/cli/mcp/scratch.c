@@ -1,6 +1,6 @@
 #include "client/cli/mcp/scratch.h"
 
-#include "client/cli/terminal.h"
+#include "client/cli/print/terminal.h"
 #include "proto/base/locations.h"
 
 #include <dirent.h>

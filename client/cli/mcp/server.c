@@ -1,11 +1,11 @@
 #include "client/cli/mcp/server.h"
 
-#include "client/cli/dispatcher.h"
-#include "client/cli/fields.h"
-#include "client/cli/interrupt.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/base/interrupt.h"
 #include "client/cli/mcp/protocol.h"
 #include "client/cli/mcp/report.h"
-#include "client/cli/terminal.h"
+#include "client/cli/print/terminal.h"
+#include "client/cli/runs/dispatcher.h"
 
 #include <limits.h>
 
@@ -154,14 +154,14 @@ static int pump(struct server *server)
     return 0;
 }
 
-int mcp_serve(const struct tool *tool, struct session *session)
+int mcp_serve(const struct tool *tool, struct client *client)
 {
     auto_json struct json_object *description = tool_describe(tool);
     struct server server = {
         .tool = tool,
         .protocol = { .tool = description, .owner = &server, .on_call = on_call, .on_cancel = on_cancel },
         .dispatcher = {
-            .session = session,
+            .client = client,
             .granted = tool_scope(tool),
             .busy_patience_us = BUSY_PATIENCE_US,
             .owner = &server,

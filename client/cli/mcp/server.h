@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/mcp/tool.h"
-#include "client/cli/session.h"
+#include "client/cli/runs/client.h"
 
 /* Serves until stdin ends, then cancels every run. Returns the exit status. */
-int mcp_serve(const struct tool *tool, struct session *session);
+int mcp_serve(const struct tool *tool, struct client *client);

@@ -1,8 +1,8 @@
 #include "client/cli/mcp/tool.h"
 
-#include "client/cli/fields.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/flags/request_flags.h"
 #include "client/cli/mcp/narrow.h"
-#include "client/cli/request_flags.h"
 #include "proto/wire/scope_field.h"
 
 #define ARGUMENT_MAX_BYTES (128 * KIB - 1) /* the kernel's bound on one argument */

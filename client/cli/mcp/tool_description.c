@@ -1,8 +1,8 @@
 /* What the model is told: the scope in words, and a schema that offers only what this server allows. */
-#include "client/cli/fields.h"
+#include "client/cli/base/fields.h"
 #include "client/cli/mcp/narrow.h"
 #include "client/cli/mcp/tool.h"
-#include "client/cli/spelling.h"
+#include "client/cli/print/spelling.h"
 
 #include <stdio.h>
 

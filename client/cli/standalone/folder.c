@@ -1,7 +1,7 @@
 #include "client/cli/standalone/folder.h"
 
-#include "client/cli/fields.h"
-#include "client/cli/host.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/base/host.h"
 #include "proto/base/locations.h"
 #include "proto/base/text.h"
 

@@ -1,7 +1,7 @@
 #include "client/cli/standalone/standalone.h"
 
-#include "client/cli/fields.h"
-#include "client/cli/host.h"
+#include "client/cli/base/fields.h"
+#include "client/cli/base/host.h"
 #include "client/cli/standalone/folder.h"
 #include "proto/base/locations.h"
 

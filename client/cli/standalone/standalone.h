@@ -1,7 +1,7 @@
 /* A private daemon that lasts as long as this process, and leaves nothing behind however this process ends. */
 #pragma once
 
-#include "client/cli/connection.h"
+#include "client/cli/rpc/connection.h"
 #include "proto/wire/keys.h"
 
 struct standalone {

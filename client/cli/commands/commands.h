@@ -1,0 +1,17 @@
+/* Each subcommand is one file in this folder, declared here and listed in main.c. */
+#pragma once
+
+#include "client/cli/flags/command.h"
+
+extern const struct command command_run;
+extern const struct command command_keygen;
+extern const struct command command_sign;
+extern const struct command command_send;
+extern const struct command command_batch;
+extern const struct command command_mcp;
+extern const struct command command_status;
+extern const struct command command_cancel;
+extern const struct command command_metrics;
+extern const struct command command_doctor;
+extern const struct command command_verify;
+extern const struct command command_audit;

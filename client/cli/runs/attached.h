@@ -1,0 +1,20 @@
+/* One run attached to our own streams: our stdin goes to the program, its output to our stdout and stderr. */
+#pragma once
+
+#include "client/cli/rpc/connection.h"
+#include "client/cli/rpc/signing.h"
+
+struct run_end {
+    struct json_object *reply; /* the caller's; NULL if we stopped before it came */
+    int write_error;           /* the errno that made us cancel the run, or 0 */
+};
+
+/* Whether stdin could hold anything. If not, the task need not stream it. */
+bool stdin_may_have_data(void);
+
+/*
+ * Sends the request again while the daemon is BUSY, for a bounded time. Cancels the run on an interrupt (see
+ * interrupt.h) or when its output cannot be written.
+ */
+int run_attached(struct connection *connection, const struct signed_request *request, bool forward_stdin,
+                 struct run_end *end, struct error *error);

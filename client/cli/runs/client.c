@@ -1,0 +1,161 @@
+#include "client/cli/runs/client.h"
+
+#include "client/cli/base/host.h"
+#include "client/cli/results/explain.h"
+#include "proto/base/locations.h"
+#include "proto/wire/request.h"
+
+#include <stdio.h>
+
+const struct flag socket_flags[] = {
+    { "--socket", "PATH", "the daemon's socket (default: $SALLYPORT_SOCKET, yours, then the system's)", flag_set_text,
+      offsetof(struct client, socket_flag) },
+    { 0 },
+};
+
+const struct flag key_flags[] = {
+    { "--key", "FILE", "your private key (default: $SALLYPORT_KEY, ~/.config/sallyport/client.key)", flag_set_text,
+      offsetof(struct client, key_flag) },
+    { 0 },
+};
+
+const struct flag standalone_flags[] = {
+    { "--standalone", NULL, "use a private daemon and a throwaway key, granted what the flags ask", flag_set_true,
+      offsetof(struct client, standalone) },
+    { 0 },
+};
+
+static const char *flag_or_variable(const char *flag, const char *variable)
+{
+    const char *value = flag ? flag : getenv(variable);
+
+    return value && *value ? value : NULL;
+}
+
+static char *default_key_path(void)
+{
+    auto_free char *folder = user_config_dir();
+
+    return folder ? path_join(folder, "client.key") : NULL;
+}
+
+int client_load_key(struct client *client, struct error *error)
+{
+    const char *named = flag_or_variable(client->key_flag, "SALLYPORT_KEY");
+
+    client->key_path = named ? must(strdup(named)) : default_key_path();
+    if (!named && (!client->key_path || (access(client->key_path, F_OK) < 0 && errno == ENOENT)))
+        return error_invalid(error,
+                             "no signing key at %s: name one with --key, make one with `sallyport keygen`, or use "
+                             "`sallyport run --standalone`, which needs none",
+                             client->key_path ? client->key_path : "~/.config/sallyport/client.key");
+    return private_key_load(client->key_path, &client->key, error);
+}
+
+static bool nobody_listens(int errnum)
+{
+    return errnum == ENOENT || errnum == ENOTDIR || errnum == ECONNREFUSED;
+}
+
+int client_connect(struct client *client, struct error *error)
+{
+    const char *path = flag_or_variable(client->socket_flag, "SALLYPORT_SOCKET");
+    auto_free char *own = path ? NULL : user_socket();
+    bool own_is_absent = false;
+
+    if (own) {
+        if (connection_open(&client->connection, own) == 0)
+            return 0;
+        own_is_absent = nobody_listens(errno);
+        path = own_is_absent ? NULL : own;
+    }
+    path = path ? path : SYSTEM_SOCKET;
+    if (connection_open(&client->connection, path) == 0)
+        return 0;
+    if (nobody_listens(errno))
+        return error_invalid(error,
+                             "no daemon listens at %s%s%s: start sallyportd, name its socket with --socket, or use "
+                             "`sallyport run --standalone`, which needs none",
+                             own_is_absent ? own : "", own_is_absent ? " or " : "", path);
+    return error_invalid(error, "cannot connect to %s: %s%s", path, strerror(errno),
+                         errno == EACCES ? "; ask its operator to add you to the socket's group" : "");
+}
+
+int client_ask(struct client *client, const char *method, struct json_object *params, struct json_object **result,
+               struct error *error)
+{
+    auto_json struct json_object *reply = NULL;
+
+    if (connection_call(&client->connection, method, params, CALL_TIMEOUT_MS, &reply, error) < 0)
+        return -1;
+    if (get_field(reply, "error")) {
+        auto_free char *line = explain_refusal(get_field(reply, "error"));
+        return error_invalid(error, "%s", line);
+    }
+    *result = json_object_get(get_field(reply, "result"));
+    return 0;
+}
+
+int client_greet(struct client *client, struct error *error)
+{
+    if (client_ask(client, "hello", NULL, &client->hello, error) < 0)
+        return -1;
+    if (get_integer(client->hello, "protocol") != PROTOCOL_VERSION || !get_string(client->hello, "audience"))
+        return error_invalid(error, "the daemon does not speak protocol %d; use the sallyport that came with it",
+                             PROTOCOL_VERSION);
+    return 0;
+}
+
+int client_check_scope(const struct client *client, struct json_object *scope, struct error *error)
+{
+    const char *folder = client->key_path ? scope_folder_holding(scope, client->key_path) : NULL;
+
+    if (folder)
+        return error_invalid(error,
+                             "refusing to mount %s: it holds the signing key %s, with which the program could sign "
+                             "requests of its own; move the key or mount a narrower folder",
+                             folder, client->key_path);
+    return 0;
+}
+
+static int open_standalone(struct client *client, struct json_object *scope, struct error *error)
+{
+    if (client->socket_flag || client->key_flag)
+        return error_invalid(error, "--standalone makes its own daemon and key: drop it, or drop %s",
+                             client->socket_flag ? "--socket" : "--key");
+    private_key_generate(&client->key);
+    if (standalone_start(&client->daemon, &client->key.public, scope, &client->connection, error) < 0)
+        return -1;
+    return client_greet(client, error) < 0 ? standalone_failed(&client->daemon, error) : 0;
+}
+
+int client_open(struct client *client, struct json_object *scope, struct error *error)
+{
+    if (client->standalone)
+        return open_standalone(client, scope, error);
+    if (client_load_key(client, error) < 0 || client_check_scope(client, scope, error) < 0 ||
+        client_connect(client, error) < 0)
+        return -1;
+    return client_greet(client, error);
+}
+
+int client_reopen(struct client *client, struct json_object *scope, struct error *error)
+{
+    connection_close(&client->connection);
+    standalone_stop(&client->daemon);
+    json_object_put(client->hello);
+    client->hello = NULL;
+    if (client->standalone)
+        return open_standalone(client, scope, error);
+    return client_connect(client, error) < 0 ? -1 : client_greet(client, error);
+}
+
+void client_close(struct client *client)
+{
+    connection_close(&client->connection);
+    standalone_stop(&client->daemon);
+    explicit_bzero(&client->key, sizeof client->key);
+    free(client->key_path);
+    json_object_put(client->hello);
+    *client = CLIENT_INIT;
+}
