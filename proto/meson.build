@@ -36,6 +36,7 @@ proto_sources = proto_plan_sources + files(
   'wire/request_scope.c',
   'wire/request_task.c',
   'wire/scope_field.c',
+  'base/text_encoding.c',
   'base/text_file.c',
   'base/text_nearest.c',
   'base/text_units.c',

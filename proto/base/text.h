@@ -2,15 +2,13 @@
 #pragma once
 
 #include "proto/base/error.h"
+#include "proto/base/text_encoding.h"
 
 /* Reads a file whole ("-" is stdin). The caller frees out->data, which ends in an extra NUL. Errors name the path. */
 int file_read(const char *path, size_t max_bytes, struct bytes *out, struct error *error);
 
 /* What messages call `path`: "-" is "stdin". */
 const char *file_label(const char *path);
-
-/* Drops a byte-order mark and converts UTF-16 to UTF-8, replacing text->data if it must. */
-int text_normalize(struct bytes *text, struct error *error);
 
 /* file_read, then text_normalize. */
 int text_read_file(const char *path, size_t max_bytes, struct bytes *out, struct error *error);

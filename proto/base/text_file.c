@@ -1,6 +1,5 @@
 /* Whole files, in the encodings that editors save. */
 #include "proto/base/text.h"
-#include "proto/base/utf8.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -63,57 +62,6 @@ int file_read(const char *path, size_t max_bytes, struct bytes *out, struct erro
         return read_to_end(STDIN_FILENO, path, max_bytes, out, error);
     auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     return fd < 0 ? cannot_read(path, error) : read_to_end(fd, path, max_bytes, out, error);
-}
-
-static uint32_t code_unit(const uint8_t *at, bool big_endian)
-{
-    return (uint32_t)at[!big_endian] << 8 | at[big_endian];
-}
-
-static int convert_utf16(struct bytes *text, size_t at, bool big_endian, struct error *error)
-{
-    if (text->size % 2 != 0)
-        return error_invalid(error, "is UTF-16 that ends in half a character; save it as UTF-8");
-    uint8_t *converted = must(malloc(text->size / 2 * 3 + 1));
-    size_t size = 0;
-
-    for (; at < text->size; at += 2) {
-        uint32_t code = code_unit(text->data + at, big_endian);
-        if (code >= 0xd800 && code <= 0xdfff) {
-            at += 2;
-            uint32_t low = at < text->size ? code_unit(text->data + at, big_endian) : 0;
-            if (code > 0xdbff || low < 0xdc00 || low > 0xdfff) {
-                free(converted);
-                return error_invalid(error, "is UTF-16 with a lone surrogate; save it as UTF-8");
-            }
-            code = 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00);
-        }
-        size += utf8_encode(code, converted + size);
-    }
-    converted[size] = '\0';
-    free(text->data);
-    *text = (struct bytes){ converted, size };
-    return 0;
-}
-
-int text_normalize(struct bytes *text, struct error *error)
-{
-    const uint8_t *data = text->data;
-
-    if (text->size < 2)
-        return 0;
-    if (text->size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0) {
-        text->size -= 3;
-        memmove(text->data, data + 3, text->size);
-        text->data[text->size] = '\0';
-        return 0;
-    }
-    if (memcmp(data, "\xff\xfe", 2) == 0 || memcmp(data, "\xfe\xff", 2) == 0)
-        return convert_utf16(text, 2, data[0] == 0xfe, error);
-    /* Our files begin with ASCII, so one NUL among the first two bytes gives away UTF-16 that has no mark. */
-    if ((data[0] == 0) != (data[1] == 0))
-        return convert_utf16(text, 0, data[0] == 0, error);
-    return 0;
 }
 
 static int normalize_or_drop(const char *path, struct bytes *text, struct error *error)

@@ -82,6 +82,16 @@ def test_input_as_editors_save_it(scripted, encoding, end):
     assert done.returncode == 0
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_broken_utf16_spoils_only_its_own_line(scripted, encoding):
+    data = (line(1) + "\ud83d\n" + line(3)).encode(encoding, "surrogatepass") + b"{"
+    done = scripted.cli([result()] * 2, "batch", "-", input=data)
+    invalid = "INVALID_REQUEST"
+    assert verdicts(done.stdout) == [(1, 1, "exited"), (2, None, invalid), (3, 3, "exited"), (4, None, invalid)]
+    assert b"is UTF-16 with a lone surrogate" in done.stdout
+    assert b"is UTF-16 that ends in half a character" in done.stdout
+
+
 def test_flags_are_defaults(scripted):
     own = line(2, scope={"limits": {"wall_ms": "3s"}, "syscalls": "default"})
     flags = ["--timeout", "2s", "--memory", "64M", "--syscalls", "debug", "--env", "A=1"]

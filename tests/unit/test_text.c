@@ -3,6 +3,8 @@
 #include "proto/base/utf8.h"
 #include "tests/unit/unit.h"
 
+#include <sys/resource.h>
+
 static struct error error;
 
 struct spelling {
@@ -83,6 +85,11 @@ static const struct {
     { "\xff\xfe{\0\xe9\0\x3d\xd8\x00\xde", 10, "{\u00e9\U0001f600" },
     { "\xfe\xff\0{\x20\xac", 6, "{\u20ac" },
     { "{\0}\0", 4, "{}" },
+    { "\0{\0}", 4, "{}" },
+    { "\xff\xfe", 2, "" },
+    { "\xff\xfe\xac\x20\xac\x20", 6, "\u20ac\u20ac" },
+    { "\xff\xfe\x00\xde{\0", 6, NULL },
+    { "\xff\xfe\x3d\xd8{\0", 6, NULL },
     { "\xff\xfe{", 3, NULL },
     { "\xff\xfe\x3d\xd8", 4, NULL },
 };
@@ -100,6 +107,24 @@ START_TEST(converts_what_editors_save)
         assert_refused(status, &error, REASON_INVALID_REQUEST, "UTF-16");
     }
     free(text.data);
+}
+END_TEST
+
+START_TEST(only_utf16_needs_to_open_a_file)
+{
+    struct bytes utf8 = { must(strdup(UTF8_MARK "{}")), 5 }, utf16 = { must(strdup("\xff\xfe\xac\x20")), 4 };
+    struct rlimit usual;
+
+    ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max }), 0);
+    int utf8_status = text_normalize(&utf8, &error), utf16_status = text_normalize(&utf16, &error);
+    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &usual), 0);
+
+    ck_assert_int_eq(utf8_status, 0);
+    ck_assert_str_eq((char *)utf8.data, "{}");
+    assert_refused(utf16_status, &error, REASON_INVALID_REQUEST, "converter cannot be loaded; save it as UTF-8");
+    free(utf8.data);
+    free(utf16.data);
 }
 END_TEST
 
@@ -165,6 +190,7 @@ void add_tests(TCase *tests)
     add_table_test(tests, refuses_what_is_no_amount, nonsense);
     tcase_add_test(tests, suggests_only_near_names);
     add_table_test(tests, converts_what_editors_save, encodings);
+    tcase_add_test(tests, only_utf16_needs_to_open_a_file);
     tcase_add_test(tests, reads_a_file_up_to_its_limit);
     tcase_add_test(tests, messages_are_safe_to_log);
     tcase_add_test(tests, locations_follow_xdg);

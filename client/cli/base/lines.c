@@ -1,9 +1,6 @@
 #include "client/cli/base/lines.h"
 
-#include "proto/base/text.h"
-
 #define READ_BYTES (64 * KIB)
-#define UTF8_MARK "\xef\xbb\xbf"
 
 int lines_read(struct lines *lines)
 {
@@ -28,54 +25,47 @@ static void take(struct lines *lines, size_t size)
     lines->searched = 0;
 }
 
-/* JSON begins with ASCII, so one NUL among the first two bytes gives away UTF-16 that has no mark. */
-static void detect_encoding(struct lines *lines)
+static size_t newline_bytes(const struct lines *lines)
 {
-    const uint8_t *first = front(lines);
-
-    lines->unit = 1;
-    if (queue_size(&lines->held) < 2)
-        return;
-    bool marked = memcmp(first, "\xff\xfe", 2) == 0 || memcmp(first, "\xfe\xff", 2) == 0;
-    if (marked || (first[0] == 0) != (first[1] == 0)) {
-        lines->unit = 2;
-        lines->big_endian = first[0] == (marked ? 0xfe : 0);
-    }
+    return lines->encoding == ENCODING_UTF8 ? 1 : 2;
 }
 
-static unsigned unit_at(const struct lines *lines, size_t at)
+/* Lines are split before they are converted, so that a bad character spoils only its own line. */
+static bool is_at(const struct lines *lines, size_t at, uint8_t ascii)
 {
     const uint8_t *bytes = front(lines) + at;
 
-    return lines->unit == 1 ? bytes[0] : (unsigned)bytes[!lines->big_endian] << 8 | bytes[lines->big_endian];
+    if (lines->encoding == ENCODING_UTF8)
+        return bytes[0] == ascii;
+    return lines->encoding == ENCODING_UTF16LE ? bytes[0] == ascii && bytes[1] == 0
+                                               : bytes[0] == 0 && bytes[1] == ascii;
 }
 
 /* Moves `searched` to the line's end, and returns whether that has come. */
 static bool find_end(struct lines *lines)
 {
-    if (lines->after_cr && queue_size(&lines->held) >= lines->unit) {
+    size_t step = newline_bytes(lines);
+
+    if (lines->after_cr && queue_size(&lines->held) >= step) {
         lines->after_cr = false;
-        if (unit_at(lines, 0) == '\n')
-            take(lines, lines->unit);
+        if (is_at(lines, 0, '\n'))
+            take(lines, step);
     }
-    for (; lines->searched + lines->unit <= queue_size(&lines->held); lines->searched += lines->unit) {
-        unsigned unit = unit_at(lines, lines->searched);
-        if (unit == '\n' || unit == '\r') {
-            lines->after_cr = unit == '\r';
+    for (; lines->searched + step <= queue_size(&lines->held); lines->searched += step) {
+        if (is_at(lines, lines->searched, '\n') || is_at(lines, lines->searched, '\r')) {
+            lines->after_cr = is_at(lines, lines->searched, '\r');
             return true;
         }
     }
     return false;
 }
 
-static void convert_utf16(struct lines *lines, struct line *line)
+static void convert(struct lines *lines, struct line *line)
 {
-    struct bytes text = { must(malloc(line->size + 3)), line->size + 2 };
+    struct bytes text = { 0 };
 
-    text.data[lines->big_endian] = 0xff;
-    text.data[!lines->big_endian] = 0xfe;
-    memcpy(text.data + 2, line->text, line->size);
-    line->text = text_normalize(&text, &line->error) < 0 ? NULL : (const char *)text.data;
+    (void)utf16_to_utf8(lines->encoding, line->text, line->size, &text, &line->error); /* a failure leaves NULL */
+    line->text = (const char *)text.data;
     line->size = text.size;
     free(lines->converted);
     lines->converted = text.data;
@@ -90,8 +80,8 @@ static bool tidy(struct lines *lines, struct line *line)
         error_set(&line->error, REASON_TOO_LARGE, "the line is longer than %llu MiB", lines->max_bytes / MIB);
         return true;
     }
-    if (lines->unit == 2)
-        convert_utf16(lines, line);
+    if (lines->encoding != ENCODING_UTF8)
+        convert(lines, line);
     if (!line->text)
         return true;
     if (line->size >= 3 && memcmp(line->text, UTF8_MARK, 3) == 0) {
@@ -106,10 +96,12 @@ static bool tidy(struct lines *lines, struct line *line)
 
 bool lines_next(struct lines *lines, struct line *line)
 {
-    if (!lines->unit && queue_size(&lines->held) < 2 && !lines->ended)
-        return false;
-    if (!lines->unit)
-        detect_encoding(lines);
+    if (!lines->knows_encoding) {
+        if (queue_size(&lines->held) < ENCODING_SAMPLE_BYTES && !lines->ended)
+            return false;
+        lines->encoding = encoding_detect(front(lines), queue_size(&lines->held));
+        lines->knows_encoding = true;
+    }
     do {
         line->is_terminated = find_end(lines);
         if (!line->is_terminated && lines->searched > lines->max_bytes) {
@@ -122,7 +114,7 @@ bool lines_next(struct lines *lines, struct line *line)
         line->size = line->is_terminated ? lines->searched : queue_size(&lines->held);
         line->offset = lines->offset;
         lines->number++;
-        take(lines, line->size + (line->is_terminated ? lines->unit : 0));
+        take(lines, line->size + (line->is_terminated ? newline_bytes(lines) : 0));
     } while (!tidy(lines, line));
     return true;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/base/queue.h"
-#include "proto/base/error.h"
+#include "proto/base/text_encoding.h"
 
 struct lines {
     int fd;
@@ -13,8 +13,8 @@ struct lines {
 
     struct queue held;
     size_t searched; /* this much of `held` has no line end */
-    size_t unit;     /* bytes in a code unit; 0 until the encoding is known */
-    bool big_endian, after_cr, too_long;
+    enum encoding encoding;
+    bool knows_encoding, after_cr, too_long;
     uint8_t *converted;
 };
 

@@ -99,7 +99,7 @@ int earlier_load(struct earlier *earlier, int fd, struct error *error)
         else
             earlier->torn_at = (int64_t)line.offset;
     }
-    if (found == 0 && lines.unit == 2)
+    if (found == 0 && lines.encoding != ENCODING_UTF8)
         return error_invalid(error, "%s: is UTF-16, and answers are written in UTF-8; convert it", earlier->path);
     return found < 0 ? error_invalid(error, "%s: %s", earlier->path, strerror(errno)) : 0;
 }
