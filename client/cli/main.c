@@ -33,8 +33,9 @@ static void print_overview(FILE *to)
                 to);
 }
 
-static int dispatch(const char *name, int argc, char **argv)
+static int dispatch(int argc, char **argv)
 {
+    const char *name = argv[0];
     const char *names[COUNT(commands) + 3] = { "--help", "--version" };
 
     for (size_t i = 0; i < COUNT(commands); i++) {
@@ -61,9 +62,9 @@ static int interpret(int argc, char **argv)
         return 0;
     }
     if (strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0 && strcmp(argv[1], "help") != 0)
-        return dispatch(argv[1], argc - 2, argv + 2);
+        return dispatch(argc - 1, argv + 1);
     if (argc > 2)
-        return dispatch(argv[2], 1, (char *[]){ "--help", NULL });
+        return dispatch(2, (char *[]){ argv[2], "--help", NULL });
     print_overview(stdout);
     return 0;
 }

@@ -34,6 +34,11 @@ def test_version(cli):
         ("run", "an argument is missing"),
         ("run --timout 2s -- true", "did you mean --timeout"),
         ("run --mem 2G -- true", "did you mean --memory"),
+        ("run --mem=2G -- true", "unknown flag --mem; did you mean --memory"),
+        ("run --hel", "unknown flag --hel; did you mean --help"),
+        ("run -nh -- true", "unknown flag -nh"),
+        ("run -n=1 -- true", "-n takes no value"),
+        ("run --timeout", "--timeout needs a value"),
         ("run --timeout -- true", "--timeout needs a value"),
         ("run --timeout soon -- true", "--timeout: "),
         ("run --memory 256 -- true", "--memory: 256 is out of range: give 4M"),
@@ -55,6 +60,7 @@ def test_version(cli):
         ("run -- true", "--standalone"),
         ("status", "no daemon listens"),
         ("status now", "unexpected argument 'now'"),
+        ("status -- --json", "unexpected argument '--json'"),
         ("cancel xyz", "hex digits"),
     ],
 )
@@ -62,6 +68,12 @@ def test_a_mistake_is_named_in_one_line(cli, arguments, complaint):
     done = cli(*arguments.split())
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (125, "", 1)
     assert complaint in done.stderr
+
+
+def test_flags_may_follow_operands_but_not_a_program(cli):
+    strict = {"POSIXLY_CORRECT": "1"}
+    assert "unknown flag --colour" in cli("cancel", "abcdef12", "--colour", env=strict).stderr
+    assert "no signing key" in cli("run", "ls", "--colour", "--help", env=strict).stderr
 
 
 def test_an_argument_that_is_not_utf8_is_named(cli):

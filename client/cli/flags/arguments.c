@@ -3,9 +3,25 @@
 #include "client/cli/print/terminal.h"
 #include "proto/base/text.h"
 
+#include <getopt.h>
+#include <limits.h>
 #include <stdarg.h>
 
 #define MAX_FLAGS 64
+#define OPERAND 1                       /* what getopt_long returns for a word that is no flag */
+#define FIRST_LONG_CODE (UCHAR_MAX + 1) /* a short flag's code is its letter */
+
+/* A command's flags, from all its groups, and the same in the two forms that getopt_long reads. */
+struct flag_table {
+    struct known_flag {
+        const struct flag *flag;
+        void *target;
+        int code;
+    } known[MAX_FLAGS];
+    size_t count;
+    struct option long_options[MAX_FLAGS + 2];
+    char short_options[2 * MAX_FLAGS + 4];
+};
 
 int flag_set_text(void *target, const struct flag *flag, const char *value, struct error *error)
 {
@@ -47,25 +63,41 @@ static _Noreturn void print_help(const struct command *command, const struct fla
     exit(0);
 }
 
-/* Finds the flag that `word` names, with or without "=VALUE", and the target of its group. */
-static const struct flag *find_flag(const struct command *command, const struct flag_group *groups, const char *word,
-                                    void **target)
+static bool is_long(const struct flag *flag)
 {
-    const char *names[MAX_FLAGS + 1] = { "--help" };
-    size_t count = 1;
-    char name[128];
+    return flag->name[1] == '-';
+}
 
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+static void table_fill(struct flag_table *table, const struct flag_group *groups)
+{
+    /* "-" has operands returned in their place, whatever POSIXLY_CORRECT says, and ":" leaves the messages to us. */
+    *table = (struct flag_table){ .long_options = { { "help", no_argument, NULL, 'h' } }, .short_options = "-:h" };
+    struct option *next_long = table->long_options + 1;
+    char *next_short = strchr(table->short_options, '\0');
+
     for (const struct flag_group *group = groups; group->flags; group++) {
         for (const struct flag *flag = group->flags; flag->name; flag++) {
-            if (strcmp(flag->name, name) == 0) {
-                *target = group->target;
-                return flag;
-            }
-            if (count < MAX_FLAGS && flag->name[1] == '-')
-                names[count++] = flag->name;
+            if (table->count == MAX_FLAGS)
+                abort();
+            int code = is_long(flag) ? FIRST_LONG_CODE + (int)table->count : flag->name[1];
+            table->known[table->count++] = (struct known_flag){ flag, group->target, code };
+            if (is_long(flag))
+                *next_long++ =
+                    (struct option){ flag->name + 2, flag->placeholder ? required_argument : no_argument, NULL, code };
+            else
+                next_short = stpcpy(stpcpy(next_short, flag->name + 1), flag->placeholder ? ":" : "");
         }
     }
+}
+
+static _Noreturn void refuse_unknown(const struct command *command, const struct flag_table *table, const char *name)
+{
+    const char *names[MAX_FLAGS + 2] = { "--help" };
+    size_t count = 1;
+
+    for (size_t i = 0; i < table->count; i++)
+        if (is_long(table->known[i].flag))
+            names[count++] = table->known[i].flag->name;
     const char *nearest = text_nearest(name, names);
     for (size_t i = 0; !nearest && strlen(name) > 3 && i < count; i++)
         if (strncmp(names[i], name, strlen(name)) == 0)
@@ -75,43 +107,57 @@ static const struct flag *find_flag(const struct command *command, const struct 
     usage_error(command, "unknown flag %s", name);
 }
 
-/* Returns whether the flag took `next` as its value. */
-static bool apply_flag(const struct command *command, const struct flag_group *groups, const char *word,
-                       const char *next)
+/*
+ * The flag that getopt_long found in `word`, which must spell it in full. getopt_long also takes abbreviations, but a
+ * script that used one would break when a new flag made it ambiguous.
+ */
+static const struct known_flag *find_flag(const struct command *command, const struct flag_table *table, int code,
+                                          const char *word)
 {
-    void *target = NULL;
-    const struct flag *flag = find_flag(command, groups, word, &target);
-    const char *equals = strchr(word, '=');
-    const char *value = equals ? equals + 1 : next;
+    char name[128];
+
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+    for (size_t i = 0; i < table->count; i++)
+        if (table->known[i].code == code && strcmp(table->known[i].flag->name, name) == 0)
+            return &table->known[i];
+    refuse_unknown(command, table, name);
+}
+
+static void apply_flag(const struct command *command, const struct known_flag *known, const char *word,
+                       const char *value)
+{
+    const struct flag *flag = known->flag;
     struct error error;
 
-    if (equals && !flag->placeholder)
+    if (!flag->placeholder && strchr(word, '='))
         usage_error(command, "%s takes no value", flag->name);
     if (flag->placeholder && (!value || strcmp(value, "--") == 0))
         usage_error(command, "%s needs a value: %s", flag->name, flag->placeholder);
-    if (flag->set(target, flag, flag->placeholder ? value : NULL, &error) < 0)
+    if (flag->set(known->target, flag, value, &error) < 0)
         usage_error(command, "%s: %s", flag->name, error.message);
-    return flag->placeholder && !equals;
 }
 
 int arguments_parse(const struct command *command, const struct flag_group *groups, int argc, char **argv)
 {
-    bool flags_ended = false;
+    struct flag_table table;
     int count = 0;
 
-    for (int i = 0; i < argc; i++) {
-        char *word = argv[i];
-        if (flags_ended || word[0] != '-' || word[1] == '\0') {
-            argv[count++] = word;
-            flags_ended |= command->operands_end_flags;
-        } else if (strcmp(word, "--") == 0) {
-            flags_ended = true;
-        } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+    table_fill(&table, groups);
+    while (count == 0 || !command->operands_end_flags) {
+        const char *word = argv[optind];
+        int code = getopt_long(argc, argv, table.short_options, table.long_options, NULL);
+        if (code == -1)
+            break;
+        if (code == OPERAND)
+            argv[count++] = optarg;
+        else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
             print_help(command, groups);
-        } else if (apply_flag(command, groups, word, argv[i + 1])) {
-            i++;
-        }
+        else /* after a mistake, optopt holds the flag's code */
+            apply_flag(command, find_flag(command, &table, code == '?' || code == ':' ? optopt : code, word), word,
+                       optarg);
     }
+    while (optind < argc)
+        argv[count++] = argv[optind++];
     if (count < command->min_operands)
         usage_error(command, "an argument is missing: sallyport %s %s", command->name, command->synopsis);
     if (count > command->max_operands)

@@ -21,7 +21,10 @@ struct flag_group {
 int flag_set_text(void *target, const struct flag *flag, const char *value, struct error *error);
 int flag_set_true(void *target, const struct flag *flag, const char *value, struct error *error);
 
-/* Applies the flags, moves the operands to the front of argv and counts them. Exits after --help or a mistake. */
+/*
+ * Applies the flags that follow argv[0], moves the operands to the front of argv and counts them. Exits after --help or
+ * a mistake. Call it once: getopt_long keeps its place.
+ */
 int arguments_parse(const struct command *command, const struct flag_group *groups, int argc, char **argv);
 
 _Noreturn PRINTF_LIKE(2) void usage_error(const struct command *command, const char *format, ...);
