@@ -27,7 +27,7 @@ void private_key_from_seed(const uint8_t seed[32], struct private_key *key);
 void public_key_to_pem(const struct public_key *key, char out[KEY_PEM_BYTES]);
 void private_key_to_pem(const struct private_key *key, char out[KEY_PEM_BYTES]);
 
-/* A key of another kind (RSA, OpenSSH, encrypted, private for public) is named for what it is. */
+/* The error for a PEM block of another kind names its label. */
 int public_key_parse(const char *text, size_t size, struct public_key *out, struct error *error);
 int private_key_parse(const char *text, size_t size, struct private_key *out, struct error *error);
 int public_key_load(const char *path, struct public_key *out, struct error *error);

@@ -6,47 +6,13 @@
 
 #define KEY_BYTES 32
 #define BEGIN "-----BEGIN "
+#define LABEL_MAX_BYTES 64
 #define MAKE_ONE "; make an Ed25519 pair with `sallyport keygen NAME`"
 
 static const uint8_t public_prefix[] = { 0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0x00 };
 static const uint8_t private_prefix[] = { 0x30, 0x2e, 0x02, 0x01, 0x00, 0x30, 0x05, 0x06,
                                           0x03, 0x2b, 0x65, 0x70, 0x04, 0x22, 0x04, 0x20 };
 enum { PRIVATE_LENGTH_AT = 1, PRIVATE_VERSION_AT = 4 };
-
-struct sign {
-    const char *bytes, *meaning;
-};
-
-static const struct sign foreign_texts[] = {
-    { BEGIN "OPENSSH PRIVATE KEY", "an OpenSSH private key" },
-    { BEGIN "ENCRYPTED", "an encrypted private key (`openssl pkey -in FILE` decrypts it)" },
-    { "Proc-Type: 4,ENCRYPTED", "an encrypted private key in the traditional RSA or EC form" },
-    { BEGIN "RSA PRIVATE", "an RSA private key" },
-    { BEGIN "RSA PUBLIC", "an RSA public key" },
-    { BEGIN "EC ", "an EC (ECDSA) key" },
-    { BEGIN "DSA ", "a DSA key" },
-    { BEGIN "CERTIFICATE", "an X.509 certificate" },
-    { BEGIN "PGP", "an OpenPGP block" },
-    { "PuTTY-User-Key-File", "a PuTTY private key" },
-    { "BEGIN SSH2 PUBLIC KEY", "an SSH2 public key" },
-    { "ssh-rsa ", "an OpenSSH RSA public key" },
-    { "ssh-ed25519", "an OpenSSH public key" },
-    { "ecdsa-sha2-", "an OpenSSH ECDSA public key" },
-    { "\"kty\"", "a JSON Web Key" },
-    { "\x06\x03\x2b\x65\x70", "a binary DER key (`openssl pkey -inform DER` converts it)" },
-    { 0 },
-};
-
-/* Object identifiers, as DER spells them. */
-static const struct sign foreign_algorithms[] = {
-    { "\x2a\x86\x48\x86\xf7\x0d\x01\x01", "an RSA key" },
-    { "\x2a\x86\x48\xce\x3d\x02\x01", "an EC (ECDSA) key" },
-    { "\x2a\x86\x48\xce\x38\x04\x01", "a DSA key" },
-    { "\x06\x03\x2b\x65\x6e", "an X25519 key, which cannot sign" },
-    { "\x06\x03\x2b\x65\x6f", "an X448 key, which cannot sign" },
-    { "\x06\x03\x2b\x65\x71", "an Ed448 key" },
-    { 0 },
-};
 
 static void write_pem(const char *label, const uint8_t *prefix, size_t prefix_size, const uint8_t *key, char *out)
 {
@@ -76,20 +42,27 @@ static const char *find(const void *text, size_t size, const char *wanted)
     return size > 0 ? memmem(text, size, wanted, strlen(wanted)) : NULL;
 }
 
-static int refuse_foreign(const void *text, size_t size, const struct sign *signs, const char *otherwise,
-                          struct error *error)
+/* Only capitals, digits and spaces before the closing dashes count as a label, so no key material reaches a log. */
+static int refuse_other_text(const char *text, size_t size, struct error *error)
 {
-    for (; signs->bytes; signs++)
-        if (find(text, size, signs->bytes))
-            return error_invalid(error, "this is %s, and only plain Ed25519 keys in PEM form are used" MAKE_ONE,
-                                 signs->meaning);
-    return error_invalid(error, "%s" MAKE_ONE, otherwise);
+    const char *begin = find(text, size, BEGIN);
+    char label[LABEL_MAX_BYTES] = "";
+
+    if (begin) {
+        begin += strlen(BEGIN);
+        memcpy(label, begin, MIN((size_t)(text + size - begin), sizeof(label) - 1));
+    }
+    size_t length = strspn(label, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 ");
+    if (length == 0 || strncmp(label + length, "-----", strlen("-----")) != 0)
+        return error_invalid(error, "this is not a PEM key: it has no BEGIN line for one" MAKE_ONE);
+    return error_invalid(error, "this PEM block is labelled \"%.*s\", and only plain Ed25519 keys are used" MAKE_ONE,
+                         (int)length, label);
 }
 
 struct block {
     bool is_private;
     size_t size;
-    uint8_t der[8 * KIB]; /* enough to recognise the largest RSA key */
+    uint8_t der[8 * KIB]; /* so that even the largest RSA key is refused for its kind, not as bad base64 */
 };
 
 static void block_wipe(struct block *block)
@@ -108,7 +81,7 @@ static int read_block(const char *text, size_t size, struct block *out, struct e
     const char *first_line = out->is_private ? private_line : public_line;
     const char *begin = find(text, size, first_line), *end = text + size;
     if (!begin)
-        return refuse_foreign(text, size, foreign_texts, "this is not a PEM key: it has no BEGIN line for one", error);
+        return refuse_other_text(text, size, error);
 
     const char *body = begin + strlen(first_line);
     if (find(text, size, BEGIN) != begin || find(body, (size_t)(end - body), BEGIN))
@@ -123,10 +96,9 @@ static int read_block(const char *text, size_t size, struct block *out, struct e
     return 0;
 }
 
-static int refuse_algorithm(const struct block *block, struct error *error)
+static int refuse_algorithm(struct error *error)
 {
-    return refuse_foreign(block->der, MIN(block->size, 32), foreign_algorithms,
-                          "the key is damaged, or is not an Ed25519 key", error);
+    return error_invalid(error, "the key is damaged, or is not an Ed25519 key" MAKE_ONE);
 }
 
 int public_key_parse(const char *text, size_t size, struct public_key *out, struct error *error)
@@ -135,15 +107,11 @@ int public_key_parse(const char *text, size_t size, struct public_key *out, stru
 
     if (read_block(text, size, &block, error) < 0)
         return -1;
-    if (block.is_private && find(block.der, MIN(block.size, 32), "\x06\x03\x2b\x65\x70"))
+    if (block.is_private)
         return error_invalid(error, "this is a private key, where a public key belongs; keep it secret, and use its "
                                     ".pub file or the output of `openssl pkey -pubout -in FILE`");
-    if (block.is_private) {
-        refuse_algorithm(&block, error);
-        return error_prefix(error, "a private key, where a public key belongs");
-    }
     if (block.size != sizeof(public_prefix) + KEY_BYTES || memcmp(block.der, public_prefix, sizeof(public_prefix)) != 0)
-        return refuse_algorithm(&block, error);
+        return refuse_algorithm(error);
     if (!crypto_core_ed25519_is_valid_point(block.der + sizeof(public_prefix)))
         return error_invalid(error, "the key is damaged: it is not a valid Ed25519 point");
     memcpy(out->raw, block.der + sizeof(public_prefix), KEY_BYTES);
@@ -167,7 +135,7 @@ int private_key_parse(const char *text, size_t size, struct private_key *out, st
     prefix[PRIVATE_VERSION_AT] = block.der[PRIVATE_VERSION_AT] == 1;
     if (block.size < sizeof(prefix) + KEY_BYTES || block.size > 0x7f + 2 ||
         memcmp(block.der, prefix, sizeof(prefix)) != 0)
-        return refuse_algorithm(&block, error);
+        return refuse_algorithm(error);
     private_key_from_seed(block.der + sizeof(prefix), out);
     return 0;
 }

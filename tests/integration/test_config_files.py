@@ -111,12 +111,12 @@ def openssh_public():
 @pytest.mark.parametrize(
     ("make", "named"),
     [
-        (lambda: public_pem(rsa.generate_private_key(65537, 2048)), "RSA"),
+        (lambda: public_pem(rsa.generate_private_key(65537, 2048)), "the key is damaged, or is not an Ed25519 key"),
         (lambda: public_pem(ec.generate_private_key(ec.SECP256R1())), "Ed25519"),
-        (openssh_public, "OpenSSH"),
-        (lambda: private_pem(PrivateFormat.OpenSSH), "OpenSSH"),
+        (openssh_public, "this is not a PEM key: it has no BEGIN line for one"),
+        (lambda: private_pem(PrivateFormat.OpenSSH), 'this PEM block is labelled "OPENSSH PRIVATE KEY"'),
         (private_pem, "private key"),
-        (lambda: private_pem(password=b"secret"), "encrypted"),
+        (lambda: private_pem(password=b"secret"), 'this PEM block is labelled "ENCRYPTED PRIVATE KEY"'),
         (lambda: b"", "empty"),
     ],
 )

@@ -80,7 +80,7 @@ static const struct {
     { "keys/a.json", "{'limits':{'wall_ms':'2 weeks'}}", "limits.wall_ms: \"2 weeks\" is not a duration" },
     { "keys/a.json", "{'ports':{'bind':[0]}}", "ports.bind[0]: must be from 1" },
     { "keys/a.json", "{'syscalls':['debgu']}", "did you mean \"debug\"" },
-    { "keys/a.pub", "ssh-rsa AAAA", "keys/a.pub: this is an OpenSSH RSA public key" },
+    { "keys/a.pub", "ssh-rsa AAAA", "keys/a.pub: this is not a PEM key: it has no BEGIN line for one" },
     { "keys/a\n.pub", "", "name must be printable" },
 };
 

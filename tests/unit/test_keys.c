@@ -95,26 +95,40 @@ START_TEST(we_read_openssl_keys)
 }
 END_TEST
 
-static const struct refusal foreign[] = {
-    { "openssl genrsa -out k 1024 2>log", "an RSA key" },
-    { "openssl genrsa -traditional -out k 1024 2>log", "an RSA private key" },
-    { "openssl genrsa 1024 2>log | openssl pkey -pubout -out k", "an RSA key" },
-    { "openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out k", "ECDSA" },
-    { "openssl genpkey -algorithm x25519 -out k", "X25519" },
-    { "openssl genpkey -algorithm ed448 -out k", "Ed448" },
-    { "openssl genpkey -algorithm ed25519 -aes128 -pass pass:test -out k", "encrypted" },
-    { "openssl genpkey -algorithm ed25519 -outform DER -out k", "DER" },
+#define MAKE_ONE "; make an Ed25519 pair with `sallyport keygen NAME`"
+#define LABELLED(label) "this PEM block is labelled \"" label "\", and only plain Ed25519 keys are used" MAKE_ONE
+#define NOT_PEM "this is not a PEM key: it has no BEGIN line for one" MAKE_ONE
+#define NOT_ED25519 "the key is damaged, or is not an Ed25519 key" MAKE_ONE
+#define IS_PUBLIC "this is a public key, where a private key belongs; use its .key file"
+#define IS_PRIVATE                                                                                                     \
+    "this is a private key, where a public key belongs; keep it secret, and use its .pub file or the output of "       \
+    "`openssl pkey -pubout -in FILE`"
+
+static const struct {
+    const char *command, *as_public, *as_private;
+} foreign[] = {
+    { "openssl genrsa -out k 1024 2>log", IS_PRIVATE, NOT_ED25519 },
+    { "openssl genrsa -traditional -out k 1024 2>log", LABELLED("RSA PRIVATE KEY"), LABELLED("RSA PRIVATE KEY") },
+    { "openssl genrsa 1024 2>log | openssl pkey -pubout -out k", NOT_ED25519, IS_PUBLIC },
+    { "openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out k", IS_PRIVATE, NOT_ED25519 },
+    { "openssl genpkey -algorithm x25519 -out k", IS_PRIVATE, NOT_ED25519 },
+    { "openssl genpkey -algorithm x25519 | openssl pkey -pubout -out k", NOT_ED25519, IS_PUBLIC },
+    { "openssl genpkey -algorithm ed448 -out k", IS_PRIVATE, NOT_ED25519 },
+    { "openssl genpkey -algorithm ed25519 -aes128 -pass pass:test -out k", LABELLED("ENCRYPTED PRIVATE KEY"),
+      LABELLED("ENCRYPTED PRIVATE KEY") },
+    { "openssl genpkey -algorithm ed25519 -outform DER -out k", NOT_PEM, NOT_PEM },
 };
 
-START_TEST(other_openssl_keys_are_named)
+START_TEST(other_openssl_keys_are_refused)
 {
     struct private_key private;
     struct public_key public;
 
-    shell(foreign[_i].input);
-    assert_refused(public_key_load("k", &public, &error), &error, REASON_INVALID_REQUEST, foreign[_i].message);
-    const char *message = strstr(foreign[_i].input, "-pubout") ? "a public key, where" : foreign[_i].message;
-    assert_refused(private_key_load("k", &private, &error), &error, REASON_INVALID_REQUEST, message);
+    shell(foreign[_i].command);
+    assert_refused(public_key_load("k", &public, &error), &error, REASON_INVALID_REQUEST, "k: ");
+    ck_assert_str_eq(error.message + strlen("k: "), foreign[_i].as_public);
+    assert_refused(private_key_load("k", &private, &error), &error, REASON_INVALID_REQUEST, "k: ");
+    ck_assert_str_eq(error.message + strlen("k: "), foreign[_i].as_private);
 }
 END_TEST
 
@@ -124,8 +138,10 @@ static const struct refusal not_public[] = {
     { RFC_PRIVATE, "a private key, where a public key belongs" },
     { RFC_PUBLIC RFC_PUBLIC, "more than one" },
     { RFC_PUBLIC RFC_PRIVATE, "a private key among them" },
-    { "ssh-ed25519 AAAA comment", "OpenSSH public key" },
-    { PEM("OPENSSH PRIVATE KEY", "AAAA"), "OpenSSH private key" },
+    { "ssh-ed25519 AAAA comment", NOT_PEM },
+    { PEM("OPENSSH PRIVATE KEY", "AAAA"), LABELLED("OPENSSH PRIVATE KEY") },
+    { "-----BEGIN RSA PRIVATE KEY", NOT_PEM },
+    { "-----BEGIN PRIVATE KEY MC4CAQAwBQYDK2VwBCIE-----", NOT_PEM },
     { "-----BEGIN PUBLIC KEY-----\n" RFC_PUBLIC_BODY, "END line" },
     { PEM("PUBLIC KEY", "!!!!"), "not base64" },
     { PEM("PUBLIC KEY", "MCowBQYDK2VwAyEA"), "damaged" },
@@ -176,7 +192,7 @@ void add_tests(TCase *tests)
     add_table_test(tests, pem_is_as_rfc_8410_says, private_forms);
     tcase_add_test(tests, openssl_reads_our_keys);
     tcase_add_test(tests, we_read_openssl_keys);
-    add_table_test(tests, other_openssl_keys_are_named, foreign);
+    add_table_test(tests, other_openssl_keys_are_refused, foreign);
     add_table_test(tests, what_is_no_public_key_is_named, not_public);
     tcase_add_test(tests, a_pasted_key_is_read);
     tcase_add_test(tests, saving_is_private_and_never_overwrites);
