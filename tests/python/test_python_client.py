@@ -113,6 +113,16 @@ except KeyboardInterrupt:
         assert process.communicate(timeout=patience()) == ("{'cancelled': 1}\n", "")
 
 
+def test_every_exception_goes_by_its_name_in_errors():
+    exported = {name: getattr(sallyport, name) for name in sallyport.__all__}
+    exceptions = {
+        name: each for name, each in exported.items() if isinstance(each, type) and issubclass(each, Exception)
+    }
+    assert {"Error", "RunFailed", "Busy"} <= exceptions.keys()
+    for name, exception in exceptions.items():
+        assert (getattr(sallyport.errors, name), exception.__module__) == (exception, "sallyport.errors")
+
+
 def test_standalone_needs_no_setup_and_leaves_nothing(folder, ordinary_uid):
     give_folder(folder, ordinary_uid)
     with sallyport.Client.standalone(program=programs().daemon, no_cgroup=not CGROUP_VERSION, write=folder) as client:

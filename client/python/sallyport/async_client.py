@@ -146,7 +146,7 @@ class AsyncClient:
 
     def _sign(self, request: Request, stream_output: bool, hello: dict[str, Any]) -> Signed:
         now = int(time.time())
-        document = {
+        fields = {
             "version": PROTOCOL,
             "key": self.key_id,
             "audience": hello["audience"],
@@ -156,6 +156,6 @@ class AsyncClient:
             "scope": {**request.scope, "cgroup": "optional"} if self._no_cgroup else request.scope,
             "task": {**request.task, "stream_output": True} if stream_output else request.task,
         }
-        payload = json.dumps(document, separators=(",", ":")).encode()
+        payload = json.dumps(fields, separators=(",", ":")).encode()
         receipt_key = self._pinned or str(hello.get("receipt_key")).encode()
         return Signed(signing.sign_envelope(self._key, _PAYLOAD_TYPE, payload), signing.sha256(payload), receipt_key)

@@ -15,7 +15,7 @@ from .delivery import Delivery, Signed
 from .files import File
 from .link import Link
 from .request import Request
-from .result import Result, Witnessed
+from .result import Observed, Result
 from .signing import decode, encode
 
 _STREAMS = ("stdout", "stderr")
@@ -192,11 +192,11 @@ class AsyncRun:
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise errors.ProtocolError(f"the daemon sent a malformed result: {error!r}") from error
         self._unread.clear()
-        witnessed = Witnessed(
+        observed = Observed(
             request=self._signed.sha256,
             stdin=(self._input_taken, self._input_digest.hexdigest()),
             handed_over={stream: self._digests[stream].hexdigest() for stream in self._handed_over},
             receipt_key=self._signed.receipt_key,
         )
         request, receipt = self._request, answer.get("receipt")
-        return Result(request.args, fields, stdout, stderr, files, receipt, witnessed, request.encoding, request.errors)
+        return Result(request.args, fields, stdout, stderr, files, receipt, observed, request.encoding, request.errors)

@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-import subprocess
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-if TYPE_CHECKING:
-    from .receipt import Receipt
-    from .result import Result
-
-
-class Error(Exception):
-    """The base of all the others."""
-
-
-class SetupError(Error):
-    """A key or a private daemon cannot be had, or a mount would expose one."""
+from .base_errors import Error as Error
+from .base_errors import SetupError as SetupError
+from .base_errors import VerificationError as VerificationError
+from .receipt import Receipt
+from .result import RunFailed as RunFailed
 
 
 class DaemonUnavailable(Error):
@@ -24,10 +17,6 @@ class DaemonUnavailable(Error):
 
 class ProtocolError(Error):
     """The peer does not speak the protocol."""
-
-
-class VerificationError(Error):
-    """A receipt is not the daemon's, or does not describe this result."""
 
 
 class ConnectionLost(Error):
@@ -47,19 +36,6 @@ class ResultLost(ConnectionLost):
 
     def __str__(self) -> str:
         return str(self.args[0])
-
-
-class RunFailed(Error, subprocess.CalledProcessError):
-    """With check=True: the program did not exit with 0."""
-
-    def __init__(self, result: Result) -> None:
-        subprocess.CalledProcessError.__init__(self, result.returncode, result.args, result.stdout, result.stderr)
-        self.args = (result,)
-        self.result = result
-
-    def __str__(self) -> str:
-        tail = self.result.stderr_bytes[-300:].decode(errors="replace").strip()
-        return f"{self.result.args[0]} {self.result.describe()}" + (f"; stderr ends with {tail!r}" if tail else "")
 
 
 class Refused(Error):

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Union
 
-from .errors import SetupError
+from .base_errors import SetupError
 
 StrPath = Union[str, "os.PathLike[str]"]
 

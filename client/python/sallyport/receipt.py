@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .errors import VerificationError
+from .base_errors import VerificationError
 from .locations import StrPath
 from .signing import PublicKeySource, decode, load_public_key, verify_envelope
 

@@ -6,11 +6,12 @@ import dataclasses
 import errno
 import os
 import signal
+import subprocess
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import files
-from .errors import RunFailed, VerificationError
+from .base_errors import Error, VerificationError
 from .files import File
 from .locations import StrPath
 from .receipt import Receipt
@@ -45,7 +46,7 @@ class Changes(NamedTuple):
     complete: bool
 
 
-class Witnessed(NamedTuple):
+class Observed(NamedTuple):
     """What the client itself saw of a run: SHA-256 digests, and the key that it expects on the receipt."""
 
     request: str
@@ -68,13 +69,13 @@ class Result:
     stderr_bytes: bytes
     files: dict[str, File]
     _receipt: Any
-    _witnessed: Witnessed
+    _observed: Observed
     _encoding: str | None
     _errors: str
 
     @property
     def id(self) -> str:
-        return self._witnessed.request[:32]
+        return self._observed.request[:32]
 
     @property
     def outcome(self) -> str:
@@ -160,7 +161,7 @@ class Result:
 
         The key is `key`, else the client's `receipt_key`, else the one that the daemon gave in `hello`.
         """
-        receipt, seen = self.receipt, self._witnessed
+        receipt, seen = self.receipt, self._observed
         receipt.verify(seen.receipt_key if key is None else key, request_sha256=seen.request)
 
         digests = {"request": seen.request, "stdout": sha256(self.stdout_bytes), "stderr": sha256(self.stderr_bytes)}
@@ -185,3 +186,18 @@ class Result:
             f"Result(args={self.args!r:.200}, outcome={self.outcome!r}, returncode={self.returncode}, "
             f"stdout={self.stdout_bytes[:200]!r}, stderr={self.stderr_bytes[:200]!r})"
         )
+
+
+class RunFailed(Error, subprocess.CalledProcessError):
+    """With check=True: the program did not exit with 0."""
+
+    __module__ = "sallyport.errors"  # its public name, for tracebacks and pickles
+
+    def __init__(self, result: Result) -> None:
+        subprocess.CalledProcessError.__init__(self, result.returncode, result.args, result.stdout, result.stderr)
+        self.args = (result,)
+        self.result = result
+
+    def __str__(self) -> str:
+        tail = self.result.stderr_bytes[-300:].decode(errors="replace").strip()
+        return f"{self.result.args[0]} {self.result.describe()}" + (f"; stderr ends with {tail!r}" if tail else "")

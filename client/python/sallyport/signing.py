@@ -11,7 +11,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from .errors import SetupError, VerificationError
+from .base_errors import SetupError, VerificationError
 from .locations import StrPath
 
 PublicKeySource = Union[StrPath, bytes, Ed25519PublicKey]
