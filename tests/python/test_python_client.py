@@ -113,6 +113,18 @@ except KeyboardInterrupt:
         assert process.communicate(timeout=patience()) == ("{'cancelled': 1}\n", "")
 
 
+def test_development_mode_is_quiet_when_the_clients_thread_is_held_up(daemon):
+    code = f"""
+import time
+sign = sallyport.signing.sign_envelope
+sallyport.signing.sign_envelope = lambda *arguments: print("held up") or time.sleep(0.15) or sign(*arguments)
+with sallyport.Client(no_cgroup={daemon.no_cgroup}) as client:
+    client.run(["true"], check=True)
+"""
+    with start_python(code, SALLYPORT_SOCKET=daemon.socket, SALLYPORT_KEY=daemon.key_file) as process:
+        assert process.communicate(timeout=patience()) == ("held up\n", "")
+
+
 def test_every_exception_goes_by_its_name_in_errors():
     exported = {name: getattr(sallyport, name) for name in sallyport.__all__}
     exceptions = {

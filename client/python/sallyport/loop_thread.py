@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import os
 import selectors
 import threading
@@ -19,6 +20,9 @@ class LoopThread:
         self.pid = os.getpid()
         # Not epoll, whose registrations a forked child would share with us and could undo.
         self._loop = asyncio.SelectorEventLoop(selectors.PollSelector())
+        # Under -X dev, asyncio warns of any step over 100 ms. Here that only means a busy machine or a contended GIL:
+        # none of the caller's code runs on this loop.
+        self._loop.slow_callback_duration = math.inf
         self._lock = threading.RLock()
         self._stopping = False
         self._thread = threading.Thread(target=self._serve, name="sallyport", daemon=True)
