@@ -6,6 +6,7 @@
 
 enum stage {
     STAGE_HOST,       /* launcher: whatever needs the host's view or the daemon's privileges */
+    STAGE_DROP,       /* launcher: confines itself, as soon as the supervisor is forked */
     STAGE_INIT,       /* supervisor: before the workload is forked */
     STAGE_BUILD,      /* supervisor: assembles the new root */
     STAGE_SEAL,       /* supervisor: enters it */
@@ -14,6 +15,7 @@ enum stage {
     STAGE_PARK,       /* supervisor: once the workload is confined. The sandbox is then PARKED */
     STAGE_LIMIT,      /* supervisor: when the limits arrive */
     STAGE_SELF_LIMIT, /* workload: likewise */
+    STAGE_CONFIRM,    /* launcher: likewise, but only if there are host folders */
     STAGE_COUNT
 };
 
@@ -43,8 +45,6 @@ extern const struct control control_environment, control_namespaces, control_ide
 
 /* Why this host may be refusing user namespaces. */
 const char *namespaces_remedy(void);
-
-int capabilities_drop(struct sandbox *sandbox);
 
 #define LANDLOCK_ABI_UNIX_PATHS 9
 int landlock_abi(void);

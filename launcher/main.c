@@ -1,10 +1,11 @@
-/* The launcher: prepares one sandbox on the host's side, forks its supervisor, relays its streams and clears up. */
+/* The launcher: prepares one sandbox on the host's side, forks its supervisor, confines itself and relays the streams.
+ */
 #include "launcher/control.h"
 #include "launcher/fork.h"
-#include "launcher/mounts/pin.h"
 #include "launcher/relay.h"
 #include "supervisor/supervisor.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -13,49 +14,69 @@
 static struct sandbox sandbox;
 static struct relay relay;
 
-/* A sandbox may wait long for its task. Only this process can still see whether the folders are the ones named. */
-static void confirm_pins(int supervisor)
+static void read_plan(void)
 {
-    struct limits_message question;
-    if (channel_receive(supervisor, &question, sizeof question, NULL, 0) != sizeof question)
+    ssize_t size = channel_receive(FD_CHANNEL, &sandbox.plan, sizeof sandbox.plan, NULL, 0);
+
+    if (size > 0 && plan_is_valid(&sandbox.plan, (size_t)size) && chdir("/") == 0)
         return;
-    sandbox.control = CONTROL_WORKSPACE;
-    if (pins_confirm(&sandbox, question.built_ahead) < 0)
-        channel_send(supervisor, &sandbox.failure, sizeof sandbox.failure, NULL);
-    else
-        channel_send_type(supervisor, MESSAGE_READY);
+    (void)fputs("sallyport-launcher is started by the sallyportd of the same build; use 'sallyport run'\n", stderr);
+    errno = EPROTO;
+    sandbox_abandon_at(&sandbox, "restart the daemon after an upgrade", "reading the plan");
 }
 
-/* The cgroup of a supervisor that was killed is left to the daemon, which reads the usage from it first. */
-static int outlive(pid_t supervisor, int channel)
+static pid_t fork_supervisor(void)
 {
-    int status;
+    int pair[2];
+    auto_fd int pidfd = -1;
 
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        sandbox_abandon_at(&sandbox, REMEDY_HOST, "making a socket pair");
+    pid_t supervisor = sandbox_fork(&sandbox, PROCESS_SUPERVISOR, sandbox.clone_flags, -1, &pidfd);
+    if (supervisor < 0 && errno == EAGAIN)
+        sandbox_abandon_at(&sandbox, "raise the daemon's limit on processes", "forking the supervisor");
+    if (supervisor < 0) {
+        sandbox.control = CONTROL_NAMESPACES;
+        fail(&sandbox, namespaces_remedy(), "making the namespaces");
+        sandbox_abandon(&sandbox);
+    }
+    close(pair[supervisor != 0]);
+    sandbox.outer = pair[supervisor == 0];
+    if (supervisor == 0) {
+        relay_close(&relay);
+        fd_drop(&sandbox.id_claim);
+        supervisor_main(&sandbox);
+    }
     for (int fd = 0; fd <= FD_TASK; fd++)
         close(fd);
-    pins_close(&sandbox);
-    if (channel >= 0)
-        confirm_pins(channel);
-    if (capabilities_drop(&sandbox) < 0)
-        return EXIT_FAILURE;
-    relay_run(&relay);
-    if (TEMP_FAILURE_RETRY(waitpid(supervisor, &status, 0)) < 0 || status != 0)
-        return EXIT_FAILURE;
-    return cgroup_remove(&sandbox.plan.cgroup) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return supervisor;
+}
+
+/* The supervisor parks only after our first message, and sends READY only with our measurements. */
+static void confine(void)
+{
+    struct limits_message limits;
+
+    controls_apply(&sandbox, STAGE_DROP);
+    if (sandbox_has_host_folders(&sandbox)) {
+        channel_send_type(sandbox.outer, MESSAGE_CONFINED);
+        /* The supervisor has left, and has told the daemon if there was anything to tell. */
+        if (channel_receive(sandbox.outer, &limits, sizeof limits, NULL, 0) != sizeof limits)
+            sandbox_abandon(&sandbox);
+        sandbox.built_ahead = limits.built_ahead;
+        controls_apply(&sandbox, STAGE_CONFIRM);
+    }
+    controls_measure(&sandbox);
+    channel_send(sandbox.outer, &sandbox.ready, ready_size(&sandbox.ready), NULL);
+    fd_drop(&sandbox.outer);
 }
 
 int main(void)
 {
-    int pair[2] = { -1, -1 };
-    int pidfd;
+    int status;
 
     sandbox_init(&sandbox);
-    ssize_t size = channel_receive(FD_CHANNEL, &sandbox.plan, sizeof sandbox.plan, NULL, 0);
-    if (size <= 0 || !plan_is_valid(&sandbox.plan, (size_t)size) || chdir("/") < 0) {
-        (void)fputs("sallyport-launcher is started by the sallyportd of the same build; use 'sallyport run'\n", stderr);
-        refuse(&sandbox, FAILURE_ENFORCEMENT, EPROTO, "restart the daemon after an upgrade", "reading the plan");
-        sandbox_abandon(&sandbox);
-    }
+    read_plan();
     prctl(PR_SET_NAME, "sallyport-launcher", 0, 0, 0);
     close(FD_PROGRAM);
     umask(022);
@@ -65,26 +86,10 @@ int main(void)
         sandbox_abandon(&sandbox);
     }
     controls_apply(&sandbox, STAGE_HOST);
-    controls_measure(&sandbox);
 
-    sandbox.control = CONTROL_NAMESPACES;
-    if (sandbox.plan.spec.folder_count > 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0) {
-        fail(&sandbox, REMEDY_HOST, "making a socket pair");
-        sandbox_abandon(&sandbox);
-    }
-    pid_t supervisor = sandbox_fork(&sandbox, PROCESS_SUPERVISOR, sandbox.clone_flags, -1, &pidfd);
-    if (supervisor < 0) {
-        fail(&sandbox, errno == EAGAIN ? "raise the daemon's limit on processes" : namespaces_remedy(),
-             "making the namespaces");
-        sandbox_abandon(&sandbox);
-    }
-    if (supervisor == 0) {
-        relay_close(&relay);
-        fd_drop(&pair[0]);
-        fd_drop(&sandbox.id_claim);
-        sandbox.to_launcher = pair[1];
-        supervisor_main(&sandbox);
-    }
-    fd_drop(&pair[1]);
-    _exit(outlive(supervisor, pair[0]));
+    pid_t supervisor = fork_supervisor();
+    (void)signal(SIGPIPE, SIG_IGN);
+    confine();
+    relay_run(&relay);
+    _exit(TEMP_FAILURE_RETRY(waitpid(supervisor, &status, 0)) < 0 || status != 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }

@@ -30,6 +30,7 @@ launcher_sources = files(
   'sandbox.c',
   'syscalls/allowlist.c',
   'syscalls/filter.c',
+  'syscalls/own_policies.c',
   'syscalls/policy.c',
   'table.c',
   'workload/task.c',

@@ -4,7 +4,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 
 #define LANE_BYTES (64 * KIB)
@@ -64,7 +63,6 @@ void relay_run(struct relay *relay)
     static char buffers[COUNT(relay->lanes)][LANE_BYTES];
     unsigned outputs_flushed = 0;
 
-    (void)signal(SIGPIPE, SIG_IGN);
     for (size_t open = COUNT(relay->lanes); open > 0;) {
         struct pollfd ends[2 * COUNT(relay->lanes)];
         for (size_t i = 0; i < COUNT(relay->lanes); i++) {

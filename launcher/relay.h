@@ -18,5 +18,8 @@ struct relay {
 int relay_open(struct relay *relay);
 void relay_close(struct relay *relay);
 
-/* Until all three streams have ended. FD_FLUSHED is signalled before the last output closes, if all of it went. */
+/*
+ * Until all three streams have ended. FD_FLUSHED is signalled before the last output closes, if all of it went. SIGPIPE
+ * must be ignored.
+ */
 void relay_run(struct relay *relay);

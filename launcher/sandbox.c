@@ -2,13 +2,16 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/wait.h>
+
+const char *const process_names[PROCESS_COUNT] = { "launcher", "supervisor", "workload" };
 
 void sandbox_init(struct sandbox *sandbox)
 {
     sandbox->host_uid = geteuid();
     sandbox->host_gid = getegid();
     sandbox->parent = FD_DAEMON;
-    sandbox->workload = sandbox->inner = sandbox->to_launcher = sandbox->id_claim = sandbox->timer =
+    sandbox->workload = sandbox->inner = sandbox->outer = sandbox->id_claim = sandbox->timer = sandbox->ruleset =
         sandbox->notifications = -1;
     sandbox->canary_socket = sandbox->proxy_socket = sandbox->overlay_lower = sandbox->overlay_upper = -1;
     memset(sandbox->cgroup_entries, -1, sizeof sandbox->cgroup_entries);
@@ -17,7 +20,6 @@ void sandbox_init(struct sandbox *sandbox)
     for (size_t i = 0; i < COUNT(sandbox->pins); i++)
         sandbox->pins[i].fd = sandbox->pins[i].number = -1;
     sandbox->ready.type = MESSAGE_READY;
-    sandbox->control = CONTROL_NAMESPACES;
 }
 
 __attribute__((format(printf, 5, 0))) static int record(struct sandbox *sandbox, enum failure_kind kind, int errnum,
@@ -88,8 +90,21 @@ int note_text(struct sandbox *sandbox, const char *key, const char *value)
 
 void sandbox_abandon(struct sandbox *sandbox)
 {
-    int channel = sandbox->process == PROCESS_WORKLOAD ? sandbox->inner : FD_CHANNEL;
+    bool has_supervisor = sandbox->process == PROCESS_LAUNCHER && sandbox->outer >= 0;
+    int channel = has_supervisor ? sandbox->outer : sandbox->process == PROCESS_WORKLOAD ? sandbox->inner : FD_CHANNEL;
+
     if (sandbox->failure.type == MESSAGE_FAILED)
         channel_send(channel, &sandbox->failure, sizeof sandbox->failure, NULL);
+    /* The launcher's exit would kill the supervisor before it has passed the failure on. */
+    if (has_supervisor) {
+        fd_drop(&sandbox->outer);
+        wait(NULL);
+    }
     _exit(EXIT_FAILURE);
+}
+
+void sandbox_abandon_at(struct sandbox *sandbox, const char *remedy, const char *step)
+{
+    refuse(sandbox, FAILURE_LAUNCHER, errno, remedy, "%s", step);
+    sandbox_abandon(sandbox);
 }

@@ -27,6 +27,7 @@ struct sandbox {
     enum process process;
     enum control_id control; /* the one at work, to which failures and notes belong */
     struct limits limits;
+    bool built_ahead;
     struct failure failure;
 
     uint64_t clone_flags;
@@ -36,10 +37,11 @@ struct sandbox {
     int parent;        /* pidfd */
     int workload;      /* the supervisor's pidfd of it */
     int inner;         /* between supervisor and workload */
-    int to_launcher;   /* the supervisor asks on it whether the pins still hold */
+    int outer;         /* between launcher and supervisor */
     int id_claim;      /* the launcher's hold on its host ids */
     int timer;         /* the supervisor's wall clock */
     int notifications; /* of denied syscalls */
+    int ruleset;       /* the supervisor's Landlock rules, until it enters them */
     int canary_socket;
     int proxy_socket;
     int overlay_lower, overlay_upper;
@@ -52,11 +54,20 @@ struct sandbox {
     struct plan plan;
 };
 
+extern const char *const process_names[PROCESS_COUNT];
+
 void sandbox_init(struct sandbox *sandbox);
 
 static inline bool sandbox_is_privileged(const struct sandbox *sandbox)
 {
     return sandbox->plan.uid_count > 0;
+}
+
+/* Whether the launcher has work left for when the limits arrive: to see that each path still names its pinned folder.
+ */
+static inline bool sandbox_has_host_folders(const struct sandbox *sandbox)
+{
+    return sandbox->plan.spec.folder_count > 0;
 }
 
 /* Each returns -1. `fail` takes the cause from errno; `mismatch` is for an answer that is not what was planned. */
@@ -74,3 +85,6 @@ int note_text(struct sandbox *sandbox, const char *key, const char *value);
 
 /* Sends the failure toward the daemon and ends this process. */
 _Noreturn void sandbox_abandon(struct sandbox *sandbox);
+
+/* The same, for a step that belongs to no control. It takes the cause from errno. */
+_Noreturn void sandbox_abandon_at(struct sandbox *sandbox, const char *remedy, const char *step);

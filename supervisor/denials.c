@@ -1,10 +1,14 @@
-/* Counts denied calls in a table of fixed size. The filter has already refused them; this only explains. */
+/* Answers the calls that the filter hands over, and counts the denied ones in a table of fixed size. */
 #include "supervisor/supervisor.h"
 
 #include "launcher/syscalls/policy.h"
+#include "proto/kernel/kernel_file.h"
 
+#include <fcntl.h>
 #include <linux/seccomp.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/ptrace.h>
 
 static void count(struct verdict *verdict, int32_t syscall, uint32_t hint)
 {
@@ -21,6 +25,24 @@ static void count(struct verdict *verdict, int32_t syscall, uint32_t hint)
     verdict->denial_count = MAX(verdict->denial_count, i + 1);
 }
 
+/*
+ * PTRACE_TRACEME in a child of ours would make us its tracer, which Landlock forbids. We would only let go of it again,
+ * so it is told that the call succeeded. The profile allows the call, so a wrong guess here grants nothing.
+ */
+static bool asks_us_to_trace(const struct seccomp_notif *call)
+{
+    char path[32];
+    char status[1024] = ""; /* the two fields come early */
+    uint64_t parent;
+    uint64_t tracer;
+
+    snprintf(path, sizeof path, "/proc/%u/status", call->pid);
+    auto_fd int file = open(path, O_RDONLY | O_CLOEXEC);
+    return call->data.args[0] == PTRACE_TRACEME && file >= 0 && read(file, status, sizeof status - 1) > 0 &&
+           kernel_text_number(status, "PPid:", 10, &parent) == 0 && parent == (uint64_t)getpid() &&
+           kernel_text_number(status, "TracerPid:", 10, &tracer) == 0 && tracer == 0;
+}
+
 void denial_answer(struct watch *watch)
 {
     struct seccomp_notif call = { 0 };
@@ -31,6 +53,9 @@ void denial_answer(struct watch *watch)
     memcpy(arguments, call.data.args, sizeof arguments);
     const struct rule *rule = policy_explain(watch->profile, call.data.nr, arguments);
     struct seccomp_notif_resp answer = { .id = call.id, .error = -(int32_t)rule->errnum };
+    if (rule->action != ACTION_ASK)
+        count(&watch->verdict, call.data.nr, rule->hint);
+    else if (!asks_us_to_trace(&call))
+        answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     ioctl(watch->sandbox->notifications, SECCOMP_IOCTL_NOTIF_SEND, &answer);
-    count(&watch->verdict, call.data.nr, rule->hint);
 }

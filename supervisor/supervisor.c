@@ -35,9 +35,20 @@ static void hear(struct sandbox *sandbox, int channel, enum message_type type, s
         sandbox_abandon(sandbox);
     }
     if (size >= 0)
-        errno = ESRCH;
+        errno = size == 0 ? ESRCH : EPROTO;
     if (size < (ssize_t)sizeof heard.type || heard.type != type)
-        give_up(sandbox, CONTROL_NAMESPACES, "waiting for the sandbox to be built");
+        sandbox_abandon_at(sandbox, REMEDY_HOST, "waiting for the sandbox to be built");
+}
+
+static void hear_measurements(struct sandbox *sandbox, int channel)
+{
+    struct ready *ready = &sandbox->ready;
+
+    hear(sandbox, channel, MESSAGE_READY, NULL);
+    if (heard.ready.count > READY_MAX_NOTES - ready->count)
+        _exit(EXIT_FAILURE);
+    memcpy(ready->notes + ready->count, heard.ready.notes, heard.ready.count * sizeof *ready->notes);
+    ready->count += heard.ready.count;
 }
 
 /* A daemon that hangs up no longer wants the sandbox, which is no failure. */
@@ -64,10 +75,12 @@ static void fork_workload(struct watch *watch)
     int pair[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        give_up(sandbox, CONTROL_NAMESPACES, "making a socket pair");
+        sandbox_abandon_at(sandbox, REMEDY_HOST, "making a socket pair");
     watch->workload = sandbox_fork(sandbox, PROCESS_WORKLOAD, 0, cgroup, &sandbox->workload);
+    if (watch->workload < 0 && cgroup >= 0)
+        give_up(sandbox, CONTROL_CGROUP, "forking the workload");
     if (watch->workload < 0)
-        give_up(sandbox, cgroup >= 0 ? CONTROL_CGROUP : CONTROL_NAMESPACES, "forking the workload");
+        sandbox_abandon_at(sandbox, REMEDY_HOST, "forking the workload");
 
     close(pair[watch->workload != 0]);
     sandbox->inner = pair[watch->workload == 0];
@@ -103,11 +116,16 @@ static void build(struct watch *watch)
     sandbox->layout.type = MESSAGE_BUILT;
     channel_send(sandbox->inner, &sandbox->layout, offsetof(struct layout, names) + sandbox->layout.names_bytes, NULL);
     prepare_watch(watch);
+    auto_fd int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
 
     hear(sandbox, sandbox->inner, MESSAGE_CONFINED, &passed);
     sandbox->notifications = passed.count > 0 ? passed.fds[0] : -1;
     controls_apply(sandbox, STAGE_PARK);
-    auto_fd int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    /* With no host folder to confirm, the launcher has already taken its last step. */
+    if (sandbox_has_host_folders(sandbox))
+        hear(sandbox, sandbox->outer, MESSAGE_CONFINED, NULL);
+    else
+        hear_measurements(sandbox, sandbox->outer);
     auto_fd int proxy = fd_release(&sandbox->proxy_socket);
     tell_daemon(&parked, sizeof parked, &(struct passed_fds){ 2 + (proxy >= 0), { self, sandbox->workload, proxy } });
 }
@@ -115,29 +133,24 @@ static void build(struct watch *watch)
 static void measure(struct watch *watch)
 {
     struct sandbox *sandbox = watch->sandbox;
-    struct ready *ready = &sandbox->ready;
     struct limits_message limits;
 
     if (hear_daemon(MESSAGE_LIMITS, &limits, sizeof limits) != sizeof limits || !limits_are_valid(&limits.limits))
         _exit(EXIT_FAILURE);
     sandbox->limits = limits.limits;
-    if (sandbox->to_launcher >= 0)
-        channel_send(sandbox->to_launcher, &limits, sizeof limits, NULL);
+    if (sandbox_has_host_folders(sandbox))
+        channel_send(sandbox->outer, &limits, sizeof limits, NULL);
     controls_apply(sandbox, STAGE_LIMIT);
     channel_send(sandbox->inner, &limits, sizeof limits, NULL);
     controls_measure(sandbox);
 
-    hear(sandbox, sandbox->inner, MESSAGE_READY, NULL);
-    if (heard.ready.count > READY_MAX_NOTES - ready->count)
-        _exit(EXIT_FAILURE);
-    memcpy(ready->notes + ready->count, heard.ready.notes, heard.ready.count * sizeof *ready->notes);
-    ready->count += heard.ready.count;
-    if (sandbox->to_launcher >= 0)
-        hear(sandbox, sandbox->to_launcher, MESSAGE_READY, NULL);
+    hear_measurements(sandbox, sandbox->inner);
+    if (sandbox_has_host_folders(sandbox))
+        hear_measurements(sandbox, sandbox->outer);
 
     watch->cpu_before_us = usage_cpu_us(watch);
-    tell_daemon(ready, ready_size(ready), NULL);
-    fd_drop(&sandbox->to_launcher);
+    tell_daemon(&sandbox->ready, ready_size(&sandbox->ready), NULL);
+    fd_drop(&sandbox->outer);
     fd_drop(&sandbox->canary_socket);
 }
 

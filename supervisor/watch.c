@@ -5,7 +5,6 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
@@ -32,9 +31,7 @@ static bool reap(struct watch *watch)
         pid_t child = waitpid(-1, &status, WNOHANG | __WALL);
         if (child <= 0)
             return false;
-        if (WIFSTOPPED(status)) { /* PTRACE_TRACEME made us its tracer */
-            ptrace(PTRACE_DETACH, child, 0, (long)(WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status)));
-        } else if (child == watch->workload) {
+        if (child == watch->workload) {
             watch->ended = true;
             watch->status = status;
         }

@@ -25,6 +25,7 @@ void error_from_failure(struct error *error, const struct failure *failure)
         [FAILURE_ENFORCEMENT] = REASON_ENFORCEMENT_UNAVAILABLE,
         [FAILURE_DENIED] = REASON_SCOPE_DENIED,
         [FAILURE_INVALID] = REASON_INVALID_REQUEST,
+        [FAILURE_LAUNCHER] = REASON_ENFORCEMENT_UNAVAILABLE,
     };
     bool enforcement = failure->kind == FAILURE_ENFORCEMENT;
 

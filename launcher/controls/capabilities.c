@@ -1,4 +1,4 @@
-/* A new user namespace comes with every capability. Neither workload nor supervisor keeps one. */
+/* A new user namespace comes with every capability, and a root daemon's launcher with root's. None is kept. */
 #include "launcher/control.h"
 
 #include "proto/kernel/kernel_file.h"
@@ -7,13 +7,39 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-int capabilities_drop(struct sandbox *sandbox)
+/* All ones if the kernel does not say. */
+static uint64_t permitted(void)
 {
     struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];
 
-    /* The ambient set is emptied with the permitted one. */
-    return syscall(SYS_capset, &header, none) < 0 ? fail(sandbox, REMEDY_HOST, "dropping capabilities") : 0;
+    return syscall(SYS_capget, &header, held) < 0 ? UINT64_MAX : (uint64_t)held[1].permitted << 32 | held[0].permitted;
+}
+
+static int keep_only(struct sandbox *sandbox, uint32_t kept)
+{
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { { .effective = kept, .permitted = kept } };
+
+    /* The ambient set is emptied with the inheritable one. */
+    return syscall(SYS_capset, &header, sets) < 0 ? fail(sandbox, REMEDY_HOST, "dropping capabilities") : 0;
+}
+
+static int drop(struct sandbox *sandbox)
+{
+    return keep_only(sandbox, 0);
+}
+
+/*
+ * To find its host folders again, the launcher must pass through folders that the sandbox's id cannot. Docker's root
+ * has only the wider of the two capabilities that allow this.
+ */
+static int drop_all_but_search(struct sandbox *sandbox)
+{
+    uint32_t held = sandbox_has_host_folders(sandbox) ? (uint32_t)permitted() : 0;
+    uint32_t search = held & CAP_TO_MASK(CAP_DAC_READ_SEARCH);
+
+    return keep_only(sandbox, search ? search : held & CAP_TO_MASK(CAP_DAC_OVERRIDE));
 }
 
 /* Counts up until the kernel knows no more, so that capabilities newer than our headers go too. */
@@ -26,15 +52,12 @@ static int drop_bounding(struct sandbox *sandbox)
     return errno == EINVAL ? 0 : fail(sandbox, namespaces_remedy(), "emptying the bounding set");
 }
 
-/* It never calls exec, so its bounding set means nothing. */
-static int measure_supervisor(struct sandbox *sandbox)
+/* Launcher and supervisor never call exec, so their bounding sets mean nothing. */
+static int measure_permitted(struct sandbox *sandbox)
 {
-    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];
+    const char *name = process_names[sandbox->process];
 
-    if (syscall(SYS_capget, &header, held) < 0 || held[0].permitted || held[1].permitted)
-        return mismatch(sandbox, "the supervisor holds capabilities");
-    return note_number(sandbox, "supervisor", 0);
+    return permitted() ? mismatch(sandbox, "the %s holds capabilities", name) : note_number(sandbox, name, 0);
 }
 
 static int measure_workload(struct sandbox *sandbox)
@@ -50,6 +73,10 @@ static int measure_workload(struct sandbox *sandbox)
 
 const struct control control_capabilities = {
     .id = CONTROL_CAPABILITIES,
-    .apply = { [STAGE_ENTER] = drop_bounding, [STAGE_CONFINE] = capabilities_drop, [STAGE_LIMIT] = capabilities_drop },
-    .measure = { [PROCESS_SUPERVISOR] = measure_supervisor, [PROCESS_WORKLOAD] = measure_workload },
+    .apply = { [STAGE_DROP] = drop_all_but_search,
+               [STAGE_ENTER] = drop_bounding,
+               [STAGE_CONFINE] = drop,
+               [STAGE_LIMIT] = drop,
+               [STAGE_CONFIRM] = drop },
+    .measure = { measure_permitted, measure_permitted, measure_workload },
 };

@@ -74,6 +74,16 @@ static int close_entries(struct sandbox *sandbox)
     return 0;
 }
 
+/* Root opened these, so whoever holds them can raise the limits. */
+static int close_all(struct sandbox *sandbox)
+{
+    for (int i = 0; i < KNOB_COUNT; i++)
+        fd_drop(&sandbox->cgroup_knobs[i]);
+    for (int i = 0; i < FIGURE_COUNT; i++)
+        fd_drop(&sandbox->cgroup_figures[i]);
+    return close_entries(sandbox);
+}
+
 static int join(struct sandbox *sandbox)
 {
     for (size_t i = 0; sandbox->plan.cgroup.version == 1 && i < COUNT(sandbox->cgroup_entries); i++)
@@ -182,7 +192,11 @@ static void open_gauges(const struct sandbox *sandbox)
 
 const struct control control_cgroup = {
     .id = CONTROL_CGROUP,
-    .apply = { [STAGE_HOST] = create, [STAGE_BUILD] = show, [STAGE_ENTER] = join, [STAGE_LIMIT] = limit },
+    .apply = { [STAGE_HOST] = create,
+               [STAGE_DROP] = close_all,
+               [STAGE_BUILD] = show,
+               [STAGE_ENTER] = join,
+               [STAGE_LIMIT] = limit },
     .open_gauges = open_gauges,
     .measure = { [PROCESS_WORKLOAD] = measure },
 };

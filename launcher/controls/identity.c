@@ -60,14 +60,15 @@ static int settle(struct sandbox *sandbox)
     gid_t gid = getegid();
 
     if (setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
-        return fail(sandbox, namespaces_remedy(), "taking uid %u inside", uid);
-    /* The daemon reads the waiting workload in /proc; nothing in the sandbox may read the supervisor. */
+        return fail(sandbox, sandbox->process == PROCESS_LAUNCHER ? REMEDY_HOST : namespaces_remedy(),
+                    "taking uid %u in the %s", uid, process_names[sandbox->process]);
+    /* The daemon reads the waiting workload in /proc; nothing with the sandbox's id may read the other two. */
     if (prctl(PR_SET_DUMPABLE, sandbox->process == PROCESS_WORKLOAD, 0, 0, 0) < 0)
         return fail(sandbox, REMEDY_HOST, "setting who may inspect the process");
     return 0;
 }
 
-static bool ids_are_settled(void)
+static bool ids_are(uid_t uid, gid_t gid)
 {
     uid_t uids[3];
     gid_t gids[3];
@@ -75,9 +76,9 @@ static bool ids_are_settled(void)
     if (getresuid(&uids[0], &uids[1], &uids[2]) < 0 || getresgid(&gids[0], &gids[1], &gids[2]) < 0)
         return false;
     for (size_t i = 0; i < COUNT(uids); i++)
-        if (uids[i] != SANDBOX_ID || gids[i] != SANDBOX_ID)
+        if (uids[i] != uid || gids[i] != gid)
             return false;
-    return setfsuid(-1) == SANDBOX_ID && setfsgid(-1) == SANDBOX_ID;
+    return (uid_t)setfsuid(-1) == uid && (gid_t)setfsgid(-1) == gid;
 }
 
 static int measure_map(struct sandbox *sandbox, const char *path, const char *key)
@@ -97,9 +98,21 @@ static int measure_map(struct sandbox *sandbox, const char *path, const char *ke
     return note_number(sandbox, key, host);
 }
 
+static int measure_launcher(struct sandbox *sandbox)
+{
+    if (!ids_are(sandbox->host_uid, sandbox->host_gid) || sandbox->host_uid == 0)
+        return mismatch(sandbox, "the launcher's ids are not all the sandbox's");
+    if (sandbox_is_privileged(sandbox) && getgroups(0, NULL) != 0)
+        return mismatch(sandbox, "the launcher has supplementary groups");
+    if (prctl(PR_GET_DUMPABLE, 0, 0, 0, 0) != 0)
+        return mismatch(sandbox, "the launcher is open to inspection");
+    note_number(sandbox, "launcher_uid", sandbox->host_uid);
+    return note_flag(sandbox, "launcher_dumpable", false);
+}
+
 static int measure_supervisor(struct sandbox *sandbox)
 {
-    if (!ids_are_settled() || prctl(PR_GET_DUMPABLE, 0, 0, 0, 0) != 0)
+    if (!ids_are(SANDBOX_ID, SANDBOX_ID) || prctl(PR_GET_DUMPABLE, 0, 0, 0, 0) != 0)
         return mismatch(sandbox, "the supervisor has other ids, or is open to inspection");
     return note_flag(sandbox, "supervisor_dumpable", false);
 }
@@ -108,7 +121,7 @@ static int measure_workload(struct sandbox *sandbox)
 {
     int groups = getgroups(0, NULL);
 
-    if (!ids_are_settled())
+    if (!ids_are(SANDBOX_ID, SANDBOX_ID))
         return mismatch(sandbox, "the workload's ids are not all %d", SANDBOX_ID);
     if (groups < 0 || (groups > 0 && sandbox_is_privileged(sandbox)))
         return mismatch(sandbox, "the workload has supplementary groups");
@@ -127,7 +140,7 @@ static void open_gauges(UNUSED const struct sandbox *sandbox)
 
 const struct control control_identity = {
     .id = CONTROL_IDENTITY,
-    .apply = { [STAGE_HOST] = take_host_id, [STAGE_BUILD] = settle, [STAGE_ENTER] = settle },
+    .apply = { [STAGE_HOST] = take_host_id, [STAGE_DROP] = settle, [STAGE_BUILD] = settle, [STAGE_ENTER] = settle },
     .open_gauges = open_gauges,
-    .measure = { [PROCESS_SUPERVISOR] = measure_supervisor, [PROCESS_WORKLOAD] = measure_workload },
+    .measure = { measure_launcher, measure_supervisor, measure_workload },
 };

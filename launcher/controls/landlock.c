@@ -1,4 +1,7 @@
-/* A second, independent bound on files and, in mode `ports`, the only one on TCP ports. */
+/*
+ * A second, independent bound on the workload's files and, in mode `ports`, the only one on its TCP ports. The launcher
+ * gets no file and no port, and the supervisor may read only what it reports on.
+ */
 #include "launcher/control.h"
 
 #include "proto/kernel/landlock.h"
@@ -32,30 +35,56 @@ static int require_abi(struct sandbox *sandbox)
 }
 
 /* RESOLVE_UNIX is handled and granted nowhere: the workload's own sockets need no rule, and the host's get none. */
-static struct ruleset handled(const struct sandbox *sandbox, int abi)
+static struct ruleset handled(const struct sandbox *sandbox)
 {
+    int abi = landlock_abi();
+    bool is_workload = sandbox->process == PROCESS_WORKLOAD;
+
+    /* Scoped signals would keep launcher and supervisor from killing their children, who are in other domains. */
     return (struct ruleset){
         .files = (FS_IOCTL_DEV - 1) | (abi >= ABI_IOCTL ? FS_IOCTL_DEV : 0) |
                  (abi >= LANDLOCK_ABI_UNIX_PATHS ? FS_RESOLVE_UNIX : 0),
-        .network = sandbox->plan.spec.network == NETWORK_PORTS ? NET_BIND_TCP | NET_CONNECT_TCP : 0,
-        .scopes = abi >= ABI_SCOPES ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS : 0,
+        .network = !is_workload || sandbox->plan.spec.network == NETWORK_PORTS ? NET_BIND_TCP | NET_CONNECT_TCP : 0,
+        .scopes = is_workload && abi >= ABI_SCOPES ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS : 0,
     };
 }
 
-/* A path that is not there gets no rule, which only denies more. */
-static int allow_path(struct sandbox *sandbox, int ruleset, const char *path, uint64_t rights)
+static int make_ruleset(struct sandbox *sandbox, struct ruleset rights)
 {
-    auto_fd int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    sandbox->ruleset = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof rights, 0);
+    return sandbox->ruleset < 0 ? fail(sandbox, REMEDY_HOST, "making the ruleset") : 0;
+}
+
+static int enter_ruleset(struct sandbox *sandbox)
+{
+    auto_fd int ruleset = fd_release(&sandbox->ruleset);
+
+    if (syscall(SYS_landlock_restrict_self, ruleset, 0) == 0)
+        return 0;
+    /* This comes before any measurement, so it is the first to find that control missing. */
+    if (errno == EPERM && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0)
+        sandbox->control = CONTROL_NO_NEW_PRIVS;
+    return fail(sandbox, REMEDY_HOST, "entering the Landlock ruleset");
+}
+
+static int allow_folder(struct sandbox *sandbox, int folder, const char *name, uint64_t rights)
+{
     struct landlock_path_beneath_attr rule = { .allowed_access = rights, .parent_fd = folder };
 
-    if (folder < 0 && (errno == ENOENT || errno == ENOTDIR))
-        return 0;
-    if (folder < 0 || syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
-        return fail(sandbox, REMEDY_HOST, "adding the rule for %s", path);
+    if (folder < 0 || syscall(SYS_landlock_add_rule, sandbox->ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
+        return fail(sandbox, REMEDY_HOST, "adding the rule for %s", name);
     return 0;
 }
 
-static int allow_paths(struct sandbox *sandbox, int ruleset, uint64_t known)
+/* A path that is not there gets no rule, which only denies more. */
+static int allow_path(struct sandbox *sandbox, const char *path, uint64_t rights)
+{
+    auto_fd int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    return folder < 0 && (errno == ENOENT || errno == ENOTDIR) ? 0 : allow_folder(sandbox, folder, path, rights);
+}
+
+static int allow_paths(struct sandbox *sandbox, uint64_t known)
 {
     static const struct {
         const char *path;
@@ -69,45 +98,79 @@ static int allow_paths(struct sandbox *sandbox, int ruleset, uint64_t known)
     };
 
     for (size_t i = 0; i < COUNT(fixed); i++)
-        if (allow_path(sandbox, ruleset, fixed[i].path, fixed[i].rights & known) < 0)
+        if (allow_path(sandbox, fixed[i].path, fixed[i].rights & known) < 0)
             return -1;
     for (uint32_t i = 0; i < sandbox->layout.count; i++) {
         const struct planned_mount *mount = &sandbox->layout.mounts[i];
-        if (!(mount->traits & MOUNT_COVERED) && allow_path(sandbox, ruleset, layout_target(&sandbox->layout, mount),
+        if (!(mount->traits & MOUNT_COVERED) && allow_path(sandbox, layout_target(&sandbox->layout, mount),
                                                            mount->traits & MOUNT_WRITABLE ? WRITE : READ) < 0)
             return -1;
     }
     return 0;
 }
 
-static int allow_ports(struct sandbox *sandbox, int ruleset, const struct port_list *list, uint64_t right)
+static int allow_ports(struct sandbox *sandbox, const struct port_list *list, uint64_t right)
 {
     for (uint32_t i = 0; i < list->count; i++) {
         uint64_t rule[2] = { right, list->ports[i] };
-        if (syscall(SYS_landlock_add_rule, ruleset, RULE_NET_PORT, rule, 0) < 0)
+        if (syscall(SYS_landlock_add_rule, sandbox->ruleset, RULE_NET_PORT, rule, 0) < 0)
             return fail(sandbox, REMEDY_HOST, "adding the rule for port %u", list->ports[i]);
     }
     return 0;
 }
 
-static int apply(struct sandbox *sandbox)
+static int confine_workload(struct sandbox *sandbox)
 {
     const struct sandbox_spec *spec = &sandbox->plan.spec;
-    struct ruleset rights = handled(sandbox, landlock_abi());
+    struct ruleset rights = handled(sandbox);
 
-    auto_fd int ruleset = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof rights, 0);
-    if (ruleset < 0)
-        return fail(sandbox, REMEDY_HOST, "making the ruleset");
-    if (allow_paths(sandbox, ruleset, rights.files) < 0 ||
-        allow_ports(sandbox, ruleset, &spec->connect, NET_CONNECT_TCP) < 0 ||
-        allow_ports(sandbox, ruleset, &spec->bind, NET_BIND_TCP) < 0)
+    if (make_ruleset(sandbox, rights) < 0 || allow_paths(sandbox, rights.files) < 0 ||
+        allow_ports(sandbox, &spec->connect, NET_CONNECT_TCP) < 0 ||
+        allow_ports(sandbox, &spec->bind, NET_BIND_TCP) < 0)
         return -1;
-    if (syscall(SYS_landlock_restrict_self, ruleset, 0) == 0)
+    return enter_ruleset(sandbox);
+}
+
+/* It finds its host folders again with O_PATH, which needs no rule. */
+static int confine_launcher(struct sandbox *sandbox)
+{
+    return make_ruleset(sandbox, handled(sandbox)) < 0 ? -1 : enter_ruleset(sandbox);
+}
+
+/* The supervisor enters these rules only when it has sized the scratch space, because Landlock forbids a remount. */
+static int prepare_supervisor(struct sandbox *sandbox)
+{
+    static const char *const listed[] = { SCRATCH_DIRS };
+    const uint64_t reading = FS(READ_FILE) | FS(READ_DIR);
+
+    if (make_ruleset(sandbox, handled(sandbox)) < 0 || allow_path(sandbox, WORK_DIR, reading) < 0 ||
+        allow_path(sandbox, "/proc", reading) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT(listed); i++)
+        if (allow_path(sandbox, listed[i], FS(READ_DIR)) < 0)
+            return -1;
+    if (sandbox->overlay_upper < 0)
         return 0;
-    /* This comes before any measurement, so it is the first to find that control missing. */
-    if (errno == EPERM && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0)
-        sandbox->control = CONTROL_NO_NEW_PRIVS;
-    return fail(sandbox, REMEDY_HOST, "entering the Landlock ruleset");
+    if (allow_folder(sandbox, sandbox->overlay_lower, "the overlay's lower layer", reading) < 0)
+        return -1;
+    return allow_folder(sandbox, sandbox->overlay_upper, "the overlay's upper layer", reading);
+}
+
+/* access() sees only the file's mode and open() sees Landlock too: together they show which one refused. */
+static bool is_refused_by_landlock(const char *path)
+{
+    auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 && errno == EACCES && access(path, R_OK) == 0;
+}
+
+/* Each tries a folder that is always there and that anyone may list. */
+static int measure_own(struct sandbox *sandbox)
+{
+    const char *name = process_names[sandbox->process];
+
+    if (!is_refused_by_landlock(sandbox->process == PROCESS_LAUNCHER ? "/proc" : "/"))
+        return mismatch(sandbox, "the %s is not refused a readable folder outside its rules", name);
+    return note_text(sandbox, name, "EACCES");
 }
 
 /* Port 0 can never be granted, needs no privilege and has no listener to disturb. */
@@ -122,13 +185,11 @@ static int measure_ports(struct sandbox *sandbox)
     return note_text(sandbox, "other_tcp_ports", "EACCES");
 }
 
-static int measure(struct sandbox *sandbox)
+static int measure_workload(struct sandbox *sandbox)
 {
     int abi = landlock_abi();
 
-    /* access() sees only the file's mode and open() sees Landlock too: together they show which one refused. */
-    auto_fd int canary = open(CANARY_FILE, O_RDONLY | O_CLOEXEC);
-    if (canary >= 0 || errno != EACCES || access(CANARY_FILE, R_OK) < 0)
+    if (!is_refused_by_landlock(CANARY_FILE))
         return mismatch(sandbox, "a readable file outside every rule is not refused");
     if (abi >= ABI_SCOPES && (syscall(SYS_pidfd_send_signal, sandbox->parent, 0, NULL, 0) == 0 || errno != EPERM))
         return mismatch(sandbox, "a signal to a process outside the ruleset is not refused");
@@ -140,6 +201,10 @@ static int measure(struct sandbox *sandbox)
 
 const struct control control_landlock = {
     .id = CONTROL_LANDLOCK,
-    .apply = { [STAGE_HOST] = require_abi, [STAGE_CONFINE] = apply },
-    .measure = { [PROCESS_WORKLOAD] = measure },
+    .apply = { [STAGE_HOST] = require_abi,
+               [STAGE_DROP] = confine_launcher,
+               [STAGE_CONFINE] = confine_workload,
+               [STAGE_PARK] = prepare_supervisor,
+               [STAGE_LIMIT] = enter_ruleset },
+    .measure = { measure_own, measure_own, measure_workload },
 };

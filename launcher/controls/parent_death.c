@@ -20,16 +20,16 @@ static int apply(struct sandbox *sandbox)
 
 static int measure(struct sandbox *sandbox)
 {
-    static const char *const names[PROCESS_COUNT] = { "launcher", "supervisor", "workload" };
+    const char *name = process_names[sandbox->process];
     int signal = 0;
 
     if (prctl(PR_GET_PDEATHSIG, &signal, 0, 0, 0) < 0 || signal != SIGKILL || !parent_lives(sandbox))
-        return mismatch(sandbox, "the %s would outlive its parent", names[sandbox->process]);
-    return note_text(sandbox, names[sandbox->process], "SIGKILL");
+        return mismatch(sandbox, "the %s would outlive its parent", name);
+    return note_text(sandbox, name, "SIGKILL");
 }
 
 const struct control control_parent_death = {
     .id = CONTROL_PARENT_DEATH,
-    .apply = { [STAGE_HOST] = apply, [STAGE_BUILD] = apply, [STAGE_ENTER] = apply },
+    .apply = { [STAGE_HOST] = apply, [STAGE_DROP] = apply, [STAGE_BUILD] = apply, [STAGE_ENTER] = apply },
     .measure = { measure, measure, measure },
 };

@@ -1,7 +1,9 @@
-/* The syscall allowlist of syscalls/policy.c, and the proof that Unix sockets cannot reach the host. */
+/* A syscall allowlist for each process, from syscalls/, and the proof that Unix sockets cannot reach the host. */
 #include "launcher/control.h"
 
 #include "launcher/syscalls/filter.h"
+#include "launcher/syscalls/own_policies.h"
+#include "launcher/syscalls/policy.h"
 
 #include <linux/seccomp.h>
 #include <netinet/in.h>
@@ -31,20 +33,38 @@ static int plant_socket(struct sandbox *sandbox)
     return 0;
 }
 
-static int apply(struct sandbox *sandbox)
+/* Returns what the kernel does: with NEW_LISTENER, a descriptor. */
+static int load(struct sandbox *sandbox, const struct policy *policy, unsigned profile, unsigned flags)
 {
     static struct filter filter;
     struct sock_fprog program;
-    unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
 
-    if (filter_compile(&filter, policy_profile(&sandbox->plan.spec), &program) < 0)
+    if (filter_compile(&filter, policy, profile, &program) < 0)
         return fail(sandbox, "use x86_64 or aarch64", "compiling the filter");
-    sandbox->notifications = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+    int status = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+    return status < 0 ? fail(sandbox, "use a kernel with CONFIG_SECCOMP_FILTER", "loading the filter") : status;
+}
+
+static int confine_launcher(struct sandbox *sandbox)
+{
+    return load(sandbox, &launcher_policy, 0, 0);
+}
+
+static int confine_supervisor(struct sandbox *sandbox)
+{
+    return load(sandbox, &supervisor_policy, 0, 0);
+}
+
+static int confine_workload(struct sandbox *sandbox)
+{
+    unsigned profile = policy_profile(&sandbox->plan.spec);
+
+    sandbox->notifications = load(sandbox, &workload_policy, profile,
+                                  SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    if (sandbox->notifications >= 0)
+        return 0;
     /* A container may hold the one listener. Without ours, denied calls still fail and only go uncounted. */
-    if (sandbox->notifications < 0 &&
-        (errno != EBUSY || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0))
-        return fail(sandbox, "use a kernel with CONFIG_SECCOMP_FILTER", "loading the filter");
-    return 0;
+    return sandbox->failure.errnum == EBUSY ? load(sandbox, &workload_policy, profile & ~PROFILE_ASK_TRACEME, 0) : -1;
 }
 
 static int measure_unix_sockets(struct sandbox *sandbox)
@@ -81,13 +101,27 @@ static int measure_host_network(struct sandbox *sandbox)
     return note_text(sandbox, "listen", refused ? "refused" : "allowed");
 }
 
-static int measure(struct sandbox *sandbox)
+static int measure_filter(struct sandbox *sandbox)
 {
+    const char *name = process_names[sandbox->process];
+
     if (prctl(PR_GET_SECCOMP, 0, 0, 0, 0) != SECCOMP_MODE_FILTER)
-        return mismatch(sandbox, "no filter is loaded");
+        return mismatch(sandbox, "no filter is loaded in the %s", name);
     /* With no flags it does nothing and cannot fail, except by our filter. */
     if (unshare(0) == 0 || errno != ENOSYS)
-        return mismatch(sandbox, "a call outside the allowlist is not refused");
+        return mismatch(sandbox, "a call outside the allowlist is not refused in the %s", name);
+    return 0;
+}
+
+static int measure_own(struct sandbox *sandbox)
+{
+    return measure_filter(sandbox) < 0 ? -1 : note_text(sandbox, process_names[sandbox->process], "ENOSYS");
+}
+
+static int measure_workload(struct sandbox *sandbox)
+{
+    if (measure_filter(sandbox) < 0)
+        return -1;
     note_text(sandbox, "mode", "filter");
     note_text(sandbox, "profile", sandbox->plan.spec.debug_syscalls ? "debug" : "default");
     note_text(sandbox, "unlisted_call", "ENOSYS");
@@ -98,6 +132,9 @@ static int measure(struct sandbox *sandbox)
 
 const struct control control_seccomp = {
     .id = CONTROL_SECCOMP,
-    .apply = { [STAGE_BUILD] = plant_socket, [STAGE_CONFINE] = apply },
-    .measure = { [PROCESS_WORKLOAD] = measure },
+    .apply = { [STAGE_DROP] = confine_launcher,
+               [STAGE_BUILD] = plant_socket,
+               [STAGE_CONFINE] = confine_workload,
+               [STAGE_PARK] = confine_supervisor },
+    .measure = { measure_own, measure_own, measure_workload },
 };

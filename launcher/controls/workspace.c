@@ -34,6 +34,12 @@ static int unpin(struct sandbox *sandbox)
     return 0;
 }
 
+/* A sandbox may wait long for its task. Only the launcher can still see whether the folders are the ones named. */
+static int confirm(struct sandbox *sandbox)
+{
+    return pins_confirm(sandbox, sandbox->built_ahead);
+}
+
 static int measure_closed(struct sandbox *sandbox)
 {
     struct stat unused;
@@ -97,9 +103,11 @@ static int measure_workload(struct sandbox *sandbox)
 const struct control control_workspace = {
     .id = CONTROL_WORKSPACE,
     .apply = { [STAGE_HOST] = pins_open,
+               [STAGE_DROP] = unpin,
                [STAGE_INIT] = pins_reopen,
                [STAGE_BUILD] = attach,
                [STAGE_SEAL] = unpin,
-               [STAGE_ENTER] = unpin },
+               [STAGE_ENTER] = unpin,
+               [STAGE_CONFIRM] = confirm },
     .measure = { [PROCESS_SUPERVISOR] = measure_supervisor, [PROCESS_WORKLOAD] = measure_workload },
 };

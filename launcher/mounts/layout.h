@@ -13,6 +13,7 @@ struct sandbox;
 #define SANDBOX_NAME "sandbox" /* of the host, the user and the group */
 #define HOME_DIR "/home/sandbox"
 #define SCRATCH_VIEW "/dev/shm" /* a part of the scratch space that no scope can mount over */
+#define SCRATCH_DIRS "/tmp", "/var/tmp", SCRATCH_VIEW, HOME_DIR /* writable in every sandbox */
 #define CGROUP_VIEW "/sys/fs/cgroup"
 #define CANARY_DIR "/.sallyport"
 #define CANARY_FILE CANARY_DIR "/canary"

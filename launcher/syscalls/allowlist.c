@@ -59,7 +59,6 @@ const uint16_t allowlist[] = {
     SYS_futimesat, SYS_dup2, SYS_pipe, SYS_poll, SYS_select, SYS_epoll_create, SYS_epoll_wait, SYS_eventfd,
     SYS_signalfd, SYS_inotify_init, SYS_fork, SYS_vfork, SYS_getpgrp, SYS_arch_prctl, SYS_pause, SYS_alarm, SYS_time,
 #endif
+    ALLOWLIST_END
 };
 // clang-format on
-
-const size_t allowlist_count = COUNT(allowlist);

@@ -1,7 +1,7 @@
 /* The calls that a workload may make, unless a rule in policy.c says otherwise about their arguments. */
 #pragma once
 
-#include "proto/base/util.h"
+#include "launcher/syscalls/rule.h"
 
 #include <sys/syscall.h>
 
@@ -31,7 +31,4 @@
 #define SYS_removexattrat 466
 #endif
 
-#define SYSCALL_NUMBERS 512 /* every listed call is below this */
-
 extern const uint16_t allowlist[];
-extern const size_t allowlist_count;

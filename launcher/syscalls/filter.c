@@ -92,11 +92,16 @@ static label returning(struct compiler *compiler, uint32_t value)
     return share(compiler, &(struct test){ .kind = TEST_NONE, .value = value }, 0, 0);
 }
 
+static label acting(struct compiler *compiler, enum action action, uint8_t errnum)
+{
+    return returning(compiler, action == ACTION_QUIET   ? SECCOMP_RET_ERRNO | errnum
+                               : action == ACTION_ALLOW ? SECCOMP_RET_ALLOW
+                                                        : SECCOMP_RET_USER_NOTIF);
+}
+
 static label emit_rule(struct compiler *compiler, const struct rule *rule, label otherwise)
 {
-    label next = returning(compiler, rule->action == ACTION_QUIET   ? SECCOMP_RET_ERRNO | rule->errnum
-                                     : rule->action == ACTION_ALLOW ? SECCOMP_RET_ALLOW
-                                                                    : SECCOMP_RET_USER_NOTIF);
+    label next = acting(compiler, rule->action, rule->errnum);
 
     for (size_t i = COUNT(rule->tests); i-- > 0;)
         if (rule->tests[i].kind != TEST_NONE)
@@ -104,19 +109,19 @@ static label emit_rule(struct compiler *compiler, const struct rule *rule, label
     return next;
 }
 
-static void emit_decisions(struct compiler *compiler, unsigned profile)
+static void emit_decisions(struct compiler *compiler, const struct policy *policy, unsigned profile)
 {
-    label denied = returning(compiler, SECCOMP_RET_USER_NOTIF);
+    label denied = acting(compiler, policy->otherwise, ENOSYS);
     label allowed = returning(compiler, SECCOMP_RET_ALLOW);
 
     for (size_t i = 0; i < COUNT(compiler->decisions); i++)
         compiler->decisions[i] = denied;
-    for (size_t i = 0; i < allowlist_count; i++)
-        compiler->decisions[allowlist[i]] = allowed;
-    for (size_t i = policy_rule_count; i-- > 0;) {
-        label *decision = &compiler->decisions[policy_rules[i].syscall];
-        if (rule_holds_in(&policy_rules[i], profile))
-            *decision = emit_rule(compiler, &policy_rules[i], *decision);
+    for (const uint16_t *call = policy->allowlist; *call != ALLOWLIST_END; call++)
+        compiler->decisions[*call] = allowed;
+    for (size_t i = policy->rule_count; i-- > 0;) {
+        label *decision = &compiler->decisions[policy->rules[i].syscall];
+        if (rule_holds_in(&policy->rules[i], profile))
+            *decision = emit_rule(compiler, &policy->rules[i], *decision);
     }
 }
 
@@ -155,7 +160,7 @@ static label emit_tree(struct compiler *compiler, size_t low, size_t high)
     return emit_branch(compiler->filter, BPF_JGE, compiler->range_starts[middle], upper, lower);
 }
 
-int filter_compile(struct filter *filter, unsigned profile, struct sock_fprog *program)
+int filter_compile(struct filter *filter, const struct policy *policy, unsigned profile, struct sock_fprog *program)
 {
     struct compiler compiler = { .filter = filter };
 
@@ -164,7 +169,7 @@ int filter_compile(struct filter *filter, unsigned profile, struct sock_fprog *p
         return -1;
     }
     filter->first = COUNT(filter->code);
-    emit_decisions(&compiler, profile);
+    emit_decisions(&compiler, policy, profile);
     find_ranges(&compiler);
     label tree = emit_tree(&compiler, 0, compiler.range_count);
 

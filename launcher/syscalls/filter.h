@@ -1,11 +1,11 @@
 /*
- * Turns the policy into classic BPF: a search tree over merged ranges of syscall numbers. libseccomp cannot say
+ * Turns a policy into classic BPF: a search tree over merged ranges of syscall numbers. libseccomp cannot say
  * "allow unless the low 32 bits equal", and compiling and loading its output would take a millisecond a launch. Loading
  * costs the kernel about a microsecond an instruction, so rules share whatever instructions they can.
  */
 #pragma once
 
-#include "launcher/syscalls/policy.h"
+#include "launcher/syscalls/rule.h"
 
 #include <linux/filter.h>
 
@@ -17,4 +17,4 @@ struct filter {
 };
 
 /* `program` points into `filter`. Fails with ENOSYS on an architecture that has no policy. */
-int filter_compile(struct filter *filter, unsigned profile, struct sock_fprog *program);
+int filter_compile(struct filter *filter, const struct policy *policy, unsigned profile, struct sock_fprog *program);

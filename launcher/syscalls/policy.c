@@ -1,6 +1,8 @@
 #include "launcher/syscalls/policy.h"
 
 #include "launcher/control.h"
+#include "launcher/syscalls/allowlist.h"
+#include "launcher/syscalls/notation.h"
 
 #include <fcntl.h>
 #include <linux/ioprio.h>
@@ -12,17 +14,10 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/personality.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 
 // clang-format off
-#define ALWAYS 0
-#define ALLOW ACTION_ALLOW, 0, HINT_NONE
-#define QUIET(errnum) ACTION_QUIET, errnum, HINT_NONE
-#define DENY(errnum, hint) ACTION_DENY, errnum, hint
-#define IS(argument, value) { TEST_EQUALS, argument, UINT32_MAX, value }
-#define MASKED(argument, mask, value) { TEST_EQUALS, argument, mask, value }
-#define HAS(argument, bits) { TEST_ANY_BIT, argument, bits, 0 }
-
 #define NEW_NAMESPACES (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET)
 #define OF_TYPE(type) MASKED(1, 0xf, type)
 #define SET_ID(argument) HAS(argument, S_ISUID | S_ISGID)
@@ -41,7 +36,7 @@
     { SYS_socket, PROFILE_OWN_NETWORK, ALLOW, { IS(0, family), OF_TYPE(SOCK_DGRAM), IS(2, IPPROTO_UDP) } }, \
     { SYS_socket, PROFILE_HOST_NETWORK, DENY(EAFNOSUPPORT, HINT_NETWORK), { IS(0, family), OF_TYPE(SOCK_DGRAM) } }
 
-const struct rule policy_rules[] = {
+static const struct rule rules[] = {
     /* clone3 hides its flags from seccomp; libc falls back to clone. unshare(0) is the control's own probe. */
     { SYS_clone, ALWAYS, DENY(ENOSYS, HINT_NONE), { HAS(0, NEW_NAMESPACES) } },
     PROBE(SYS_clone3),
@@ -71,6 +66,7 @@ const struct rule policy_rules[] = {
     { SYS_personality, ALWAYS, ALLOW, { IS(0, UINT32_MAX) } },
     { SYS_personality, ALWAYS, DENY(EPERM, HINT_NONE), { HAS(0, ~(uint32_t)(ADDR_NO_RANDOMIZE | PER_LINUX32 | UNAME26)) } },
 
+    { SYS_ptrace, PROFILE_DEBUG | PROFILE_ASK_TRACEME, ASK, { IS(0, PTRACE_TRACEME) } },
     DEBUG_ONLY(SYS_ptrace), DEBUG_ONLY(SYS_process_vm_readv), DEBUG_ONLY(SYS_process_vm_writev), DEBUG_ONLY(SYS_kcmp),
 
     /* A whiteout is a device node that needs no privilege. S_IFBLK has S_IFCHR's bit. */
@@ -116,12 +112,12 @@ const struct rule policy_rules[] = {
 };
 // clang-format on
 
-const size_t policy_rule_count = COUNT(policy_rules);
+const struct policy workload_policy = { rules, COUNT(rules), allowlist, ACTION_DENY };
 
 unsigned policy_profile(const struct sandbox_spec *spec)
 {
-    unsigned profile =
-        (spec->debug_syscalls ? PROFILE_DEBUG : 0) | (spec_folder(spec, FOLDER_WRITE) ? PROFILE_WRITES_HOST : 0);
+    unsigned profile = (spec->debug_syscalls ? PROFILE_DEBUG | PROFILE_ASK_TRACEME : 0) |
+                       (spec_folder(spec, FOLDER_WRITE) ? PROFILE_WRITES_HOST : 0);
 
     if (spec->network == NETWORK_PORTS)
         return profile | PROFILE_HOST_NETWORK | (spec->bind.count == 0 ? PROFILE_NO_LISTEN : 0);
@@ -146,8 +142,8 @@ const struct rule *policy_explain(unsigned profile, int syscall, const uint64_t 
 {
     static const struct rule unlisted = { 0, ALWAYS, DENY(ENOSYS, HINT_NONE) };
 
-    for (size_t i = 0; i < COUNT(policy_rules); i++) {
-        const struct rule *rule = &policy_rules[i];
+    for (size_t i = 0; i < COUNT(rules); i++) {
+        const struct rule *rule = &rules[i];
         if (rule->syscall == syscall && rule_holds_in(rule, profile) && rule_matches(rule, arguments))
             return rule->action == ACTION_ALLOW ? &unlisted : rule;
     }

@@ -21,7 +21,6 @@ void workload_main(struct sandbox *sandbox)
     const uint32_t confined = MESSAGE_CONFINED;
     struct limits_message limits;
 
-    sandbox->ready.count = 0;
     controls_apply(sandbox, STAGE_ENTER);
 
     await(sandbox, MESSAGE_BUILT, &sandbox->layout, sizeof sandbox->layout);

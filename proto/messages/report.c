@@ -80,7 +80,7 @@ bool report_is_valid(const union report *report, size_t size)
         return false;
     switch (report->type) {
     case MESSAGE_FAILED:
-        return size == sizeof report->failure && report->failure.kind <= FAILURE_INVALID &&
+        return size == sizeof report->failure && report->failure.kind <= FAILURE_LAUNCHER &&
                report->failure.control < CONTROL_COUNT && FIELD_ENDS(report->failure.step) &&
                FIELD_ENDS(report->failure.remedy);
     case MESSAGE_PARKED:

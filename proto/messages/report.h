@@ -12,6 +12,7 @@ enum failure_kind {
     FAILURE_ENFORCEMENT, /* this host cannot provide the control */
     FAILURE_DENIED,      /* the scope leads outside its grant */
     FAILURE_INVALID,     /* the scope names something that is not there */
+    FAILURE_LAUNCHER,    /* the launcher's own work failed, which is no control's doing */
 };
 
 struct failure {
@@ -21,7 +22,7 @@ struct failure {
     char remedy[320];
 };
 
-#define READY_MAX_NOTES 80
+#define READY_MAX_NOTES 96
 
 enum note_kind { NOTE_NUMBER, NOTE_FLAG, NOTE_TEXT };
 

@@ -22,9 +22,12 @@ static bool visit(struct walk *walk, UNUSED int folder, UNUSED const char *name,
 
 uint64_t files_count_at_limit(const struct sandbox *sandbox, const struct verdict *verdict)
 {
-    static const char *const writable[] = { WORK_DIR, "/tmp", "/var/tmp", "/dev/shm", HOME_DIR };
+    static const char *const writable[] = { WORK_DIR, SCRATCH_DIRS };
     const uint64_t *limits = sandbox->limits.of;
-    struct tally tally = { limits[LIMIT_FILE_BYTES], 0, time(NULL) - (time_t)(verdict->wall_us / 1000000) - 2 };
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    struct tally tally = { limits[LIMIT_FILE_BYTES], 0, now.tv_sec - (time_t)(verdict->wall_us / 1000000) - 2 };
     bool signaled = verdict->outcome == OUTCOME_SIGNALED && verdict->code == SIGXFSZ;
 
     /* Written pages count as memory, so a run that stayed small cannot have written that much, and is spared the walk.

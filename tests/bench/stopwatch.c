@@ -11,6 +11,7 @@
 #include "client/cli/rpc/connection.h"
 #include "client/cli/rpc/signing.h"
 #include "launcher/syscalls/filter.h"
+#include "launcher/syscalls/policy.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -49,7 +50,7 @@ static void prepare_spawn(struct subject *subject, char **command, long slot)
 
     subject->command = command;
     subject->filter = memfd_create("filter", 0);
-    if (filter_compile(&filter, PROFILE_OWN_NETWORK | PROFILE_UNIX_SOCKETS, &program) < 0 ||
+    if (filter_compile(&filter, &workload_policy, PROFILE_OWN_NETWORK | PROFILE_UNIX_SOCKETS, &program) < 0 ||
         write(subject->filter, program.filter, program.len * sizeof *program.filter) < 0)
         give_up("writing the filter", strerror(errno));
     for (char **word = command; *word; word++) {

@@ -2,7 +2,7 @@
 # puts the faults around it.
 launcher_wraps = []
 foreach name : ['main', 'control_apply', 'control_measure', 'channel_send', 'sandbox_fork', 'pins_close',
-                'mount_setattr', 'open_tree', 'setns']
+                'mount_setattr', 'open_tree', 'setns', 'filter_compile']
   launcher_wraps += '-Wl,--wrap=' + name
 endforeach
 static_options = launcher_options + ['b_pie=false']

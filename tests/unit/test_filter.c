@@ -1,9 +1,12 @@
 /* The compiled filter, run by a small interpreter, against the policy's tables read directly. */
 #include "launcher/syscalls/filter.h"
+#include "launcher/syscalls/own_policies.h"
+#include "launcher/syscalls/policy.h"
 #include "tests/unit/unit.h"
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
+#include <sys/syscall.h>
 
 #ifdef __x86_64__
 #define ARCH AUDIT_ARCH_X86_64
@@ -11,9 +14,12 @@
 #define ARCH AUDIT_ARCH_AARCH64
 #endif
 
-#define PROFILES (2 * PROFILE_NO_LISTEN)
+#define PROFILES (2 * PROFILE_ASK_TRACEME)
 #define MAX_VALUES 128
 
+static const struct policy *const own_policies[] = { &launcher_policy, &supervisor_policy };
+
+static const struct policy *policy;
 static struct filter filter;
 static struct sock_fprog program;
 
@@ -60,7 +66,7 @@ static bool passes(const struct test *test, const struct seccomp_data *call)
 
 static uint32_t read_policy(unsigned profile, const struct seccomp_data *call)
 {
-    for (const struct rule *rule = policy_rules; rule < policy_rules + policy_rule_count; rule++) {
+    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
         if (rule->syscall != call->nr || !rule_holds_in(rule, profile) || !passes(&rule->tests[0], call) ||
             !passes(&rule->tests[1], call) || !passes(&rule->tests[2], call))
             continue;
@@ -68,10 +74,10 @@ static uint32_t read_policy(unsigned profile, const struct seccomp_data *call)
             return SECCOMP_RET_ERRNO | rule->errnum;
         return rule->action == ACTION_ALLOW ? SECCOMP_RET_ALLOW : SECCOMP_RET_USER_NOTIF;
     }
-    for (size_t i = 0; i < allowlist_count; i++)
-        if (allowlist[i] == call->nr)
+    for (const uint16_t *listed = policy->allowlist; *listed != ALLOWLIST_END; listed++)
+        if (*listed == call->nr)
             return SECCOMP_RET_ALLOW;
-    return SECCOMP_RET_USER_NOTIF;
+    return policy == &workload_policy ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ERRNO | ENOSYS;
 }
 
 static size_t add_value(uint64_t *values, size_t count, uint64_t value)
@@ -90,7 +96,7 @@ static size_t telling_values(int syscall, size_t argument, uint64_t *values)
 {
     size_t count = add_value(values, 0, 0);
 
-    for (const struct rule *rule = policy_rules; rule < policy_rules + policy_rule_count; rule++) {
+    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
         for (const struct test *test = rule->tests; test < rule->tests + COUNT(rule->tests); test++) {
             if (rule->syscall != syscall || test->kind == TEST_NONE || test->argument != argument)
                 continue;
@@ -120,17 +126,31 @@ static void compare_from(unsigned profile, struct seccomp_data *call, size_t arg
     }
 }
 
+static void compare_every_call(const struct policy *chosen, unsigned profile)
+{
+    policy = chosen;
+    ck_assert_int_eq(filter_compile(&filter, policy, profile, &program), 0);
+    for (int number = 0; number < 2 * SYSCALL_NUMBERS; number++)
+        compare_from(profile, &(struct seccomp_data){ .nr = number, .arch = ARCH }, 0);
+}
+
 START_TEST(every_call_gets_what_the_policy_says)
 {
-    ck_assert_int_eq(filter_compile(&filter, (unsigned)_i, &program), 0);
-    for (int number = 0; number < 2 * SYSCALL_NUMBERS; number++)
-        compare_from((unsigned)_i, &(struct seccomp_data){ .nr = number, .arch = ARCH }, 0);
+    compare_every_call(&workload_policy, (unsigned)_i);
+}
+END_TEST
+
+START_TEST(launcher_and_supervisor_get_what_their_policies_say)
+{
+    compare_every_call(own_policies[_i], 0);
+    ck_assert_uint_eq(run_filter(&(struct seccomp_data){ SYS_read, AUDIT_ARCH_I386 }), SECCOMP_RET_KILL_PROCESS);
+    ck_assert_uint_eq(run_filter(&(struct seccomp_data){ SYS_execve, ARCH }), SECCOMP_RET_ERRNO | ENOSYS);
 }
 END_TEST
 
 START_TEST(other_entries_kill)
 {
-    ck_assert_int_eq(filter_compile(&filter, (unsigned)_i, &program), 0);
+    ck_assert_int_eq(filter_compile(&filter, &workload_policy, (unsigned)_i, &program), 0);
     ck_assert_uint_eq(run_filter(&(struct seccomp_data){ SYS_read, AUDIT_ARCH_I386 }), SECCOMP_RET_KILL_PROCESS);
     ck_assert_uint_eq(run_filter(&(struct seccomp_data){ SYS_read | 1 << 30, ARCH }), SECCOMP_RET_KILL_PROCESS);
     ck_assert_uint_eq(run_filter(&(struct seccomp_data){ INT32_MIN, ARCH }), SECCOMP_RET_USER_NOTIF);
@@ -141,5 +161,6 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, every_call_gets_what_the_policy_says, 0, PROFILES);
+    tcase_add_loop_test(tests, launcher_and_supervisor_get_what_their_policies_say, 0, COUNT(own_policies));
     tcase_add_loop_test(tests, other_entries_kill, 0, PROFILES);
 }

@@ -1,15 +1,19 @@
 #include "tests/sabotage/launcher/faults.h"
 
+#include "launcher/syscalls/filter.h"
+#include "launcher/syscalls/notation.h"
 #include "proto/kernel/kernel_file.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
-const char *const stage_names[] = {
-    "host", "init", "build", "seal", "enter", "confine", "park", "limit", "self_limit"
-};
+WRAPPED(filter_compile);
+
+const char *const stage_names[] = { "host",    "drop", "init",  "build",      "seal",   "enter",
+                                    "confine", "park", "limit", "self_limit", "confirm" };
 
 static char faults[4096] = "\n";
 
@@ -35,6 +39,25 @@ bool has_fault(const char *kind, const char *name)
 
     snprintf(line, sizeof line, "\n%s:%s\n", kind, name);
     return strstr(faults, line) != NULL;
+}
+
+/* Stalling takes three calls that launcher and supervisor have no other use for. With no stall, nothing is added. */
+int __wrap_filter_compile(struct filter *filter, const struct policy *policy, unsigned profile,
+                          struct sock_fprog *program)
+{
+    struct rule rules[64] = {
+        { SYS_prctl, ALWAYS, ALLOW, { IS(0, PR_SET_NAME) } },
+        { SYS_rt_sigprocmask, ALWAYS, ALLOW },
+        { SYS_rt_sigtimedwait, ALWAYS, ALLOW },
+    };
+    const size_t added = 3;
+
+    if (!strstr(faults, "\nstall:") || policy->otherwise != ACTION_QUIET)
+        return __real_filter_compile(filter, policy, profile, program);
+    require(added + policy->rule_count <= COUNT(rules), "widening a filter");
+    memcpy(rules + added, policy->rules, policy->rule_count * sizeof *rules);
+    struct policy wider = { rules, added + policy->rule_count, policy->allowlist, policy->otherwise };
+    return __real_filter_compile(filter, &wider, profile, program);
 }
 
 void stall_at(const char *point)

@@ -1,0 +1,63 @@
+#include "launcher/syscalls/own_policies.h"
+
+#include "launcher/syscalls/notation.h"
+
+#include <fcntl.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+// clang-format off
+/* The calls behind libc's access() and poll(). */
+#ifdef __x86_64__
+#define ACCESS_AND_POLL SYS_access, SYS_faccessat, SYS_poll, SYS_ppoll
+#else
+#define ACCESS_AND_POLL SYS_faccessat, SYS_ppoll
+#endif
+
+#define ONLY(call, argument, value) { call, ALWAYS, ALLOW, { IS(argument, value) } }
+
+/* Both measure themselves, talk on their channels, and wait for their children. An id of -1 only asks. */
+#define COMMON_RULES \
+    ONLY(SYS_prctl, 0, PR_GET_DUMPABLE), ONLY(SYS_prctl, 0, PR_GET_NO_NEW_PRIVS), ONLY(SYS_prctl, 0, PR_GET_PDEATHSIG), \
+    ONLY(SYS_prctl, 0, PR_GET_SECCOMP), ONLY(SYS_setfsuid, 0, UINT32_MAX), ONLY(SYS_setfsgid, 0, UINT32_MAX)
+#define COMMON_CALLS \
+    SYS_getresuid, SYS_getresgid, SYS_capget, SYS_capset, SYS_openat, SYS_openat2, SYS_fstat, SYS_newfstatat, \
+    ACCESS_AND_POLL, SYS_read, SYS_write, SYS_close, SYS_sendmsg, SYS_recvmsg, SYS_wait4, SYS_restart_syscall, \
+    SYS_exit_group
+
+static const struct rule launcher_rules[] = {
+    COMMON_RULES,
+    ONLY(SYS_fcntl, 1, F_DUPFD_CLOEXEC),
+};
+
+static const uint16_t launcher_calls[] = { COMMON_CALLS, SYS_getgroups, SYS_faccessat2, ALLOWLIST_END };
+
+static const struct rule supervisor_rules[] = {
+    COMMON_RULES,
+    /* Sizing the scratch space, after which it has no capability to mount with */
+    ONLY(SYS_mount, 3, MS_REMOUNT | MS_NOSUID | MS_NODEV),
+    /* Watching the workload */
+    ONLY(SYS_ioctl, 1, (uint32_t)SECCOMP_IOCTL_NOTIF_RECV), ONLY(SYS_ioctl, 1, (uint32_t)SECCOMP_IOCTL_NOTIF_SEND),
+    ONLY(SYS_kill, 1, SIGKILL),
+    /* fdopendir and malloc */
+    ONLY(SYS_fcntl, 1, F_GETFL), ONLY(SYS_fcntl, 1, F_SETFD), ONLY(SYS_mmap, 2, PROT_READ | PROT_WRITE),
+};
+
+static const uint16_t supervisor_calls[] = {
+    COMMON_CALLS, SYS_landlock_restrict_self,
+    /* Time and usage */
+    SYS_getpid, SYS_clock_gettime, SYS_clock_nanosleep, SYS_timerfd_settime, SYS_timerfd_gettime, SYS_getrusage,
+    SYS_pread64, SYS_statfs,
+    /* Walking trees. qsort asks how much memory there is. */
+    SYS_getdents64, SYS_readlinkat, SYS_fgetxattr, SYS_brk, SYS_munmap, SYS_mremap, SYS_sysinfo,
+    ALLOWLIST_END
+};
+// clang-format on
+
+const struct policy launcher_policy = { launcher_rules, COUNT(launcher_rules), launcher_calls, ACTION_QUIET };
+const struct policy supervisor_policy = { supervisor_rules, COUNT(supervisor_rules), supervisor_calls, ACTION_QUIET };
