@@ -34,7 +34,6 @@ subdir('proto')
 subdir('daemon/config')
 subdir('daemon')
 subdir('launcher')
-subdir('supervisor')
 subdir('proxy')
 subdir('client/cli')
 
@@ -60,7 +59,7 @@ sallyportd = executable('sallyportd', link_whole: daemon_code, dependencies: dae
 
 # Static, because one starts for every run. Never sanitized: a sanitizer's runtime cannot live inside the sandbox.
 launcher_options = ['b_sanitize=none']
-launcher_code = static_library('launcher', launcher_sources, supervisor_sources, proto_plan_sources,
+launcher_code = static_library('launcher', launcher_sources, proto_plan_sources,
   include_directories: top, override_options: launcher_options)
 launcher = executable('sallyport-launcher', link_whole: launcher_code, link_args: '-static-pie', pie: false,
   override_options: launcher_options + ['b_pie=false'], install: true, install_dir: get_option('libexecdir') / 'sallyport')

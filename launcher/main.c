@@ -1,9 +1,8 @@
-/* The launcher: prepares one sandbox on the host's side, forks its supervisor, confines itself and relays the streams.
- */
-#include "launcher/control.h"
-#include "launcher/fork.h"
+/* The launcher: prepares one sandbox on the host, forks its supervisor, confines itself and relays the streams. */
+#include "launcher/controls/table.h"
 #include "launcher/relay.h"
-#include "supervisor/supervisor.h"
+#include "launcher/sandbox/fork.h"
+#include "launcher/supervisor/supervisor.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* A new user namespace comes with every capability, and a root daemon's launcher with root's. None is kept. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #include "proto/kernel/kernel_file.h"
 

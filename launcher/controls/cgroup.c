@@ -1,5 +1,5 @@
 /* The workload's cgroup. The supervisor stays outside it, so that filling it can neither kill nor starve it. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #include "launcher/mounts/skeleton.h"
 #include "proto/kernel/kernel_file.h"
@@ -104,28 +104,29 @@ static int limit(struct sandbox *sandbox)
     return 0;
 }
 
-static char *knob_path(const struct cgroup_place *place, enum cgroup_knob knob, char out[GAUGE_PATH_BYTES])
+static char *knob_path(const struct cgroup_place *place, enum cgroup_knob knob, char out[PREOPEN_PATH_BYTES])
 {
     const struct cgroup_tree *tree = cgroup_tree_for(place, knobs[knob].role);
 
-    snprintf(out, GAUGE_PATH_BYTES, CGROUP_VIEW "/%s/%s", tree ? tree->name : "",
+    snprintf(out, PREOPEN_PATH_BYTES, CGROUP_VIEW "/%s/%s", tree ? tree->name : "",
              knobs[knob].files[place->version == 2]);
     return out;
 }
 
-static char *members_path(const struct cgroup_place *place, const struct cgroup_tree *tree, char out[GAUGE_PATH_BYTES])
+static char *members_path(const struct cgroup_place *place, const struct cgroup_tree *tree,
+                          char out[PREOPEN_PATH_BYTES])
 {
-    snprintf(out, GAUGE_PATH_BYTES, CGROUP_VIEW "/%s/%s", tree->name, place->version == 2 ? "cgroup.procs" : "tasks");
+    snprintf(out, PREOPEN_PATH_BYTES, CGROUP_VIEW "/%s/%s", tree->name, place->version == 2 ? "cgroup.procs" : "tasks");
     return out;
 }
 
 static int measure_knob(struct sandbox *sandbox, enum cgroup_knob knob)
 {
-    char path[GAUGE_PATH_BYTES];
+    char path[PREOPEN_PATH_BYTES];
     uint64_t value;
     struct sysinfo host;
 
-    if (gauge_number(knob_path(&sandbox->plan.cgroup, knob, path), &value) < 0) {
+    if (preopened_number(knob_path(&sandbox->plan.cgroup, knob, path), &value) < 0) {
         if (knob != KNOB_SWAP || errno != ENOENT)
             return fail(sandbox, REMEDY, "reading back %s", path);
         if (sysinfo(&host) < 0 || host.totalswap > 0)
@@ -143,12 +144,12 @@ static int measure_membership(struct sandbox *sandbox)
     const struct cgroup_place *place = &sandbox->plan.cgroup;
 
     for (uint32_t i = 0; i < place->tree_count; i++) {
-        char path[GAUGE_PATH_BYTES];
+        char path[PREOPEN_PATH_BYTES];
         char members[64];
         char *end = NULL;
         if (!place->trees[i].owned)
             continue;
-        if (gauge_read(members_path(place, &place->trees[i], path), members, sizeof members) < 0)
+        if (preopened_read(members_path(place, &place->trees[i], path), members, sizeof members) < 0)
             return fail(sandbox, REMEDY, "reading back %s", path);
         if (strtol(members, &end, 10) != getpid() || strcmp(end, "\n") != 0)
             return mismatch(sandbox, "the workload is not the one member of %s", path);
@@ -177,17 +178,17 @@ static int show(struct sandbox *sandbox)
     return skeleton_show_cgroup(sandbox);
 }
 
-static void open_gauges(const struct sandbox *sandbox)
+static void preopen_files(const struct sandbox *sandbox)
 {
     const struct cgroup_place *place = &sandbox->plan.cgroup;
-    char path[GAUGE_PATH_BYTES];
+    char path[PREOPEN_PATH_BYTES];
 
     for (int i = 0; place->version != 0 && i < KNOB_COUNT; i++)
         if (knobs[i].files[place->version == 2])
-            gauge_open(knob_path(place, i, path));
+            preopen(knob_path(place, i, path));
     for (uint32_t i = 0; i < place->tree_count; i++)
         if (place->trees[i].owned)
-            gauge_open(members_path(place, &place->trees[i], path));
+            preopen(members_path(place, &place->trees[i], path));
 }
 
 const struct control control_cgroup = {
@@ -197,6 +198,6 @@ const struct control control_cgroup = {
                [STAGE_BUILD] = show,
                [STAGE_ENTER] = join,
                [STAGE_LIMIT] = limit },
-    .open_gauges = open_gauges,
+    .preopen_files = preopen_files,
     .measure = { [PROCESS_WORKLOAD] = measure },
 };

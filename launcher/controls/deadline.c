@@ -1,5 +1,5 @@
 /* The supervisor's wall clock. It is made here and armed at release, so that waiting costs a task nothing. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #include <sys/timerfd.h>
 

@@ -1,5 +1,5 @@
 /* The program starts with 0, 1 and 2, a session of its own and default signals, whatever the daemon had. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #include "proto/kernel/kernel_file.h"
 
@@ -48,7 +48,7 @@ static int measure(struct sandbox *sandbox)
     static const char *const masks[] = { "SigBlk:", "SigIgn:", "SigCgt:" };
     int numbers[64];
 
-    auto_fd int listing = gauge_take(LISTING);
+    auto_fd int listing = preopened_take(LISTING);
     int count = listing < 0 ? -1 : kernel_folder_numbers(listing, numbers, COUNT(numbers));
     if (count < 0)
         return fail(sandbox, REMEDY_HOST, "listing descriptors");
@@ -67,14 +67,14 @@ static int measure(struct sandbox *sandbox)
     return note_flag(sandbox, "default_signals", true);
 }
 
-static void open_gauges(UNUSED const struct sandbox *sandbox)
+static void preopen_files(UNUSED const struct sandbox *sandbox)
 {
-    gauge_open(LISTING);
+    preopen(LISTING);
 }
 
 const struct control control_descriptors = {
     .id = CONTROL_DESCRIPTORS,
     .apply = { [STAGE_ENTER] = detach, [STAGE_CONFINE] = close_others },
-    .open_gauges = open_gauges,
+    .preopen_files = preopen_files,
     .measure = { [PROCESS_WORKLOAD] = measure },
 };

@@ -1,5 +1,5 @@
 /* Nothing of the daemon's environment reaches a sandbox; the task's variables are added after READY. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #define STARTED_WITH "/proc/self/environ"
 
@@ -17,7 +17,7 @@ static int measure(struct sandbox *sandbox)
     static const char wiped[4096];
     char started_with[sizeof wiped];
 
-    ssize_t size = gauge_read(STARTED_WITH, started_with, sizeof started_with);
+    ssize_t size = preopened_read(STARTED_WITH, started_with, sizeof started_with);
     if (size < 0)
         return fail(sandbox, REMEDY_HOST, "reading the environment");
     if (memcmp(started_with, wiped, (size_t)size) != 0 || (environ && *environ))
@@ -25,14 +25,14 @@ static int measure(struct sandbox *sandbox)
     return note_number(sandbox, "inherited", 0);
 }
 
-static void open_gauges(UNUSED const struct sandbox *sandbox)
+static void preopen_files(UNUSED const struct sandbox *sandbox)
 {
-    gauge_open(STARTED_WITH);
+    preopen(STARTED_WITH);
 }
 
 const struct control control_environment = {
     .id = CONTROL_ENVIRONMENT,
     .apply = { [STAGE_HOST] = apply },
-    .open_gauges = open_gauges,
+    .preopen_files = preopen_files,
     .measure = { [PROCESS_WORKLOAD] = measure },
 };

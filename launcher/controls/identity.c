@@ -1,5 +1,5 @@
 /* Under a root daemon each sandbox has a host uid and gid to itself; under any daemon it is not uid 0 inside. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #include "proto/kernel/id_claim.h"
 
@@ -87,7 +87,7 @@ static int measure_map(struct sandbox *sandbox, const char *path, const char *ke
     char map[128];
     char *at = map;
 
-    if (gauge_read(path, map, sizeof map) < 0)
+    if (preopened_read(path, map, sizeof map) < 0)
         return fail(sandbox, REMEDY_HOST, "reading %s", path);
     uint64_t inside = strtoull(at, &at, 10);
     uint64_t host = strtoull(at, &at, 10);
@@ -132,15 +132,15 @@ static int measure_workload(struct sandbox *sandbox)
     return note_number(sandbox, "supplementary_groups", (uint64_t)groups);
 }
 
-static void open_gauges(UNUSED const struct sandbox *sandbox)
+static void preopen_files(UNUSED const struct sandbox *sandbox)
 {
-    gauge_open(UID_MAP);
-    gauge_open(GID_MAP);
+    preopen(UID_MAP);
+    preopen(GID_MAP);
 }
 
 const struct control control_identity = {
     .id = CONTROL_IDENTITY,
     .apply = { [STAGE_HOST] = take_host_id, [STAGE_DROP] = settle, [STAGE_BUILD] = settle, [STAGE_ENTER] = settle },
-    .open_gauges = open_gauges,
+    .preopen_files = preopen_files,
     .measure = { measure_launcher, measure_supervisor, measure_workload },
 };

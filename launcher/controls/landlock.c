@@ -2,7 +2,7 @@
  * A second, independent bound on the workload's files and, in mode `ports`, the only one on its TCP ports. The launcher
  * gets no file and no port, and the supervisor may read only what it reports on.
  */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #include "proto/kernel/landlock.h"
 
@@ -17,11 +17,6 @@
 #define WRITE                                                                                                          \
     (READ | USE_FILES | FS(REMOVE_DIR) | FS(REMOVE_FILE) | FS(MAKE_DIR) | FS(MAKE_REG) | FS(MAKE_SOCK) |               \
      FS(MAKE_FIFO) | FS(MAKE_SYM) | FS(REFER))
-
-int landlock_abi(void)
-{
-    return (int)syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-}
 
 static int require_abi(struct sandbox *sandbox)
 {
@@ -42,8 +37,8 @@ static struct ruleset handled(const struct sandbox *sandbox)
 
     /* Scoped signals would keep launcher and supervisor from killing their children, who are in other domains. */
     return (struct ruleset){
-        .files = (FS_IOCTL_DEV - 1) | (abi >= ABI_IOCTL ? FS_IOCTL_DEV : 0) |
-                 (abi >= LANDLOCK_ABI_UNIX_PATHS ? FS_RESOLVE_UNIX : 0),
+        .files =
+            (FS_IOCTL_DEV - 1) | (abi >= ABI_IOCTL ? FS_IOCTL_DEV : 0) | (abi >= ABI_UNIX_PATHS ? FS_RESOLVE_UNIX : 0),
         .network = !is_workload || sandbox->plan.spec.network == NETWORK_PORTS ? NET_BIND_TCP | NET_CONNECT_TCP : 0,
         .scopes = is_workload && abi >= ABI_SCOPES ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS : 0,
     };

@@ -1,6 +1,7 @@
 /* The user, PID, IPC, UTS and cgroup namespaces. `root` and `network` each make their own. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
+#include "launcher/mounts/mount.h"
 #include "proto/kernel/kernel_file.h"
 
 #include <fcntl.h>
@@ -12,7 +13,7 @@
 static bool sysctl_is(const char *path, uint64_t wanted)
 {
     uint64_t value;
-    return gauge_number(path, &value) == 0 && value == wanted;
+    return preopened_number(path, &value) == 0 && value == wanted;
 }
 
 const char *namespaces_remedy(void)
@@ -79,14 +80,14 @@ static int measure(struct sandbox *sandbox)
     return note_number(sandbox, "max_user_namespaces", 0);
 }
 
-static void open_gauges(UNUSED const struct sandbox *sandbox)
+static void preopen_files(UNUSED const struct sandbox *sandbox)
 {
-    gauge_open(NESTING_LIMIT);
+    preopen(NESTING_LIMIT);
 }
 
 const struct control control_namespaces = {
     .id = CONTROL_NAMESPACES,
     .apply = { [STAGE_HOST] = request, [STAGE_INIT] = map_ids, [STAGE_CONFINE] = hide_cgroups },
-    .open_gauges = open_gauges,
+    .preopen_files = preopen_files,
     .measure = { [PROCESS_SUPERVISOR] = measure_supervisor, [PROCESS_WORKLOAD] = measure },
 };

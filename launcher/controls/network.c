@@ -2,7 +2,7 @@
  * A network namespace with only a loopback, on which mode `proxy` has a listening socket for the proxy outside.
  * Mode `ports` shares the host's namespace, and Landlock and seccomp narrow it.
  */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #include "proto/messages/proxy.h"
 
@@ -55,7 +55,7 @@ static int join(struct sandbox *sandbox)
         return 0;
     if (setns(sandbox->workload, CLONE_NEWNET) < 0)
         return fail(sandbox, REMEDY_HOST, "joining the workload's network namespace");
-    gauge_open(INTERFACES);
+    preopen(INTERFACES);
     return listen_for_proxy(sandbox);
 }
 
@@ -76,7 +76,7 @@ static int measure_interfaces(struct sandbox *sandbox)
 
     if (sandbox->plan.spec.network == NETWORK_PORTS)
         return 0;
-    if (gauge_read(INTERFACES, devices, sizeof devices) < 0)
+    if (preopened_read(INTERFACES, devices, sizeof devices) < 0)
         return fail(sandbox, REMEDY_HOST, "listing the interfaces");
     /* Each interface's line has one colon, and the headings none. */
     const char *loopback = strstr(devices, " lo:");
@@ -98,15 +98,15 @@ static int measure(struct sandbox *sandbox)
                                                        : note_text(sandbox, "mode", "none");
 }
 
-static void open_gauges(const struct sandbox *sandbox)
+static void preopen_files(const struct sandbox *sandbox)
 {
     if (sandbox->plan.spec.network != NETWORK_PORTS)
-        gauge_open(INTERFACES);
+        preopen(INTERFACES);
 }
 
 const struct control control_network = {
     .id = CONTROL_NETWORK,
     .apply = { [STAGE_ENTER] = make, [STAGE_PARK] = join },
-    .open_gauges = open_gauges,
+    .preopen_files = preopen_files,
     .measure = { [PROCESS_SUPERVISOR] = measure_interfaces, [PROCESS_WORKLOAD] = measure },
 };

@@ -1,5 +1,5 @@
 /* A setuid file or file capability grants nothing. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #include "proto/kernel/kernel_file.h"
 

@@ -1,5 +1,5 @@
 /* Each process dies with its parent, so the daemon's death takes every sandbox along. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* Per-process limits, soft and hard alike. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #include <inttypes.h>
 #include <sys/resource.h>

@@ -1,5 +1,5 @@
 /* A fresh read-only root. The host's tree is not forbidden but absent: pivot_root, then the old root is detached. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #include "launcher/mounts/mount_table.h"
 #include "launcher/mounts/skeleton.h"
@@ -72,9 +72,9 @@ static int measure(struct sandbox *sandbox)
     return note_number(sandbox, "scratch_bytes", scratch.f_blocks * scratch.f_frsize);
 }
 
-static void open_gauges(UNUSED const struct sandbox *sandbox)
+static void preopen_files(UNUSED const struct sandbox *sandbox)
 {
-    gauge_open(MOUNT_TABLE);
+    preopen(MOUNT_TABLE);
 }
 
 const struct control control_root = {
@@ -84,6 +84,6 @@ const struct control control_root = {
                [STAGE_SEAL] = seal,
                [STAGE_CONFINE] = enter,
                [STAGE_LIMIT] = limit_scratch },
-    .open_gauges = open_gauges,
+    .preopen_files = preopen_files,
     .measure = { [PROCESS_WORKLOAD] = measure },
 };

@@ -1,5 +1,5 @@
 /* A syscall allowlist for each process, from syscalls/, and the proof that Unix sockets cannot reach the host. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
 #include "launcher/syscalls/filter.h"
 #include "launcher/syscalls/own_policies.h"

@@ -1,6 +1,7 @@
 /* Host folders: pinned where they were checked, mounted from the pin, and then seen to be what was pinned. */
-#include "launcher/control.h"
+#include "launcher/controls/control.h"
 
+#include "launcher/mounts/mount.h"
 #include "launcher/mounts/overlay.h"
 #include "launcher/mounts/pin.h"
 

@@ -1,7 +1,7 @@
 #include "launcher/mounts/mount_table.h"
 
-#include "launcher/gauge.h"
 #include "launcher/mounts/pin.h"
+#include "launcher/sandbox/preopen.h"
 #include "proto/kernel/mountinfo.h"
 
 #define TABLE_MAX_BYTES (512 * KIB)
@@ -11,7 +11,7 @@ char *mount_table_read(struct sandbox *sandbox)
 {
     static char text[TABLE_MAX_BYTES];
 
-    if (gauge_read(MOUNT_TABLE, text, sizeof text) < 0) {
+    if (preopened_read(MOUNT_TABLE, text, sizeof text) < 0) {
         fail(sandbox, "mount folders with fewer mounts beneath them", "reading the mount table");
         return NULL;
     }

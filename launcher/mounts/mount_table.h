@@ -1,7 +1,7 @@
 /* The kernel's list of this process's mounts. */
 #pragma once
 
-#include "launcher/sandbox.h"
+#include "launcher/sandbox/sandbox.h"
 
 #define MOUNT_TABLE "/proc/self/mountinfo"
 

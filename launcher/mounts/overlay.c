@@ -1,5 +1,6 @@
 #include "launcher/mounts/overlay.h"
 
+#include "launcher/mounts/mount.h"
 #include "launcher/mounts/mount_table.h"
 
 #include <fcntl.h>

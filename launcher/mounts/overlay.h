@@ -1,7 +1,7 @@
 /* A writable view of a host folder whose changes land in the scratch space. */
 #pragma once
 
-#include "launcher/sandbox.h"
+#include "launcher/sandbox/sandbox.h"
 
 /* Mounts it at WORK_DIR, and keeps both layers for the supervisor to compare. */
 int overlay_mount(struct sandbox *sandbox, const struct pin *pin);

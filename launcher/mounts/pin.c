@@ -1,6 +1,7 @@
 #include "launcher/mounts/pin.h"
 
 #include "launcher/mounts/idmap.h"
+#include "launcher/mounts/mount.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

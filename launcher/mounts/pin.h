@@ -1,7 +1,7 @@
 /* Host folders, held by descriptor from the check to the mount. */
 #pragma once
 
-#include "launcher/sandbox.h"
+#include "launcher/sandbox/sandbox.h"
 
 /* In the launcher: resolves and checks each folder. Under a root daemon each pin becomes a detached, idmapped tree. */
 int pins_open(struct sandbox *sandbox);

@@ -1,5 +1,6 @@
 #include "launcher/mounts/skeleton.h"
 
+#include "launcher/mounts/mount.h"
 #include "launcher/mounts/system.h"
 
 #include <fcntl.h>

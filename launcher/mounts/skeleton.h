@@ -1,7 +1,7 @@
 /* What every sandbox's root holds. */
 #pragma once
 
-#include "launcher/sandbox.h"
+#include "launcher/sandbox/sandbox.h"
 
 /* Leaves the working folder at NEW_ROOT. */
 int skeleton_build(struct sandbox *sandbox);

@@ -1,3 +1,4 @@
+#include "launcher/mounts/mount.h"
 #include "launcher/mounts/system.h"
 
 #include <dirent.h>

@@ -2,6 +2,7 @@
  * An image's top-level entries are mounted one by one into our own root, and its symlinks are copied as text. So no
  * path that the set-up follows passes through the image, and the image needs no /proc, /work or /etc/passwd.
  */
+#include "launcher/mounts/mount.h"
 #include "launcher/mounts/system.h"
 
 #include <dirent.h>

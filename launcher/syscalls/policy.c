@@ -1,8 +1,8 @@
 #include "launcher/syscalls/policy.h"
 
-#include "launcher/control.h"
 #include "launcher/syscalls/allowlist.h"
 #include "launcher/syscalls/notation.h"
+#include "proto/kernel/landlock.h"
 
 #include <fcntl.h>
 #include <linux/ioprio.h>
@@ -16,6 +16,7 @@
 #include <sys/personality.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 // clang-format off
 #define NEW_NAMESPACES (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET)
@@ -122,7 +123,7 @@ unsigned policy_profile(const struct sandbox_spec *spec)
     if (spec->network == NETWORK_PORTS)
         return profile | PROFILE_HOST_NETWORK | (spec->bind.count == 0 ? PROFILE_NO_LISTEN : 0);
     /* A read-only mount does not stop connect() to a socket on it. */
-    if (spec->folder_count == 0 || landlock_abi() >= LANDLOCK_ABI_UNIX_PATHS)
+    if (spec->folder_count == 0 || landlock_abi() >= ABI_UNIX_PATHS)
         profile |= PROFILE_UNIX_SOCKETS;
     return profile | PROFILE_OWN_NETWORK;
 }

@@ -1,6 +1,6 @@
-/* From the bytes of a task to its exec. */
-#include "launcher/workload/workload.h"
+#include "launcher/workload/task.h"
 
+#include "launcher/workload/task_pipe.h"
 #include "proto/messages/proxy.h"
 
 #include <limits.h>
@@ -22,23 +22,10 @@ static char *const proxy_variables[] = {
     "no_proxy=" OWN_NAMES,    "NO_PROXY=" OWN_NAMES,   "NODE_USE_ENV_PROXY=1",
 };
 
-int task_read(void *out, size_t size)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(FD_TASK, (char *)out + done, size - done));
-        if (got == 0)
-            errno = EPIPE;
-        if (got <= 0)
-            return -1;
-        done += (size_t)got;
-    }
-    return 0;
-}
-
 /* The cwd, the arguments and the variables, in one NULL-ended list that is never freed. */
 static char **read_strings(struct task_header *header)
 {
-    if (task_read(header, sizeof *header) < 0)
+    if (task_pipe_read(header, sizeof *header) < 0)
         return NULL;
     errno = EBADMSG;
     if (header->arg_count == 0 || header->arg_count > TASK_MAX_ARGS || header->variable_count > TASK_MAX_VARIABLES ||
@@ -51,7 +38,7 @@ static char **read_strings(struct task_header *header)
         return NULL;
     /* The spare zeros at the end close every string, however few were sent. */
     char *text = (char *)(strings + count + 1);
-    if (task_read(text, header->string_bytes) < 0) {
+    if (task_pipe_read(text, header->string_bytes) < 0) {
         free(strings);
         return NULL;
     }
@@ -66,13 +53,13 @@ static int write_files(uint32_t count, uint64_t max_bytes)
         struct task_file_header file;
         char name[PATH_MAX];
 
-        if (task_read(&file, sizeof file) < 0)
+        if (task_pipe_read(&file, sizeof file) < 0)
             return -1;
         errno = file.size > max_bytes ? EFBIG : ENAMETOOLONG;
-        if (file.size > max_bytes || file.name_bytes >= sizeof name || task_read(name, file.name_bytes) < 0)
+        if (file.size > max_bytes || file.name_bytes >= sizeof name || task_pipe_read(name, file.name_bytes) < 0)
             return -1;
         name[file.name_bytes] = '\0';
-        if (task_file_write(name, file.size, file.executable) < 0)
+        if (task_pipe_save(name, file.size, file.executable) < 0)
             return -1;
     }
     return 0;

@@ -1,6 +1,7 @@
 #include "launcher/workload/workload.h"
 
-#include "launcher/control.h"
+#include "launcher/controls/table.h"
+#include "launcher/workload/task.h"
 
 /* The supervisor has reported whatever went wrong on its side, so the end of the channel needs no word. */
 static void await(struct sandbox *sandbox, enum message_type type, void *message, size_t size)
@@ -25,7 +26,7 @@ void workload_main(struct sandbox *sandbox)
 
     await(sandbox, MESSAGE_BUILT, &sandbox->layout, sizeof sandbox->layout);
     controls_apply(sandbox, STAGE_CONFINE);
-    controls_open_gauges(sandbox);
+    controls_preopen(sandbox);
     tell(sandbox, &confined, sizeof confined,
          &(struct passed_fds){ sandbox->notifications >= 0, { sandbox->notifications } });
     fd_drop(&sandbox->notifications);

@@ -3,6 +3,8 @@
 
 #include <linux/landlock.h>
 #include <stdint.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define FS(name) LANDLOCK_ACCESS_FS_##name
 #define FS_TRUNCATE (1ULL << 14)
@@ -13,8 +15,13 @@
 #define SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS 3ULL
 #define RULE_NET_PORT 2
 
-enum { ABI_NEEDED = 4, ABI_IOCTL = 5, ABI_SCOPES = 6 };
+enum { ABI_NEEDED = 4, ABI_IOCTL = 5, ABI_SCOPES = 6, ABI_UNIX_PATHS = 9 };
 
 struct ruleset {
     uint64_t files, network, scopes;
 };
+
+static inline int landlock_abi(void)
+{
+    return (int)syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+}

@@ -5,7 +5,7 @@
 #include "proto/kernel/mountinfo.h"
 
 // NOLINTNEXTLINE(bugprone-suspicious-include): the matcher is private, and its one caller walks a real /work
-#include "supervisor/files/patterns.c"
+#include "launcher/supervisor/files/patterns.c"
 
 #include <stdio.h>
 

@@ -11,7 +11,7 @@ fuzz_targets = [
   'wire',
 ]
 
-fuzz_support = static_library('fuzz_support', 'fuzz.c', supervisor_sources, proxy_parse_sources,
+fuzz_support = static_library('fuzz_support', 'fuzz.c', supervisor_file_sources, proxy_parse_sources,
   dependencies: proto, build_by_default: false)
 
 foreach name : fuzz_targets

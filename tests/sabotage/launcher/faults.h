@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "launcher/control.h"
+#include "launcher/controls/table.h"
 #include "tests/sabotage/wrap.h"
 
 extern const char *const stage_names[STAGE_COUNT];

@@ -1,5 +1,5 @@
 /* Reports that are false, malformed or out of turn. */
-#include "launcher/fork.h"
+#include "launcher/sandbox/fork.h"
 #include "tests/sabotage/launcher/faults.h"
 
 #include <sched.h>

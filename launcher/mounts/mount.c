@@ -1,0 +1,102 @@
+#include "launcher/mounts/mount.h"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+
+uint64_t mount_attributes(unsigned traits)
+{
+    return MOUNT_ATTR_NOSUID | (traits & MOUNT_WRITABLE ? 0 : MOUNT_ATTR_RDONLY) |
+           (traits & MOUNT_DEVICES ? 0 : MOUNT_ATTR_NODEV);
+}
+
+static const char *relative(const char *target)
+{
+    return target[1] ? target + 1 : ".";
+}
+
+static int record(struct sandbox *sandbox, int base, const char *path, const char *target, unsigned traits)
+{
+    struct layout *layout = &sandbox->layout;
+    size_t bytes = strlen(target) + 1;
+    struct statx mounted;
+
+    if (layout->count == LAYOUT_MAX_MOUNTS || bytes > sizeof layout->names - layout->names_bytes)
+        return refuse(sandbox, FAILURE_INVALID, 0, "use an image with fewer entries at its top",
+                      "a sandbox has at most %d mounts", LAYOUT_MAX_MOUNTS);
+    if (statx(base, path, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &mounted) < 0)
+        return fail(sandbox, REMEDY_HOST, "identifying the mount at %s", target);
+    layout->mounts[layout->count++] =
+        (struct planned_mount){ (uint32_t)mounted.stx_mnt_id, (uint16_t)traits, (uint16_t)layout->names_bytes };
+    memcpy(layout->names + layout->names_bytes, target, bytes);
+    layout->names_bytes += bytes;
+    return 0;
+}
+
+int layout_record(struct sandbox *sandbox, const char *target, unsigned traits)
+{
+    return record(sandbox, AT_FDCWD, relative(target), target, traits);
+}
+
+int layout_mount(struct sandbox *sandbox, const char *type, const char *target, const char *options, unsigned traits)
+{
+    unsigned long flags = MS_NOSUID | (traits & MOUNT_DEVICES ? 0 : MS_NODEV);
+
+    if (mount(type, relative(target), type, flags, options) < 0) {
+        bool masked = errno == EPERM && strcmp(type, "proc") == 0;
+        const char *remedy = errno == ENODEV ? "load that file system's kernel module" : REMEDY_HOST;
+        return fail(sandbox, masked ? REMEDY_MASKED_PROC : remedy, "mounting %s at %s", type, target);
+    }
+    return layout_record(sandbox, target, traits);
+}
+
+int layout_bind(struct sandbox *sandbox, const char *source, const char *target, unsigned traits)
+{
+    struct mount_attr attributes = { .attr_set = mount_attributes(traits) };
+
+    if (mount(source, relative(target), NULL, MS_BIND | (traits & MOUNT_TREE ? MS_REC : 0), NULL) < 0 ||
+        mount_setattr(AT_FDCWD, relative(target), AT_RECURSIVE, &attributes, sizeof attributes) < 0)
+        return fail(sandbox, REMEDY_HOST, "mounting %s at %s", source, target);
+    return layout_record(sandbox, target, traits);
+}
+
+/* Whether a folder lies on a mount that we filled ourselves, where a new mount point changes nothing on the host. */
+static bool is_ours(const struct layout *layout, int folder)
+{
+    struct statx seen;
+
+    if (statx(folder, "", AT_EMPTY_PATH, STATX_MNT_ID, &seen) < 0)
+        return false;
+    for (uint32_t i = 0; i < layout->count; i++)
+        if (layout->mounts[i].id == seen.stx_mnt_id)
+            return !(layout->mounts[i].traits & (MOUNT_HOST | MOUNT_TREE));
+    return false;
+}
+
+static int open_mount_point(const struct layout *layout, const char *target)
+{
+    auto_free char *path = must(strdup(target + 1));
+    char *rest = path;
+    auto_fd int folder = open(".", O_PATH | O_CLOEXEC);
+
+    for (const char *name; folder >= 0 && (name = strsep(&rest, "/"));) {
+        auto_fd int parent = fd_release(&folder);
+        if (strcmp(name, "..") == 0)
+            errno = EINVAL;
+        else if (!is_ours(layout, parent) || mkdirat(parent, name, 0755) == 0 || errno == EEXIST)
+            folder = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return fd_release(&folder);
+}
+
+int layout_attach(struct sandbox *sandbox, int tree, const char *target, unsigned traits)
+{
+    auto_fd int point = open_mount_point(&sandbox->layout, target);
+
+    if (point < 0)
+        return refuse(sandbox, FAILURE_INVALID, errno,
+                      "choose a target with no symlink in it; inside another mounted folder it must already exist",
+                      "reaching the mount target %s", target);
+    if (move_mount(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        return fail(sandbox, REMEDY_HOST, "mounting %s", target);
+    return record(sandbox, tree, "", target, traits);
+}

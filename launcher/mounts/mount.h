@@ -1,0 +1,18 @@
+/* Makes a mount in the new root, and records it in the sandbox's layout. */
+#pragma once
+
+#include "launcher/sandbox/sandbox.h"
+
+#define REMEDY_MASKED_PROC                                                                                             \
+    "this container masks parts of /proc: start it with them unmasked (Docker: --security-opt "                        \
+    "systempaths=unconfined; Podman: --security-opt unmask=ALL)"
+
+uint64_t mount_attributes(unsigned traits);
+
+/* These take `target` as the workload will see it, and need the working folder to be NEW_ROOT. */
+int layout_record(struct sandbox *sandbox, const char *target, unsigned traits);
+int layout_mount(struct sandbox *sandbox, const char *type, const char *target, const char *options, unsigned traits);
+int layout_bind(struct sandbox *sandbox, const char *source, const char *target, unsigned traits);
+
+/* Mounts a detached tree at a target that a request chose, following no symlink on the way. */
+int layout_attach(struct sandbox *sandbox, int tree, const char *target, unsigned traits);

@@ -1,0 +1,7 @@
+/* fork with namespaces, a pidfd and a starting cgroup. */
+#pragma once
+
+#include "launcher/sandbox/sandbox.h"
+
+/* `cgroup` is a v2 folder or -1. The child's `parent` becomes a pidfd of the caller, and it becomes `process`. */
+pid_t sandbox_fork(struct sandbox *sandbox, enum process process, uint64_t flags, int cgroup, int *pidfd);

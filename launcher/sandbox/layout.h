@@ -1,0 +1,46 @@
+/* The new root: its well-known paths, and the list of its mounts that the kernel's mount table is held to. */
+#pragma once
+
+#include "proto/base/util.h"
+
+/* The scratch tmpfs covers /tmp while the root is built, in the sandbox's own mount namespace. */
+#define STAGING "/tmp"
+#define NEW_ROOT STAGING "/root"
+
+#define WORK_DIR "/work"
+#define SANDBOX_NAME "sandbox" /* of the host, the user and the group */
+#define HOME_DIR "/home/sandbox"
+#define SCRATCH_VIEW "/dev/shm" /* a part of the scratch space that no scope can mount over */
+#define SCRATCH_DIRS "/tmp", "/var/tmp", SCRATCH_VIEW, HOME_DIR /* writable in every sandbox */
+#define CGROUP_VIEW "/sys/fs/cgroup"
+#define CANARY_DIR "/.sallyport"
+#define CANARY_FILE CANARY_DIR "/canary"
+#define CANARY_SOCKET CANARY_DIR "/socket"
+
+/* Every mount is nosuid and, unless a trait says otherwise, read-only and nodev. */
+enum mount_trait {
+    MOUNT_WRITABLE = 1,
+    MOUNT_DEVICES = 2,
+    MOUNT_TREE = 4,     /* the host may have mounts beneath it, which come along under the same flags */
+    MOUNT_HOST = 8,     /* a folder that the scope named */
+    MOUNT_COVERED = 16, /* Landlock's fixed rules cover it, or it is meant to have none */
+};
+
+#define LAYOUT_MAX_MOUNTS 160
+
+struct planned_mount {
+    uint32_t id;
+    uint16_t traits, target; /* an offset into `names` */
+};
+
+/* The supervisor sends the part in use to the workload, as MESSAGE_BUILT. */
+struct layout {
+    uint32_t type, count, names_bytes;
+    struct planned_mount mounts[LAYOUT_MAX_MOUNTS];
+    char names[32 * KIB];
+};
+
+static inline const char *layout_target(const struct layout *layout, const struct planned_mount *mount)
+{
+    return layout->names + mount->target;
+}

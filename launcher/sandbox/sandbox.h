@@ -1,0 +1,89 @@
+/* The sandbox under construction. Launcher, supervisor and workload each have their own copy, by fork. */
+#pragma once
+
+#include "launcher/sandbox/layout.h"
+#include "proto/messages/plan.h"
+#include "proto/messages/report.h"
+
+#include <sys/stat.h>
+
+enum process { PROCESS_LAUNCHER, PROCESS_SUPERVISOR, PROCESS_WORKLOAD, PROCESS_COUNT };
+
+/* A host folder, from the moment that it was checked. */
+struct pin {
+    int fd;     /* the folder, then the detached copy of its mounts; -1 once closed */
+    int number; /* what `fd` was, to read back that it is closed */
+    struct inode_id inode;
+    uid_t owner;
+    gid_t group;
+    mode_t mode;
+    struct timespec changed;
+    bool symlinked; /* so it may lie anywhere in the granted folder, whatever its name says */
+};
+
+enum cgroup_knob { KNOB_MEMORY, KNOB_SWAP, KNOB_SOCKETS, KNOB_PIDS, KNOB_COUNT };
+
+struct sandbox {
+    enum process process;
+    enum control_id control; /* the one at work, to which failures and notes belong */
+    struct limits limits;
+    bool built_ahead;
+    struct failure failure;
+
+    uint64_t clone_flags;
+    uid_t host_uid;
+    gid_t host_gid;
+
+    int parent;        /* pidfd */
+    int workload;      /* the supervisor's pidfd of it */
+    int inner;         /* between supervisor and workload */
+    int outer;         /* between launcher and supervisor */
+    int id_claim;      /* the launcher's hold on its host ids */
+    int timer;         /* the supervisor's wall clock */
+    int notifications; /* of denied syscalls */
+    int ruleset;       /* the supervisor's Landlock rules, until it enters them */
+    int canary_socket;
+    int proxy_socket;
+    int overlay_lower, overlay_upper;
+    int cgroup_entries[CGROUP_ROLE_COUNT], cgroup_knobs[KNOB_COUNT], cgroup_figures[FIGURE_COUNT];
+
+    char status[8192]; /* /proc/self/status, read once for all the controls that measure by it */
+    struct ready ready;
+    struct pin pins[PLAN_MAX_FOLDERS];
+    struct layout layout;
+    struct plan plan;
+};
+
+extern const char *const process_names[PROCESS_COUNT];
+
+void sandbox_init(struct sandbox *sandbox);
+
+static inline bool sandbox_is_privileged(const struct sandbox *sandbox)
+{
+    return sandbox->plan.uid_count > 0;
+}
+
+/* If so, the launcher has to confirm them when the limits arrive. */
+static inline bool sandbox_has_host_folders(const struct sandbox *sandbox)
+{
+    return sandbox->plan.spec.folder_count > 0;
+}
+
+/* Each returns -1. `fail` takes the cause from errno; `mismatch` is for an answer that is not what was planned. */
+PRINTF_LIKE(3) int fail(struct sandbox *sandbox, const char *remedy, const char *step, ...);
+PRINTF_LIKE(2) int mismatch(struct sandbox *sandbox, const char *finding, ...);
+PRINTF_LIKE(5)
+int refuse(struct sandbox *sandbox, enum failure_kind kind, int errnum, const char *remedy, const char *step, ...);
+
+#define REMEDY_HOST "check the daemon's log and limits, and run 'sallyport doctor'"
+
+/* What a measurement saw, for READY. Each returns 0. */
+int note_number(struct sandbox *sandbox, const char *key, uint64_t value);
+int note_flag(struct sandbox *sandbox, const char *key, bool value);
+int note_text(struct sandbox *sandbox, const char *key, const char *value);
+
+/* Sends the failure toward the daemon and ends this process. */
+_Noreturn void sandbox_abandon(struct sandbox *sandbox);
+
+/* The same, for a step that belongs to no control. It takes the cause from errno. */
+_Noreturn void sandbox_abandon_at(struct sandbox *sandbox, const char *remedy, const char *step);

@@ -1,0 +1,93 @@
+#include "launcher/supervisor/usage.h"
+
+#include "proto/kernel/kernel_file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+
+#define STAT_FIELDS_BEFORE_UTIME 11 /* after the command's name */
+
+static bool has_cgroup(const struct sandbox *sandbox)
+{
+    return sandbox->cgroup_figures[FIGURE_CPU_US] >= 0;
+}
+
+/* With no figure there is no true verdict to give, and the daemon reports the run as lost. */
+static uint64_t figure(const struct sandbox *sandbox, enum cgroup_figure which)
+{
+    uint64_t value = 0;
+
+    if (has_cgroup(sandbox) &&
+        cgroup_figure_read(&sandbox->plan.cgroup, which, sandbox->cgroup_figures[which], &value) < 0)
+        _exit(EXIT_FAILURE);
+    return value;
+}
+
+/* Its own time and that of the children it has reaped. */
+static uint64_t process_ticks(int proc, const char *pid)
+{
+    char path[NAME_MAX + sizeof "/stat"];
+    char text[1024];
+    uint64_t ticks = 0;
+
+    snprintf(path, sizeof path, "%s/stat", pid);
+    char *at = kernel_file_read(proc, path, text, sizeof text) < 0 ? NULL : strrchr(text, ')');
+    for (int i = 0; at && i <= STAT_FIELDS_BEFORE_UTIME; i++)
+        at = strchr(at + 1, ' ');
+    for (int i = 0; at && i < 4; i++)
+        ticks += strtoull(at, &at, 10);
+    return ticks;
+}
+
+static uint64_t processes_cpu_us(void)
+{
+    struct rusage reaped = { 0 };
+    uint64_t ticks = 0;
+
+    DIR *proc = opendir("/proc");
+    for (const struct dirent *entry; proc && (entry = readdir(proc));)
+        if (strtol(entry->d_name, NULL, 10) > 1)
+            ticks += process_ticks(dirfd(proc), entry->d_name);
+    if (proc)
+        closedir(proc);
+    getrusage(RUSAGE_CHILDREN, &reaped);
+    return ticks * 1000000 / (uint64_t)sysconf(_SC_CLK_TCK) +
+           (uint64_t)((reaped.ru_utime.tv_sec + reaped.ru_stime.tv_sec) * 1000000 + reaped.ru_utime.tv_usec +
+                      reaped.ru_stime.tv_usec);
+}
+
+uint64_t usage_cpu_us(const struct sandbox *sandbox)
+{
+    return has_cgroup(sandbox) ? figure(sandbox, FIGURE_CPU_US) : processes_cpu_us();
+}
+
+uint64_t usage_memory_peak(const struct sandbox *sandbox)
+{
+    struct rusage reaped = { 0 };
+
+    if (has_cgroup(sandbox))
+        return figure(sandbox, FIGURE_MEMORY_PEAK_BYTES);
+    getrusage(RUSAGE_CHILDREN, &reaped);
+    return (uint64_t)reaped.ru_maxrss * KIB;
+}
+
+uint64_t usage_forks_refused(const struct sandbox *sandbox)
+{
+    return figure(sandbox, FIGURE_FORKS_REFUSED);
+}
+
+/* The count also takes in kills for want of memory on the host, so the peak must have been near our limit too. */
+bool usage_hit_memory_limit(const struct sandbox *sandbox)
+{
+    uint64_t limit = sandbox->limits.of[LIMIT_MEMORY_BYTES];
+    return figure(sandbox, FIGURE_OOM_KILLS) > 0 && usage_memory_peak(sandbox) + MIB >= limit;
+}
+
+bool usage_scratch_is_full(void)
+{
+    struct statvfs scratch;
+    return statvfs(SCRATCH_VIEW, &scratch) == 0 && (scratch.f_bavail == 0 || scratch.f_favail == 0);
+}

@@ -1,0 +1,163 @@
+#include "launcher/supervisor/watch.h"
+
+#include "launcher/supervisor/denials.h"
+#include "launcher/supervisor/usage.h"
+#include "launcher/workload/workload.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+
+/* Usage is sampled often at first and less as a run ages, and always in time for the CPU limit. */
+#define SAMPLE_MIN_US 1000
+#define SAMPLE_FIRST_US 10000
+#define SAMPLE_MAX_US 250000
+#define REAP_BATCH 64
+
+static void decide(struct watch *watch, enum outcome outcome, enum killer killer, int code)
+{
+    watch->verdict.outcome = outcome;
+    watch->verdict.killer = killer;
+    watch->verdict.code = code;
+}
+
+static uint64_t task_cpu_us(const struct watch *watch)
+{
+    uint64_t total_us = usage_cpu_us(watch->sandbox);
+    return total_us - MIN(total_us, watch->cpu_before_us);
+}
+
+/* Returns whether more may be waiting. */
+static bool reap(struct watch *watch)
+{
+    for (int i = 0; i < REAP_BATCH && !watch->ended; i++) {
+        int status;
+        pid_t child = waitpid(-1, &status, WNOHANG | __WALL);
+        if (child <= 0)
+            return false;
+        if (child == watch->workload) {
+            watch->ended = true;
+            watch->status = status;
+        }
+    }
+    return true;
+}
+
+/* Returns how long until the next sample, or 0 if a limit has been passed. */
+static uint64_t sample(struct watch *watch, uint64_t age_us)
+{
+    uint64_t allowed_us = watch->sandbox->limits.of[LIMIT_CPU_MS] * 1000;
+    uint64_t used_us = task_cpu_us(watch);
+
+    watch->verdict.scratch_was_full |= usage_scratch_is_full();
+    if (usage_hit_memory_limit(watch->sandbox))
+        return 0;
+    if (used_us >= allowed_us) {
+        decide(watch, OUTCOME_CPU_TIMEOUT, KILLER_SUPERVISOR, 0);
+        return 0;
+    }
+    uint64_t soonest_us = (allowed_us - used_us) / watch->sandbox->plan.cores;
+    return MAX(SAMPLE_MIN_US, MIN(soonest_us, MIN(SAMPLE_FIRST_US + age_us / 8, SAMPLE_MAX_US)));
+}
+
+static struct timespec timespec_of(uint64_t us)
+{
+    return (struct timespec){ (time_t)(us / 1000000), (long)(us % 1000000 * 1000) };
+}
+
+static void wait_for_end(struct watch *watch)
+{
+    struct sandbox *sandbox = watch->sandbox;
+    uint64_t deadline_us = watch->released_us + sandbox->limits.of[LIMIT_WALL_MS] * 1000;
+    uint64_t next_sample_us = watch->released_us + MIN(SAMPLE_FIRST_US, sandbox->limits.of[LIMIT_CPU_MS] * 1000);
+    enum { TIMER, DAEMON, CHILDREN, DENIALS };
+    struct pollfd sources[] = {
+        [TIMER] = { sandbox->timer, POLLIN },
+        [DAEMON] = { FD_CHANNEL, POLLIN },
+        [CHILDREN] = { watch->children, POLLIN },
+        [DENIALS] = { sandbox->notifications, POLLIN },
+    };
+    bool more_to_reap = false;
+
+    /* Should this fail, the daemon's backstop ends the run. */
+    timerfd_settime(sandbox->timer, TFD_TIMER_ABSTIME, &(struct itimerspec){ .it_value = timespec_of(deadline_us) },
+                    NULL);
+    for (;;) {
+        struct signalfd_siginfo unused;
+        uint64_t now_us = monotonic_us();
+
+        if (now_us >= next_sample_us) {
+            uint64_t pause_us = sample(watch, now_us - watch->released_us);
+            if (pause_us == 0)
+                return;
+            next_sample_us = now_us + pause_us;
+        }
+        struct timespec pause = timespec_of(more_to_reap ? 0 : next_sample_us - now_us);
+        if (ppoll(sources, COUNT(sources), &pause, NULL) < 0)
+            continue;
+        if ((sources[CHILDREN].revents && read(watch->children, &unused, sizeof unused) > 0) || more_to_reap)
+            more_to_reap = reap(watch);
+        if (watch->ended)
+            return;
+        if (sources[TIMER].revents || sources[DAEMON].revents) {
+            decide(watch, sources[TIMER].revents ? OUTCOME_WALL_TIMEOUT : OUTCOME_CANCELLED, KILLER_SUPERVISOR, 0);
+            return;
+        }
+        if (sources[DENIALS].revents & POLLIN)
+            denial_answer(sandbox->notifications, watch->profile, &watch->verdict);
+        else if (sources[DENIALS].revents)
+            sources[DENIALS].fd = -1;
+    }
+}
+
+/* kill(-1) cannot miss a process that is forking. Anywhere but in pid 1 it would reach far more than a sandbox. */
+static void kill_all(const struct watch *watch)
+{
+    if (getpid() == 1)
+        kill(-1, SIGKILL);
+    else if (!watch->ended)
+        kill(watch->workload, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0 || errno == EINTR)
+        continue;
+}
+
+static void judge_ending(struct watch *watch)
+{
+    const uint64_t *limits = watch->sandbox->limits.of;
+    struct exec_failure failure;
+    int signal = WIFSIGNALED(watch->status) ? WTERMSIG(watch->status) : 0;
+
+    if (channel_receive(watch->sandbox->inner, &failure, sizeof failure, NULL, MSG_DONTWAIT) == sizeof failure) {
+        decide(watch, OUTCOME_EXEC_FAILED, KILLER_NONE, failure.errnum);
+        watch->verdict.exec_step = failure.step;
+    } else if (signal == 0) {
+        decide(watch, OUTCOME_EXITED, KILLER_NONE, WEXITSTATUS(watch->status));
+    } else if (signal == SIGKILL && watch->verdict.cpu_us > limits[LIMIT_CPU_MS] * 1000) {
+        decide(watch, OUTCOME_CPU_TIMEOUT, KILLER_KERNEL, 0);
+    } else {
+        decide(watch, OUTCOME_SIGNALED, KILLER_NONE, signal);
+    }
+}
+
+void watch_run(struct watch *watch)
+{
+    struct verdict *verdict = &watch->verdict;
+
+    decide(watch, OUTCOME_LOST, KILLER_NONE, 0);
+    wait_for_end(watch);
+    verdict->wall_us = monotonic_us() - watch->released_us;
+    kill_all(watch);
+
+    verdict->cpu_us = task_cpu_us(watch);
+    verdict->memory_peak_bytes = usage_memory_peak(watch->sandbox);
+    verdict->forks_refused = usage_forks_refused(watch->sandbox);
+    verdict->scratch_was_full |= usage_scratch_is_full();
+    /* Whichever process the kernel chose, and whatever the others made of that, the limit ended the run. */
+    if (usage_hit_memory_limit(watch->sandbox))
+        decide(watch, OUTCOME_MEMORY_LIMIT, KILLER_KERNEL, 0);
+    else if (watch->ended)
+        judge_ending(watch);
+}
