@@ -1,5 +1,4 @@
-/* From an allowed destination to a connected socket: resolves once, and connects to the very address that it checked.
- */
+/* From an allowed destination to a connected socket: resolves once, and connects to the address that it checked. */
 #pragma once
 
 #include "proxy/parse/address_class.h"

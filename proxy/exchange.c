@@ -1,32 +1,30 @@
-/*
- * One plain HTTP request and its response. The client's connection may be kept, but the server's is not: a server that
- * finds the end of a request elsewhere than we did gets no second one to misread, and no second answer through.
- */
+#include "proxy/exchange.h"
+
 #include "proxy/parse/http_head.h"
-#include "proxy/session.h"
+#include "proxy/refusal.h"
 
-static ssize_t clear_body(struct body *body, struct flow *flow)
+static ssize_t clear_body(struct body *body, struct buffer *buffer)
 {
-    ssize_t size = body_scan(body, flow_unseen(flow), flow_unseen_size(flow));
+    ssize_t size = body_scan(body, buffer_unseen(buffer), buffer_unseen_size(buffer));
 
-    flow->cleared += (size_t)MAX(size, 0);
+    buffer->cleared += (size_t)MAX(size, 0);
     return size;
 }
 
-static bool pass_response_head(struct session *session)
+static bool pass_response_head(struct connection *connection)
 {
     static char rewritten[HTTP_REWRITTEN_MAX_BYTES];
-    struct exchange *exchange = &session->exchange;
-    struct flow *down = &session->down;
+    struct exchange *exchange = &connection->exchange;
+    struct buffer *down = &connection->down;
     struct http_head head;
 
-    if (!flow_is_sent(down))
+    if (!buffer_is_sent(down))
         return false;
-    ssize_t size = http_parse_response(flow_unseen(down), flow_unseen_size(down), exchange->is_head, &head);
+    ssize_t size = http_parse_response(buffer_unseen(down), buffer_unseen_size(down), exchange->is_head, &head);
     if (size == 0 && !down->ended)
         return false;
     if (size <= 0) {
-        refuse_for_server(session, SOCKS_FAILURE, "no usable response from", size < 0 ? head.problem : "it hung up");
+        refuse_for_server(connection, SOCKS_FAILURE, "no usable response from", size < 0 ? head.problem : "it hung up");
         return true;
     }
     if (head.code >= 200) {
@@ -34,53 +32,53 @@ static bool pass_response_head(struct session *session)
         exchange->response = head.body;
         exchange->keep_alive &= exchange->request.state == BODY_DONE && head.body.state != BODY_UNTIL_CLOSE;
     }
-    flow_say(down, rewritten, http_write_response(&head, exchange->keep_alive, rewritten));
-    flow_skip(down, (size_t)size);
+    buffer_say(down, rewritten, http_write_response(&head, exchange->keep_alive, rewritten));
+    buffer_skip(down, (size_t)size);
     return true;
 }
 
 /* Whatever else the server sent, or did not take, is dropped. */
-static void await_next_request(struct session *session)
+static void await_next_request(struct connection *connection)
 {
-    struct flow *up = &session->up, *down = &session->down;
+    struct buffer *up = &connection->up, *down = &connection->down;
 
     up->unwanted = true;
-    flow_drain(up, session->server);
+    buffer_drain(up, connection->server);
     up->unwanted = false;
-    flow_skip(down, flow_unseen_size(down));
+    buffer_skip(down, buffer_unseen_size(down));
     down->ended = down->reset = false;
-    session_drop_server(session);
-    session_enter(session, PHASE_REQUEST);
+    connection_drop_server(connection);
+    connection_enter(connection, PHASE_REQUEST);
 }
 
-static bool pass_response_body(struct session *session)
+static bool pass_response_body(struct connection *connection)
 {
-    struct exchange *exchange = &session->exchange;
-    ssize_t size = clear_body(&exchange->response, &session->down);
+    struct exchange *exchange = &connection->exchange;
+    ssize_t size = clear_body(&exchange->response, &connection->down);
     bool whole = exchange->response.state == BODY_DONE;
 
-    if (size < 0 || (whole ? !exchange->keep_alive : session->down.ended))
-        session_enter(session, PHASE_CLOSING);
-    else if (whole && flow_is_sent(&session->down))
-        await_next_request(session);
+    if (size < 0 || (whole ? !exchange->keep_alive : connection->down.ended))
+        connection_enter(connection, PHASE_CLOSING);
+    else if (whole && buffer_is_sent(&connection->down))
+        await_next_request(connection);
     else
         return size > 0;
     return true;
 }
 
-bool step_exchange(struct session *session)
+bool step_exchange(struct connection *connection)
 {
-    struct exchange *exchange = &session->exchange;
-    ssize_t size = clear_body(&exchange->request, &session->up);
+    struct exchange *exchange = &connection->exchange;
+    ssize_t size = clear_body(&exchange->request, &connection->up);
 
     if (size < 0 && !exchange->answered) {
-        refuse_malformed(session, "400 Bad Request", SOCKS_FAILURE, "the chunked body is malformed");
+        refuse_malformed(connection, "400 Bad Request", SOCKS_FAILURE, "the chunked body is malformed");
         return true;
     }
-    if (size < 0 || (session->up.ended && exchange->request.state != BODY_DONE)) {
-        session_enter(session, PHASE_CLOSING);
+    if (size < 0 || (connection->up.ended && exchange->request.state != BODY_DONE)) {
+        connection_enter(connection, PHASE_CLOSING);
         return true;
     }
-    session->traffic->sent_bytes += (uint64_t)size;
-    return exchange->answered ? pass_response_body(session) : pass_response_head(session);
+    connection->traffic->sent_bytes += (uint64_t)size;
+    return exchange->answered ? pass_response_body(connection) : pass_response_head(connection);
 }

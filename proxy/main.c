@@ -1,8 +1,9 @@
 /* One run's way out. It confines itself and says so to the daemon before it takes a connection from the sandbox. */
 #include "proto/messages/plan.h"
 #include "proxy/confine/confine.h"
+#include "proxy/dial.h"
 #include "proxy/route.h"
-#include "proxy/session.h"
+#include "proxy/serve.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -51,7 +52,7 @@ static void open_resources(struct proxy *proxy)
     require(pipe2(proxy->pipe, O_CLOEXEC | O_NONBLOCK) == 0, "making a pipe");
     fcntl(proxy->pipe[0], F_SETPIPE_SZ, 256 * 1024); /* only for speed */
     require(tune_listener(FD_PROXY_LISTENER), "setting up its socket");
-    sessions_listen(proxy, FD_PROXY_LISTENER);
+    serve_connections(proxy, FD_PROXY_LISTENER);
 }
 
 int main(void)

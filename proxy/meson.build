@@ -9,18 +9,19 @@ proxy_parse_sources = files(
 )
 
 proxy_sources = proxy_parse_sources + files(
+  'buffer.c',
   'confine/landlock.c',
   'confine/process.c',
   'confine/report.c',
   'confine/seccomp.c',
+  'connection.c',
   'dial.c',
   'exchange.c',
-  'flow.c',
   'main.c',
   'opening.c',
   'refusal.c',
   'route.c',
-  'session.c',
+  'serve.c',
   'stats.c',
   'tunnel.c',
 )

@@ -1,65 +1,65 @@
-/* What the workload is told when it gets no connection. */
-#include "proxy/session.h"
+#include "proxy/refusal.h"
+
 #include "proxy/stats.h"
 
 #include <stdio.h>
 
 #define TEXT_BYTES 1024
 
-static void answer(struct session *session, const char *status, const char *text, enum socks_code code,
+static void answer(struct connection *connection, const char *status, const char *text, enum socks_code code,
                    const struct destination *missing)
 {
     char reply[3 * TEXT_BYTES];
     size_t size;
 
-    if (session->dialect == DIALECT_SOCKS)
+    if (connection->dialect == DIALECT_SOCKS)
         size = socks_write_reply(code, missing, (uint8_t *)reply);
     else
         size = (size_t)snprintf(reply, sizeof reply,
                                 "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
                                 "Connection: close\r\n\r\nsallyport: %s\n",
                                 status, strlen("sallyport: \n") + strlen(text), text);
-    flow_say(&session->down, reply, size);
-    session_enter(session, PHASE_CLOSING);
+    buffer_say(&connection->down, reply, size);
+    connection_enter(connection, PHASE_CLOSING);
 }
 
 /* The rule is in the status line too, since that is all that most clients show of a refused CONNECT. */
-static void forbid(struct session *session, const char *why, const struct destination *missing)
+static void forbid(struct connection *connection, const char *why, const struct destination *missing)
 {
     char rule[DESTINATION_TEXT_BYTES], status[TEXT_BYTES], text[TEXT_BYTES];
 
     snprintf(status, sizeof status, "403 Forbidden: no rule allows %s", destination_text(missing, rule));
     snprintf(text, sizeof text, "%sno rule allows %s; run with --allow %s", why, rule, rule);
-    answer(session, status, text, SOCKS_NOT_ALLOWED, missing);
+    answer(connection, status, text, SOCKS_NOT_ALLOWED, missing);
 }
 
-void refuse_unlisted(struct session *session)
+void refuse_unlisted(struct connection *connection)
 {
-    stats_count(session->proxy->stats, &session->target, RULING_NO_RULE, NULL);
-    forbid(session, "", &session->target);
+    stats_count(connection->proxy->stats, &connection->target, RULING_NO_RULE, NULL);
+    forbid(connection, "", &connection->target);
 }
 
-void refuse_address(struct session *session, const struct address *address, enum address_class class)
+void refuse_address(struct connection *connection, const struct address *address, enum address_class class)
 {
-    struct destination literal = destination_from_address(address, session->target.port);
+    struct destination literal = destination_from_address(address, connection->target.port);
     char why[TEXT_BYTES / 2];
 
-    stats_count(session->proxy->stats, &session->target, RULING_ADDRESS, address);
-    snprintf(why, sizeof why, "the address of %s is %s, and ", session->target.name, address_class_names[class]);
-    forbid(session, why, &literal);
+    stats_count(connection->proxy->stats, &connection->target, RULING_ADDRESS, address);
+    snprintf(why, sizeof why, "the address of %s is %s, and ", connection->target.name, address_class_names[class]);
+    forbid(connection, why, &literal);
 }
 
-void refuse_malformed(struct session *session, const char *status, enum socks_code code, const char *problem)
+void refuse_malformed(struct connection *connection, const char *status, enum socks_code code, const char *problem)
 {
-    session->proxy->stats->malformed++;
-    answer(session, status, problem, code, NULL);
+    connection->proxy->stats->malformed++;
+    answer(connection, status, problem, code, NULL);
 }
 
-void refuse_for_server(struct session *session, enum socks_code code, const char *what, const char *why)
+void refuse_for_server(struct connection *connection, enum socks_code code, const char *what, const char *why)
 {
     char target[DESTINATION_TEXT_BYTES], text[TEXT_BYTES];
 
-    session->traffic->failed++;
-    snprintf(text, sizeof text, "%s %s: %s", what, destination_text(&session->target, target), why);
-    answer(session, "502 Bad Gateway", text, code, NULL);
+    connection->traffic->failed++;
+    snprintf(text, sizeof text, "%s %s: %s", what, destination_text(&connection->target, target), why);
+    answer(connection, "502 Bad Gateway", text, code, NULL);
 }

@@ -1,55 +1,56 @@
-/* A CONNECT or SOCKS tunnel. Bytes pass unchanged, but no byte of a ClientHello before all of it has been checked. */
-#include "proxy/session.h"
+#include "proxy/tunnel.h"
+
 #include "proxy/stats.h"
 
 #include <sys/socket.h>
 
 /* A client that resolved the name itself asks for an address; the name then needs a rule of its own. */
-static bool may_name(const struct session *session, const struct destination *named)
+static bool may_name(const struct connection *connection, const struct destination *named)
 {
-    return destination_equals(named, &session->target) ||
-           (session->target.kind == HOST_ADDRESS && proxy_allows(session->proxy, named));
+    return destination_equals(named, &connection->target) ||
+           (connection->target.kind == HOST_ADDRESS && proxy_allows(connection->proxy, named));
 }
 
-static bool clear_upload(struct session *session)
+static bool clear_upload(struct connection *connection)
 {
-    struct flow *up = &session->up;
+    struct buffer *up = &connection->up;
     struct tls_name name;
 
     for (;;) {
-        ssize_t size = tls_scan(&session->tls, flow_unseen(up), flow_unseen_size(up), session->target.port, &name);
+        ssize_t size =
+            tls_scan(&connection->tls, buffer_unseen(up), buffer_unseen_size(up), connection->target.port, &name);
         if (size == 0)
             return true;
         if (size < 0) {
-            session->proxy->stats->malformed++;
+            connection->proxy->stats->malformed++;
             return false;
         }
-        if (name.given && !may_name(session, &name.host)) {
-            stats_count(session->proxy->stats, &name.host, RULING_TLS_NAME, NULL);
+        if (name.given && !may_name(connection, &name.host)) {
+            stats_count(connection->proxy->stats, &name.host, RULING_TLS_NAME, NULL);
             return false;
         }
-        session->traffic->sent_bytes += (uint64_t)size;
+        connection->traffic->sent_bytes += (uint64_t)size;
         up->cleared += (size_t)size;
     }
 }
 
-static void pass_on_end(const struct flow *flow, int sink, bool *is_shut)
+static void pass_on_end(const struct buffer *buffer, int sink, bool *is_shut)
 {
-    if (*is_shut || !flow->ended || !flow_is_sent(flow))
+    if (*is_shut || !buffer->ended || !buffer_is_sent(buffer))
         return;
     shutdown(sink, SHUT_WR);
     *is_shut = true;
 }
 
-bool step_tunnel(struct session *session)
+bool step_tunnel(struct connection *connection)
 {
-    if (!clear_upload(session) || session->down.reset || (session->down.ended && session->up.unwanted)) {
-        session_enter(session, PHASE_CLOSING);
+    if (!clear_upload(connection) || connection->down.reset || (connection->down.ended && connection->up.unwanted)) {
+        connection_enter(connection, PHASE_CLOSING);
         return true;
     }
-    pass_on_end(&session->up, session->server, &session->server_shut);
-    pass_on_end(&session->down, session->client, &session->client_shut);
-    if (session->server_shut && session->client_shut)
-        session->phase = PHASE_OVER;
+    pass_on_end(&connection->up, connection->server, &connection->server_shut);
+    pass_on_end(&connection->down, connection->client, &connection->client_shut);
+    if (connection->server_shut && connection->client_shut)
+        connection->phase = PHASE_OVER;
     return false;
 }

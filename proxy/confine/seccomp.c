@@ -1,4 +1,4 @@
-/* The calls that relaying needs. None opens a file, starts a process, signals one or makes any socket but TCP. */
+/* The calls that forwarding needs. None opens a file, starts a process, signals one or makes any socket but TCP. */
 #include "proxy/confine/confine.h"
 
 #include <netinet/in.h>

@@ -69,7 +69,7 @@ static bool read_server_name(struct reader extension, uint16_t port, struct tls_
 static bool read_hello(struct reader hello, uint16_t port, struct tls_name *name)
 {
     take(&hello, MESSAGE_HEADER_BYTES + VERSION_AND_RANDOM_BYTES);
-    take_vector(&hello, 1); /* session */
+    take_vector(&hello, 1); /* legacy_session_id */
     take_vector(&hello, 2); /* ciphers */
     take_vector(&hello, 1); /* compression */
     if (is_used_up(&hello))
@@ -86,25 +86,25 @@ static bool read_hello(struct reader hello, uint16_t port, struct tls_name *name
 }
 
 /* A ClientHello may be cut into any number of records, and must end where one of them does. */
-static ssize_t gather_hello(const uint8_t *data, size_t size, uint16_t port, struct tls_name *name)
+static ssize_t reassemble_hello(const uint8_t *data, size_t size, uint16_t port, struct tls_name *name)
 {
     uint8_t message[TLS_HELLO_MAX_BYTES];
     struct reader records = { data, MIN(size, sizeof message), false };
-    size_t gathered = 0, wanted = SIZE_MAX;
+    size_t copied = 0, wanted = SIZE_MAX;
 
-    while (gathered < wanted) {
+    while (copied < wanted) {
         struct reader header = take(&records, RECORD_HEADER_BYTES - 2), fragment = take_vector(&records, 2);
         if (records.spoiled)
             return size < sizeof message ? 0 : -1;
         if (header.at[0] != RECORD_HANDSHAKE || fragment.left == 0)
             return -1;
-        memcpy(message + gathered, fragment.at, fragment.left);
-        gathered += fragment.left;
-        if (gathered >= MESSAGE_HEADER_BYTES)
+        memcpy(message + copied, fragment.at, fragment.left);
+        copied += fragment.left;
+        if (copied >= MESSAGE_HEADER_BYTES)
             wanted = MESSAGE_HEADER_BYTES + big_endian(message + 1, 3);
     }
-    if (gathered != wanted || message[0] != CLIENT_HELLO ||
-        !read_hello((struct reader){ message, gathered, false }, port, name))
+    if (copied != wanted || message[0] != CLIENT_HELLO ||
+        !read_hello((struct reader){ message, copied, false }, port, name))
         return -1;
     return records.at - data;
 }
@@ -164,7 +164,7 @@ ssize_t tls_scan(struct tls_watch *watch, const uint8_t *data, size_t size, uint
         if (size < RECORD_HEADER_BYTES + MIN(length, MESSAGE_HEADER_BYTES + 1))
             return 0;
         if (watch->state == TLS_BEFORE_HELLO || begins_hello(data + RECORD_HEADER_BYTES, length)) {
-            ssize_t taken = gather_hello(data, size, port, name);
+            ssize_t taken = reassemble_hello(data, size, port, name);
             if (taken > 0)
                 watch->state = TLS_AFTER_HELLO;
             return taken;
