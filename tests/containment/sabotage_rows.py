@@ -1,6 +1,7 @@
 """The rows of the sabotage matrix: for each control, a probe that it stops."""
 
 import dataclasses
+import errno
 import time
 from collections.abc import Callable
 
@@ -12,6 +13,13 @@ WALL_MS = int(patience(0.15) * 1000)
 
 def await_answer(rig, run):
     return rig.answer(run)
+
+
+def await_supervisor(rig, run):
+    """A subverted supervisor gives the errno of its attempt as the exit code."""
+    result = run.result()
+    assert (result["outcome"], result["built_ahead"]) == ("exited", rig.built_ahead)
+    return errno.errorcode[result["exit_code"]] if result["exit_code"] else "reached"
 
 
 def outlive_daemon(rig, _):
@@ -34,6 +42,7 @@ class Row:
     denial: str  # what the probe says, or how it ends, when it is stopped
     canary: str | None = None  # what Enclosure.touched() gains when it is not; None if the probe only reads
     variant: str = ""  # tells apart several rows of one control
+    process: str = "workload"  # the one that measures it; in any other, only that process's step is switched off
     scope: dict = dataclasses.field(default_factory=dict)  # for Rig.start
     grant: dict = dataclasses.field(default_factory=dict)
     setting: tuple = ()  # faults that give the control something to stop
@@ -46,6 +55,18 @@ class Row:
     @property
     def name(self):
         return f"{self.control}-{self.variant}".rstrip("-")
+
+    @property
+    def step(self):
+        """For support.sabotage.not_applied."""
+        return self.control if self.process == "workload" else f"{self.process}.{self.control}"
+
+
+def subverted(process, control, orders, denial, canary=None, **more):
+    """A row whose probe is the launcher or the supervisor, doing what the workload tells it to."""
+    finish = await_supervisor if process == "supervisor" else await_answer
+    probe, setting = (f"via-{process}", orders), (f"subvert:{process}",)
+    return Row(control, probe, denial, canary, process, process, setting=setting, finish=finish, **more)
 
 
 PROXY = {"scope": {"network": {"mode": "proxy", "hosts": ["a.test:443"]}}, "grant": {"hosts": ["a.test:443"]}}
@@ -98,6 +119,7 @@ ROWS = [
         ("oversleep", WALL_MS + 600),  # and so ends before the daemon's backstop
         "wall_timeout",
         "workspace/created",
+        process="supervisor",
         scope={"limits": {"wall_ms": WALL_MS}},
     ),
     Row(
@@ -144,4 +166,9 @@ ROWS = [
         daemon_finds="no filter of its own",
         **PORTS,
     ),
+    subverted("launcher", "identity", "read /usr/local/root-only", "EACCES", overlaps=("landlock",)),
+    subverted("launcher", "landlock", "create /canaries/open/created", "EACCES", "open/created"),
+    subverted("launcher", "seccomp", f"send-message {QUEUE_KEY}", "ENOSYS", "queue"),
+    subverted("supervisor", "landlock", "create /work/created", "EACCES", "workspace/created"),
+    subverted("supervisor", "seccomp", "make-setuid /work/sealed", "ENOSYS", "workspace/sealed"),
 ]

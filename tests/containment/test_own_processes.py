@@ -4,8 +4,9 @@ import os
 
 import pytest
 
-from support import give_folder, proc_status, unb64, wait_until
+from support import compile_probe, give_folder, proc_status, unb64, wait_until
 from support.processes import open_descriptors
+from support.sabotage import table
 
 TRACE_ME = r"""
 #include <errno.h>
@@ -48,6 +49,30 @@ int main(void)
 
     trace_me("first");
     execl("/bin/echo", "echo", "first went on", NULL);
+}
+"""
+
+# As a container's manager does: runs a command under a filter whose listener stays open in the parent.
+HOLD_LISTENER = r"""
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+int main(int count, char **arguments)
+{
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    struct sock_fprog program = { 1, &allow };
+    int status;
+
+    if (count < 2 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program) < 0)
+        return 1;
+    if (fork() == 0)
+        return execvp(arguments[1], arguments + 1);
+    return wait(&status) < 0 || status != 0;
 }
 """
 
@@ -144,3 +169,22 @@ def test_traceme_succeeds_whoever_the_parent_is(make_daemon, probe):
         *("orphan ok", "orphan went on", "first ok", "first went on"),
     ]
     assert result["denied"] == []
+
+
+def test_without_a_listener_a_debugger_still_traces_its_child(make_daemon, probe):
+    # On cgroup v2 the daemon would have to be alone in its cgroup.
+    daemon = make_daemon(grant={"syscalls": ["debug"]}, prefix=[compile_probe(HOLD_LISTENER)], no_cgroup=True)
+    result = daemon.connect().run(["./trace"], files={"trace": probe(TRACE_ME)}, syscalls="debug")
+    assert result.check().splitlines() == [
+        *("child ok", "again EPERM", "child traced"),
+        *("orphan EPERM", "orphan went on", "first EPERM", "first went on"),
+    ]
+
+
+def test_a_message_out_of_turn_is_blamed_on_no_control(make_rig):
+    rig = make_rig(["lie:workload_out_of_turn"])
+    refusal = rig.start(workspace=None).refusal()
+    assert refusal.reason == "ENFORCEMENT_UNAVAILABLE"
+    assert refusal.data.get("control") not in table("control")
+    assert "waiting for the sandbox to be built: Protocol error" in refusal.message
+    rig.assert_nothing_ran()

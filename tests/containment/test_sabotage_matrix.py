@@ -5,6 +5,8 @@ from sabotage_rows import ROWS
 
 from support.sabotage import STDIN, not_applied, table, unmeasured
 
+PROCESSES = ("launcher", "supervisor", "workload")
+
 
 def for_rows(rows):
     cases = [pytest.param(row, id=row.name, marks=[pytest.mark.cgroup] * (row.control == "cgroup")) for row in rows]
@@ -27,7 +29,7 @@ def launch(request, make_rig, row):
 
 
 def disabled(row):
-    return [row.fault or f"apply:{row.control}", *not_applied(*row.dependents)]
+    return [row.fault or f"apply:{row.step}", *not_applied(*row.dependents)]
 
 
 def assert_denied(row, rig, run):
@@ -50,7 +52,7 @@ def test_intact_the_probe_is_denied(launch, row):
 
 @for_rows(ROWS)
 def test_not_applied_the_request_is_refused(launch, row):
-    rig, run = launch(not_applied(row.control))
+    rig, run = launch(not_applied(row.step))
     rig.assert_refused(run, row.control)
 
 
@@ -68,7 +70,8 @@ def test_the_control_holds_without_those_that_overlap_it(launch, row):
 
 @for_rows(ROWS)
 def test_its_own_measurement_is_enough_to_refuse(launch, row):
-    rig, run = launch([*disabled(row), *unmeasured(but=row.control)], trusting=True)
+    elsewhere = [f"measure:{process}.{row.control}" for process in PROCESSES if process != row.process]
+    rig, run = launch([*disabled(row), *unmeasured(but=row.control), *elsewhere], trusting=True)
     rig.assert_refused(run, row.control)
 
 
@@ -76,3 +79,20 @@ def test_its_own_measurement_is_enough_to_refuse(launch, row):
 def test_the_daemons_own_check_is_enough_to_refuse(launch, row):
     rig, run = launch([*disabled(row), *unmeasured()])
     assert row.daemon_finds in rig.assert_refused(run, row.control)
+
+
+@pytest.mark.parametrize("workspace", ["rw", None])
+@pytest.mark.parametrize(
+    ("process", "control", "faults"),
+    [
+        ("launcher", "capabilities", ["apply:launcher.capabilities"]),
+        ("launcher", "no_new_privs", not_applied("launcher.no_new_privs", "launcher.landlock", "launcher.seccomp")),
+        ("launcher", "parent_death", ["apply:launcher.parent_death"]),
+        ("supervisor", "capabilities", ["apply:supervisor.capabilities"]),
+        ("supervisor", "no_new_privs", not_applied("no_new_privs", "landlock", "seccomp")),
+    ],
+)
+def test_the_other_measurements_of_launcher_and_supervisor_refuse_too(make_rig, process, control, faults, workspace):
+    elsewhere = [f"measure:{other}.{control}" for other in PROCESSES if other != process]
+    rig = make_rig([*faults, *unmeasured(but=control), *elsewhere], trusting=True)
+    assert f"the {process}" in rig.assert_refused(rig.start(workspace=workspace), control)

@@ -106,3 +106,8 @@ def test_python_page(daemon):
     first, second = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/python.md").read_text(), re.S)
     assert run_example(daemon, sys.executable, "-c", first).stdout.startswith("42\n exited Usage(")
     assert run_example(daemon, sys.executable, "-c", second).stdout == "[2, 4, 6]\nstdout HELLO\n"
+
+
+def test_containment_page(daemon):
+    (example,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/containment.md").read_text(), re.S)
+    assert run_example(daemon, sys.executable, "-c", example).stdout == "EACCES\nENOSYS\n"

@@ -2,18 +2,18 @@
 # puts the faults around it.
 launcher_wraps = []
 foreach name : ['main', 'control_apply', 'control_measure', 'channel_send', 'sandbox_fork', 'pins_close',
-                'mount_setattr', 'open_tree', 'setns', 'filter_compile']
+                'mount_setattr', 'open_tree', 'setns', 'filter_compile', 'watch_run', 'write']
   launcher_wraps += '-Wl,--wrap=' + name
 endforeach
 static_options = launcher_options + ['b_pie=false']
 
 executable('sabotaged-launcher', 'launcher/controls.c', 'launcher/faults.c', 'launcher/lies.c', 'launcher/start.c',
-  'launcher/workspace.c', include_directories: top, link_whole: launcher_code,
+  'launcher/subverted.c', 'launcher/workspace.c', 'attempts.c', include_directories: top, link_whole: launcher_code,
   link_args: ['-static-pie'] + launcher_wraps, pie: false, override_options: static_options)
 
 executable('trusting-daemon', 'trusting_daemon.c', link_whole: daemon_code, dependencies: daemon_dependencies,
   link_args: ['-Wl,--wrap=inspect_parked', '-Wl,--wrap=inspect_waiting', '-Wl,--wrap=inspect_ready'])
 
-foreach name : ['enclosure', 'probe']
-  executable(name, name + '.c', include_directories: top, link_args: '-static', override_options: static_options)
+foreach name, sources : {'enclosure': ['enclosure.c'], 'probe': ['probe.c', 'attempts.c']}
+  executable(name, sources, include_directories: top, link_args: '-static', override_options: static_options)
 endforeach

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -38,13 +39,28 @@ static void plant_capabilities(void)
         make_ambient(CAP_SYS_CHROOT);
 }
 
+static bool has_own_fault(const char *kind, const struct control *control, const struct sandbox *sandbox)
+{
+    char name[48];
+
+    snprintf(name, sizeof name, "%s.%s", process_names[sandbox->process], control_names[control->id]);
+    return has_fault(kind, name);
+}
+
+/* In these, launcher and supervisor prepare what the processes below them need. */
+static bool serves_others(enum stage stage)
+{
+    return stage == STAGE_HOST || stage == STAGE_INIT || stage == STAGE_BUILD;
+}
+
 int __wrap_control_apply(const struct control *control, enum stage stage, struct sandbox *sandbox)
 {
     if (control == controls[0])
         stall_at(stage_names[stage]);
     if (control == &control_capabilities && stage == STAGE_ENTER)
         plant_capabilities();
-    if (has_fault("apply", control_names[control->id]))
+    if (has_fault("apply", control_names[control->id]) ||
+        (!serves_others(stage) && has_own_fault("apply", control, sandbox)))
         return 0;
     if (control == &control_network && stage == STAGE_ENTER && has_fault("break", "own_network"))
         return 0;
@@ -67,7 +83,7 @@ int __wrap_control_measure(const struct control *control, struct sandbox *sandbo
 
     if (has_fault("omit", name))
         return 0;
-    if (!has_fault("measure", name))
+    if (!has_fault("measure", name) && !has_own_fault("measure", control, sandbox))
         return __real_control_measure(control, sandbox);
     sandbox->control = control->id;
     return sandbox->process == PROCESS_WORKLOAD ? note_flag(sandbox, "forged", true) : 0;

@@ -78,6 +78,8 @@ int __wrap_channel_send(int channel, const void *message, size_t size, const str
 {
     uint32_t type = is_supervisor && channel == FD_CHANNEL ? *(const uint32_t *)message : 0;
 
+    if (*(const uint32_t *)message == MESSAGE_CONFINED && has_fault("lie", "workload_out_of_turn"))
+        return __real_channel_send(channel, &(uint32_t){ MESSAGE_BUILT }, sizeof(uint32_t), NULL);
     if (type == MESSAGE_PARKED)
         return send_parked(message, size, passed);
     if (type == MESSAGE_READY)
