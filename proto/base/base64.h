@@ -1,4 +1,8 @@
-/* Base64 for bulk data. libsodium's runs in constant time, which streams do not need and cannot afford. */
+/*
+ * Base64 for bulk data, which every streamed byte passes through twice. It is our own because the libraries are too
+ * slow: Nettle's encoder alone costs over a tenth of a stream's rate, its decoder far more, and libsodium's pair runs
+ * in constant time, which is slower still.
+ */
 #pragma once
 
 #include "proto/base/util.h"
