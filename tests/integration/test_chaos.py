@@ -1,4 +1,7 @@
-"""Mixed runs while launchers and supervisors are killed at random. `-s` shows the figures."""
+"""Mixed runs while launchers and supervisors are killed at random. `-s` shows the figures.
+
+SALLYPORT_TEST_SEED chooses other runs, pauses and victims. How they interleave is still up to the scheduler.
+"""
 
 import collections
 import contextlib
@@ -13,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from support import MIB, b64, patience, proc_status, wait_until
 from support.processes import open_descriptors
 
+SEED = os.environ.get("SALLYPORT_TEST_SEED", "1")
 CLIENTS, BATCH = 4, 5
 LIFETIME_S = int(patience(10))
 SWEEP_S = 10  # how often the daemon forgets expired requests
@@ -35,7 +39,7 @@ KINDS = [
 
 def role_of(pid, daemon_pid):
     status = proc_status(pid)
-    if not status.get("Name", "").startswith("sallyport-"):
+    if status.get("Name") != "sallyport-launcher"[:15]:  # the kernel keeps 15 bytes
         return None
     parent, ids = int(status["PPid"]), status["NSpid"].split()
     if len(ids) > 1 and ids[-1] == "1":
@@ -43,10 +47,10 @@ def role_of(pid, daemon_pid):
     return "launcher" if parent == daemon_pid else None
 
 
-def kill_at_random(daemon, stop):
+def kill_at_random(daemon, stop, generator):
     kills = collections.Counter()
-    while not stop.wait(patience(random.uniform(0, 0.05))):
-        for pid in random.sample(family := daemon.processes(), min(1, len(family))):
+    while not stop.wait(patience(generator.uniform(0, 0.05))):
+        for pid in generator.sample(family := daemon.processes(), min(1, len(family))):
             with contextlib.suppress(ProcessLookupError, FileNotFoundError):
                 # The ancestry is checked after the pidfd is taken, so a reused pid is never hit.
                 pidfd = os.pidfd_open(pid)
@@ -89,10 +93,10 @@ def judge(run, kind):
     return result["outcome"]
 
 
-def work(client, count):
+def work(client, count, generator):
     endings = collections.Counter()
     for _ in range(count // BATCH):
-        batch = [(kind, *submit(client, kind)) for kind in random.choices(KINDS, k=BATCH)]
+        batch = [(kind, *submit(client, kind)) for kind in generator.choices(KINDS, k=BATCH)]
         unanswered = {call for _, _, calls in batch for call in calls}
         while unanswered:
             message = client.receive()
@@ -107,15 +111,27 @@ def work(client, count):
     return endings
 
 
-def storm(daemon, keys, count):
+def storm(daemon, keys, count, name):
+    """Makes `count` runs, and one more that only a kill ends, so that however fast the others go, a kill lands."""
+
+    def generator(thread):
+        return random.Random(f"{SEED} {name} {thread}")
+
     stop = threading.Event()
+    victim = daemon.connect().hold(limits={"wall_ms": 600_000})
     with ThreadPoolExecutor(CLIENTS + 1) as threads:
-        killer = threads.submit(kill_at_random, daemon, stop)
+        killer = threads.submit(kill_at_random, daemon, stop, generator("killer"))
         try:
-            workers = [threads.submit(work, daemon.connect(key), count // CLIENTS) for key in keys]
+            workers = [
+                threads.submit(work, daemon.connect(key), count // CLIENTS, generator(number))
+                for number, key in enumerate(keys)
+            ]
             endings = sum((worker.result() for worker in workers), collections.Counter())
+            assert victim.result()["outcome"] == "lost"
+            endings["lost"] += 1
         finally:
             stop.set()
+            victim.client.close()
     return endings, killer.result()
 
 
@@ -131,6 +147,7 @@ def pool_emptied(daemon):
 
 
 def test_every_call_gets_one_answer_and_nothing_is_left(make_daemon, long):
+    print(f"SALLYPORT_TEST_SEED={SEED}")
     daemon = make_daemon(start=False)
     keys = [daemon.add_key(f"key{number}") for number in range(CLIENTS)]
     watcher = daemon.start().connect()
@@ -146,10 +163,10 @@ def test_every_call_gets_one_answer_and_nothing_is_left(make_daemon, long):
 
     with pool_emptied(daemon):
         descriptors_before = descriptors()
-    endings, kills = storm(daemon, keys, warm_up)
+    endings, kills = storm(daemon, keys, warm_up, "warm-up")
     with pool_emptied(daemon):
         memory_before = settled_memory()
-    more_endings, more_kills = storm(daemon, keys, count)
+    more_endings, more_kills = storm(daemon, keys, count, "main")
     with pool_emptied(daemon):
         memory_after = settled_memory()
         wait_until(lambda: descriptors() <= descriptors_before, "descriptors to be closed")
@@ -157,8 +174,9 @@ def test_every_call_gets_one_answer_and_nothing_is_left(make_daemon, long):
         print(f"descriptors {descriptors_before} -> {descriptors()}, memory {memory_before} -> {memory_after}")
 
     endings += more_endings
-    assert endings.total() == warm_up + count
-    assert (kills + more_kills).total() > 0
+    assert endings.total() == warm_up + count + 2  # with each storm's victim
+    assert kills.total() > 0
+    assert more_kills.total() > 0
     assert endings["exited"] > 0
     assert daemon.status()["outcomes"] == {name: number for name, number in endings.items() if name.islower()}
     metrics = daemon.metrics()
