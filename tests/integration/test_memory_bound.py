@@ -1,18 +1,24 @@
 """max_buffered_bytes holds across all connections, and honest clients with large messages still get through."""
 
 import contextlib
+import itertools
 import json
+import select
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import MIB, wait_until
+from support import MIB, Client, Result, patience, wait_until
 
 BUDGET = 128 * MIB
 RESULT_BYTES = 4 * MIB
 LARGE_RESULT = ["head", "-c", str(RESULT_BYTES), "/dev/zero"]
+STEADY_BYTES_PER_S = 7 * MIB  # slow enough for the shortage of memory to last well over a second
+# The daemon may drop a client that takes a second over 2 MiB. It counts in steps of up to 0.3 s, so that can be 0.7 s.
+STALL_BYTES, STALL_S = 2 * MIB, 0.7
+ATTEMPTS = 10
 
 
 @pytest.fixture
@@ -35,12 +41,63 @@ def send_until_dropped(client, data):
 
 def receive_some(client, most):
     data = client.socket.recv(most)
-    assert data, "the daemon hung up"
+    if not data:
+        raise ConnectionResetError("the daemon hung up")
     return data
 
 
 def count_bytes(client, size):
     return int(client.run(["wc", "-c"], stdin=bytes(size)).check())
+
+
+class Stalled(Exception):
+    """The machine held up a client that meant to be steady, so the daemon was right to drop it."""
+
+
+class SteadyClient:
+    """Keeps a transfer to a timetable, so that late wake-ups do not add up. A drop after a stall raises Stalled."""
+
+    def __init__(self):
+        self.origin = time.monotonic()
+        self.progress = []  # times, each with the bytes moved by then
+
+    def clock(self):
+        """Leaves out the time spent waiting for the daemon, which is no stall of ours and is not to be made up for."""
+        return time.monotonic() - self.origin
+
+    def receive(self, client):
+        deadline = time.monotonic() + patience(60)
+        while not select.select([client.socket], [], [], 0.02)[0]:
+            assert time.monotonic() < deadline, "the daemon sent nothing"
+            self.origin += 0.02
+        return receive_some(client, MIB)
+
+    def moved(self, size):
+        now = self.clock()
+        total = size + (self.progress[-1][1] if self.progress else 0)
+        self.progress.append((now, total))
+        time.sleep(max(0, self.progress[0][0] + total / STEADY_BYTES_PER_S - now))
+
+    def has_stalled(self):
+        points = [(0, 0), *self.progress]
+        points.append((self.clock(), points[-1][1]))
+        pairs = itertools.combinations(points, 2)
+        return any(end - start >= STALL_S and after - before <= STALL_BYTES for (start, before), (end, after) in pairs)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        if isinstance(error, ConnectionError) and self.has_stalled():
+            raise Stalled from error
+
+
+def until_unstalled(attempt):
+    """Only an attempt that succeeds passes, and only one that the machine spoiled is made again."""
+    for _ in range(ATTEMPTS - 1):
+        with contextlib.suppress(Stalled):
+            return attempt()
+    return attempt()
 
 
 def test_a_few_huge_half_sent_lines(daemon, client, long):
@@ -49,7 +106,8 @@ def test_a_few_huge_half_sent_lines(daemon, client, long):
     with ThreadPoolExecutor(len(hoarders)) as threads:
         for hoarder in hoarders:
             threads.submit(send_until_dropped, hoarder, line)
-        daemon.wait_log("does not end a long line")
+        # The daemon does not count time in which it was itself held up, so on a busy machine this takes longer.
+        wait_until(lambda: "does not end a long line" in daemon.log(), "one of them to be dropped", timeout=60)
         assert client.run("echo served").check() == "served\n"
         assert_stayed_within_budget(daemon)
         if not long:  # each takes a second to be found out
@@ -98,7 +156,7 @@ def test_short_lines_with_long_answers_that_nobody_reads(daemon, client):
 def test_large_queued_requests_give_way_to_another_keys(daemon, client):
     modest_key = daemon.add_key("modest")
     daemon.reload()
-    holders = [client.hold(), client.hold()]
+    holders = [client.hold(limits={"wall_ms": 600_000}) for _ in range(2)]  # they must outlast the flood
     flood = [client.start(["true"], stdin=bytes(2 * MIB)) for _ in range(24)]
     assert "max_buffered_bytes" in flood[-1].refusal().message
     assert daemon.status()["queued"] == len(flood) - 1
@@ -114,18 +172,29 @@ def test_large_queued_requests_give_way_to_another_keys(daemon, client):
 def test_honest_large_requests_at_once(daemon, long):
     size = (17 if long else 6) * MIB
     clients = [daemon.connect() for _ in range(3)]
+    # Encoded beforehand: a thread that encodes holds the interpreter's lock, and would stall those that are sending.
+    envelopes = [client.envelope(["wc", "-c"], stdin=bytes(size)) for client in clients]
+    calls = [{"jsonrpc": "2.0", "id": "large", "method": "run", "params": envelope} for envelope in envelopes]
+    lines = [json.dumps(call).encode() + b"\n" for call in calls]
     with ThreadPoolExecutor(len(clients)) as threads:
-        assert list(threads.map(lambda client: count_bytes(client, size), clients)) == [size] * len(clients)
+        list(threads.map(Client.send_raw, clients, lines))
+    assert [int(Result(client.wait("large")).check()) for client in clients] == [size] * len(clients)
 
 
-def test_a_steady_sender_may_take_its_time_over_a_line_beyond_the_budget(client):
+def test_a_steady_sender_may_take_its_time_over_a_line_beyond_the_budget(daemon):
     call = json.dumps({"jsonrpc": "2.0", "id": "long", "method": "hello"}).encode()
-    client.send_raw(b" " * (16 * MIB))
-    for _ in range(15):
-        client.send_raw(b" " * MIB)
-        time.sleep(0.1)
-    client.send_raw(call + b"\n")
-    assert client.wait("long")["protocol"] == 1
+
+    def attempt():
+        with daemon.connect() as client, SteadyClient() as steady:
+            client.send_raw(b" " * (16 * MIB))
+            steady.moved(0)
+            for _ in range(15):
+                client.send_raw(b" " * MIB)
+                steady.moved(MIB)
+            client.send_raw(call + b"\n")
+            return client.wait("long")
+
+    assert until_unstalled(attempt)["protocol"] == 1
 
 
 def test_steady_readers_may_take_their_time_over_results_beyond_the_budget(make_daemon):
@@ -135,15 +204,18 @@ def test_steady_readers_may_take_their_time_over_results_beyond_the_budget(make_
     def fetch(client):
         client.start(f"head -c {size} /dev/zero", limits={"output_bytes": size})
         line = bytearray()
-        while not line.endswith(b"\n"):
-            data = receive_some(client, MIB)
-            line += data
-            time.sleep(len(data) / (10 * MIB))
+        with client, SteadyClient() as steady:
+            while not line.endswith(b"\n"):
+                data = steady.receive(client)
+                line += data
+                steady.moved(len(data))
         return len(line)
 
-    with ThreadPoolExecutor(4) as threads:
-        lengths = threads.map(fetch, [daemon.connect() for _ in range(4)])
-        assert min(lengths) > size * 4 // 3
+    def attempt():
+        with ThreadPoolExecutor(4) as threads:
+            return list(threads.map(fetch, [daemon.connect() for _ in range(4)]))
+
+    assert min(until_unstalled(attempt)) > size * 4 // 3
 
 
 def test_a_burst_of_replays_cannot_multiply_a_large_receipt(daemon, client):

@@ -177,20 +177,32 @@ print(extra.recv(12).decode())
 def test_idle_and_trickling_connections_are_closed_but_busy_ones_are_not(make_daemon, script, serve):
     serve(7, echo)
     source = """
-silent, idle, busy = dial(), tunnel("a.example.test:7"), tunnel("a.example.test:7")
-trickling, cut = dial(b"GET http://a.example.test/"), False
-for _ in range(30):
-    time.sleep(0.05)
-    busy.sendall(b"x")
-    assert busy.recv(1) == b"x"
-    try:
-        trickling.sendall(b"x")
-    except OSError:
-        cut = True
-print(rest(silent), rest(idle), cut)
+began = [time.monotonic()] * 2  # when each use of the busy connection began
+try:
+    silent, idle, busy = dial(), tunnel("a.example.test:7"), tunnel("a.example.test:7")
+    trickling, cut = dial(b"GET http://a.example.test/"), False
+    for _ in range(30):
+        time.sleep(0.05)
+        began.append(time.monotonic())
+        busy.sendall(b"x")
+        assert busy.recv(1) == b"x"
+        try:
+            trickling.sendall(b"x")
+        except OSError:
+            cut = True
+except (AssertionError, ConnectionError):
+    if time.monotonic() - began[-2] < 0.98:
+        raise
+    print("stalled")
+else:
+    print(rest(silent), rest(idle), cut)
 """
     client = make_daemon(settings={"proxy_idle_ms": 1000}).connect()
-    result = client.run(script(source), network={"mode": "proxy", "hosts": ["a.example.test:7"]})
+    # If the machine held up the busy connection for the idle time, the proxy was right to close it: try again.
+    for _ in range(10):
+        result = client.run(script(source), network={"mode": "proxy", "hosts": ["a.example.test:7"]})
+        if result.check() != "stalled\n":
+            break
     assert result.check() == "b'' b'' True\n"
 
 
