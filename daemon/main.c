@@ -1,18 +1,23 @@
-/* sallyportd: start-up and the orderly end. */
-#include "daemon/audit/audit.h"
-#include "daemon/lifecycle.h"
-#include "daemon/log.h"
-#include "daemon/options.h"
-#include "daemon/rpc/connection.h"
-#include "daemon/rpc/listener.h"
-#include "daemon/run/scheduler.h"
-#include "daemon/sandbox/pool.h"
-#include "daemon/service.h"
-#include "daemon/state.h"
+/* sallyportd: opens what needs the daemon's privileges, and then divides into the monitor and the core. */
+#include "daemon/common/log.h"
+#include "daemon/core/confine/confine.h"
+#include "daemon/core/core.h"
+#include "daemon/monitor/listener.h"
+#include "daemon/monitor/monitor.h"
+#include "daemon/monitor/service.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+struct daemon {
+    struct options options;
+    struct config *config;
+    struct listener listener;
+    struct host host;
+    int state_lock;
+};
 
 /* Otherwise a socket could become descriptor 2, and be sent the log. */
 static void fill_standard_descriptors(void)
@@ -24,51 +29,72 @@ static void fill_standard_descriptors(void)
     fd_drop(&fd);
 }
 
-static int serve(struct daemon *daemon, struct listener *listener, struct error *error)
+/* The receipt key is read only on this side of the fork, so that the monitor never holds it. */
+static _Noreturn void become_core(const struct daemon *daemon, struct core_setup *setup)
 {
-    auto_fd int state = state_open(daemon->options.state_dir, error);
+    const struct cgroup_home *home = &daemon->host.cgroups;
+    struct error error;
 
-    if (state < 0 || !(daemon->own_audience = state_audience(daemon->options.state_dir, error)) ||
-        host_survey(&daemon->host, &daemon->options, error) < 0)
-        return -1;
-    daemon->ledger = ledger_new(daemon);
-    if (audit_open(daemon, state, error) < 0) {
-        audit_close(daemon);
-        ledger_free(daemon->ledger);
-        return -1;
-    }
-    daemon->pool = pool_new(daemon);
-    daemon->scheduler = scheduler_new(daemon);
-    daemon->connections = connections_new(daemon);
-
-    listener_start(listener);
-    log_line("listening on %s", daemon->options.socket);
-    service_ready();
-    event_base_dispatch(daemon->base);
-
-    connections_free(daemon->connections);
-    scheduler_free(daemon->scheduler);
-    pool_free(daemon->pool);
-    audit_close(daemon);
-    ledger_free(daemon->ledger);
-    return 0;
+    setup->cgroups.place = home->place;
+    for (uint32_t i = 0; i < COUNT(home->locks); i++)
+        setup->cgroups.folders[i] = home->place.trees[i].owned ? home->locks[i] : -1;
+    if (state_open(&setup->state, setup->state_lock, daemon->options.state_dir, setup->id, &error) == 0 &&
+        core_confine(setup, &error) == 0 && core_run(setup, &error) == 0)
+        exit(EXIT_SUCCESS);
+    log_line("%s", error.message);
+    exit(EXIT_FAILURE);
 }
 
-static int start(struct daemon *daemon, struct error *error)
+static int divide(struct daemon *daemon)
 {
-    daemon->started_us = monotonic_us();
-    daemon->base = must(event_base_new());
-    TAILQ_INIT(&daemon->runs);
+    static struct core_setup setup;
+    int pair[2];
 
-    struct lifecycle *lifecycle = lifecycle_new(daemon, error);
-    struct listener *listener = lifecycle ? listener_open(daemon, error) : NULL;
-    int status = listener ? serve(daemon, listener, error) : -1;
+    auto_fd int snapshot = memfd_create("configuration", MFD_CLOEXEC);
+    if (snapshot < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0) {
+        log_line("cannot connect the monitor and the core: %s", strerror(errno));
+        return -1;
+    }
+    auto_fd int channel = pair[0];
+    setup = (struct core_setup){
+        .config = daemon->config,
+        .id = daemon->host.ids.core,
+        .daemon_pid = getpid(),
+        .daemon_uid = geteuid(),
+        .no_cgroup = daemon->options.no_cgroup,
+        .max_descriptors = daemon->host.max_descriptors,
+        .watchdog_ms = service_watchdog_ms(),
+        .listener = daemon->listener.fd,
+        .monitor = pair[1],
+        .snapshot = snapshot,
+        .state_lock = daemon->state_lock,
+    };
+    pid_t core = fork();
+    if (core == 0)
+        become_core(daemon, &setup);
+    fd_drop(&pair[1]);
+    fd_drop(&daemon->listener.fd);
+    if (core > 0)
+        return monitor_run(
+            &(struct monitor_setup){ &daemon->options, daemon->config, &daemon->host, core, channel, snapshot });
+    log_line("cannot start the core: %s", strerror(errno));
+    return -1;
+}
 
+static int serve(struct daemon *daemon)
+{
+    struct error error;
+    int status = -1;
+
+    monitor_block_signals();
+    if (listener_open(&daemon->listener, &daemon->options, &error) < 0 ||
+        (daemon->state_lock = state_lock(daemon->options.state_dir, &error)) < 0 ||
+        host_survey(&daemon->host, &daemon->options, &error) < 0)
+        log_line("%s", error.message);
+    else
+        status = divide(daemon);
     host_leave(&daemon->host);
-    listener_close(listener);
-    lifecycle_free(lifecycle);
-    event_base_free(daemon->base);
-    free(daemon->own_audience);
+    listener_close(&daemon->listener, &daemon->options);
     return status;
 }
 
@@ -82,13 +108,13 @@ int main(int argc, char **argv)
     umask(022);
     options_parse(argc, argv, &daemon.options);
     daemon.config = config_load(daemon.options.config_dir, &error);
-    if (daemon.config && daemon.options.check_config)
+    if (!daemon.config)
+        log_line("%s", error.message);
+    else if (daemon.options.check_config)
         status = printf("%s is in order, with %zu %s\n", daemon.options.config_dir, daemon.config->key_count,
                         daemon.config->key_count == 1 ? "key" : "keys");
-    else if (daemon.config)
-        status = start(&daemon, &error);
-    if (status < 0)
-        log_line("%s", error.message);
+    else
+        status = serve(&daemon);
     config_free(daemon.config);
     options_clear(&daemon.options);
     return status < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -43,7 +43,6 @@ static pid_t fork_supervisor(void)
     sandbox.outer = pair[supervisor == 0];
     if (supervisor == 0) {
         relay_close(&relay);
-        fd_drop(&sandbox.id_claim);
         supervisor_main(&sandbox);
     }
     for (int fd = 0; fd <= FD_TASK; fd++)

@@ -150,6 +150,15 @@ void config_free(struct config *config)
     free(config);
 }
 
+void config_replace(struct config *config, struct config *newer)
+{
+    struct config older = *config;
+
+    *config = *newer;
+    *newer = older;
+    config_free(newer);
+}
+
 const struct client_key *config_find_key(const struct config *config, const char *key_id)
 {
     return bsearch(key_id, config->keys, config->key_count, sizeof(*config->keys), compare_id_to_key);

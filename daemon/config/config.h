@@ -1,4 +1,4 @@
-/* The configuration folder: settings, client keys and their grants. Immutable once loaded. */
+/* The configuration folder: settings, client keys and their grants. Only a reload changes it. */
 #pragma once
 
 #include "proto/scope/destination.h"
@@ -50,4 +50,7 @@ struct config {
 /* NULL after an error, which names the file and the line or field. */
 struct config *config_load(const char *folder, struct error *error);
 void config_free(struct config *config);
+
+/* Takes the contents of `newer` and frees it. Pointers to `config` and its settings stay good, and none to a key. */
+void config_replace(struct config *config, struct config *newer);
 const struct client_key *config_find_key(const struct config *config, const char *key_id);

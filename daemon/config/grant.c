@@ -1,6 +1,6 @@
 #include "daemon/config/grant.h"
 
-#include "daemon/config/cores.h"
+#include "daemon/config/ceilings.h"
 #include "proto/wire/scope_field.h"
 
 #include <inttypes.h>
@@ -119,23 +119,6 @@ static int check_access(const struct grant *grant, const struct scope *scope, st
     return 0;
 }
 
-static uint64_t cpu_for_wall(uint64_t wall_ms)
-{
-    return MIN(wall_ms * online_cores(), limit_specs[LIMIT_CPU_MS].max);
-}
-
-static struct limits ceilings_of(const struct grant *grant)
-{
-    struct limits ceilings = grant->ceilings;
-
-    for (int i = 0; i < LIMIT_COUNT; i++)
-        if (ceilings.of[i] == LIMIT_UNSET)
-            ceilings.of[i] = limit_specs[i].ceiling;
-    if (ceilings.of[LIMIT_CPU_MS] == LIMIT_UNSET)
-        ceilings.of[LIMIT_CPU_MS] = cpu_for_wall(ceilings.of[LIMIT_WALL_MS]);
-    return ceilings;
-}
-
 static int check_ceilings(const struct limits *ceilings, const struct limits *limits, struct error *error)
 {
     for (int i = 0; i < LIMIT_COUNT; i++)
@@ -179,7 +162,7 @@ static int check_result_size(const struct request *request, uint64_t *room, stru
 
 int grant_check(const struct grant *grant, const struct request *request, struct limits *effective, struct error *error)
 {
-    const struct limits ceilings = ceilings_of(grant);
+    const struct limits ceilings = grant_ceilings(grant);
     struct limits limits = request->scope.limits;
     uint64_t room = 0;
 
@@ -204,7 +187,7 @@ int grant_check(const struct grant *grant, const struct request *request, struct
 
 bool grant_still_allows(const struct grant *grant, const struct request *request, const struct limits *effective)
 {
-    const struct limits ceilings = ceilings_of(grant);
+    const struct limits ceilings = grant_ceilings(grant);
     struct error ignored;
 
     return check_access(grant, &request->scope, &ignored) == 0 && check_ceilings(&ceilings, effective, &ignored) == 0;

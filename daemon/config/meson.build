@@ -1,8 +1,10 @@
 config_sources = files(
+  'ceilings.c',
   'config.c',
   'cores.c',
   'folders.c',
   'grant.c',
   'grant_parse.c',
   'settings_parse.c',
+  'snapshot.c',
 )

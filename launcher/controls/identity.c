@@ -1,8 +1,6 @@
 /* Under a root daemon each sandbox has a host uid and gid to itself; under any daemon it is not uid 0 inside. */
 #include "launcher/controls/control.h"
 
-#include "proto/kernel/id_claim.h"
-
 #include <grp.h>
 #include <linux/securebits.h>
 #include <sys/fsuid.h>
@@ -11,21 +9,6 @@
 #define UID_MAP "/proc/self/uid_map"
 #define GID_MAP "/proc/self/gid_map"
 #define REMEDY_RANGE "set uid_range in sallyportd.json to enough unused ids that this user namespace maps"
-#define CLAIM_PATIENCE_US 1000000
-#define CLAIM_PAUSE_US 1000
-
-/* A sandbox keeps its id for a moment after its answer, so a small range may be full only for that moment. */
-static int claim_id(const struct plan *plan, uid_t *id)
-{
-    uint64_t give_up_us = monotonic_us() + CLAIM_PATIENCE_US;
-
-    for (;; usleep(CLAIM_PAUSE_US)) {
-        /* Starting from our pid keeps an id from being taken again just as its last sandbox dies. */
-        int claim = id_claim(plan->uid_first, plan->uid_count, (uint64_t)getpid(), id);
-        if (claim >= 0 || errno != EADDRINUSE || monotonic_us() >= give_up_us)
-            return claim;
-    }
-}
 
 /*
  * The effective ids own the user namespace, so the kernel's per-user quotas (inotify, queued signals) are the
@@ -33,13 +16,10 @@ static int claim_id(const struct plan *plan, uid_t *id)
  */
 static int take_host_id(struct sandbox *sandbox)
 {
-    uid_t id = 0;
+    uid_t id = sandbox->plan.host_id;
 
     if (!sandbox_is_privileged(sandbox))
         return 0;
-    sandbox->id_claim = claim_id(&sandbox->plan, &id);
-    if (sandbox->id_claim < 0)
-        return fail(sandbox, REMEDY_RANGE, "claiming a free uid");
     /* A program can reopen /dev/stdout only if it owns the pipe. */
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fchown(fd, id, id) < 0)
@@ -83,7 +63,6 @@ static bool ids_are(uid_t uid, gid_t gid)
 
 static int measure_map(struct sandbox *sandbox, const char *path, const char *key)
 {
-    const struct plan *plan = &sandbox->plan;
     char map[128];
     char *at = map;
 
@@ -93,8 +72,8 @@ static int measure_map(struct sandbox *sandbox, const char *path, const char *ke
     uint64_t host = strtoull(at, &at, 10);
     if (inside != SANDBOX_ID || strtoull(at, &at, 10) != 1 || strcmp(at, "\n") != 0)
         return mismatch(sandbox, "%s maps more than one id", path);
-    if (sandbox_is_privileged(sandbox) && host - plan->uid_first >= plan->uid_count)
-        return mismatch(sandbox, "%s maps an id outside uid_range", path);
+    if (sandbox_is_privileged(sandbox) && host != sandbox->plan.host_id)
+        return mismatch(sandbox, "%s maps another id than the sandbox's own", path);
     return note_number(sandbox, key, host);
 }
 

@@ -11,8 +11,8 @@ void sandbox_init(struct sandbox *sandbox)
     sandbox->host_uid = geteuid();
     sandbox->host_gid = getegid();
     sandbox->parent = FD_DAEMON;
-    sandbox->workload = sandbox->inner = sandbox->outer = sandbox->id_claim = sandbox->timer = sandbox->ruleset =
-        sandbox->notifications = -1;
+    sandbox->workload = sandbox->inner = sandbox->outer = sandbox->timer = sandbox->ruleset = sandbox->notifications =
+        -1;
     sandbox->canary_socket = sandbox->proxy_socket = sandbox->overlay_lower = sandbox->overlay_upper = -1;
     memset(sandbox->cgroup_entries, -1, sizeof sandbox->cgroup_entries);
     memset(sandbox->cgroup_knobs, -1, sizeof sandbox->cgroup_knobs);

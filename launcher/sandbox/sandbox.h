@@ -38,7 +38,6 @@ struct sandbox {
     int workload;      /* the supervisor's pidfd of it */
     int inner;         /* between supervisor and workload */
     int outer;         /* between launcher and supervisor */
-    int id_claim;      /* the launcher's hold on its host ids */
     int timer;         /* the supervisor's wall clock */
     int notifications; /* of denied syscalls */
     int ruleset;       /* the supervisor's Landlock rules, until it enters them */
@@ -60,7 +59,7 @@ void sandbox_init(struct sandbox *sandbox);
 
 static inline bool sandbox_is_privileged(const struct sandbox *sandbox)
 {
-    return sandbox->plan.uid_count > 0;
+    return sandbox->plan.host_id != 0;
 }
 
 /* If so, the launcher has to confirm them when the limits arrive. */

@@ -48,9 +48,8 @@ static int decode(const struct bytes *text, const struct public_key *key, struct
     return 0;
 }
 
-int seal_load(const char *folder, const struct public_key *key, struct seal *out, struct error *error)
+int seal_load_file(const char *path, const struct public_key *key, struct seal *out, struct error *error)
 {
-    auto_free char *path = path_join(folder, SEAL_NAME);
     struct bytes text;
 
     if (text_read_regular_file(path, SEAL_MAX_BYTES, &text, error) < 0)
@@ -58,4 +57,11 @@ int seal_load(const char *folder, const struct public_key *key, struct seal *out
     int status = decode(&text, key, out, error);
     free(text.data);
     return status < 0 ? error_prefix(error, "%s", path) : 0;
+}
+
+int seal_load(const char *folder, const struct public_key *key, struct seal *out, struct error *error)
+{
+    auto_free char *path = path_join(folder, SEAL_NAME);
+
+    return seal_load_file(path, key, out, error);
 }

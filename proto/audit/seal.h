@@ -19,3 +19,4 @@ struct json_object *seal_sign(const struct seal *seal, const struct private_key 
 
 /* Reads and verifies the seal in the log's folder. */
 int seal_load(const char *folder, const struct public_key *key, struct seal *out, struct error *error);
+int seal_load_file(const char *path, const struct public_key *key, struct seal *out, struct error *error);

@@ -49,7 +49,7 @@ int error_set(struct error *error, enum reason reason, const char *format, ...)
     write_message(error, format, args);
     va_end(args);
     error->reason = reason;
-    error->control = NULL;
+    memset(error->control, 0, sizeof error->control);
     return -1;
 }
 
@@ -60,21 +60,31 @@ int error_invalid(struct error *error, const char *format, ...)
     write_message(error, format, args);
     va_end(args);
     error->reason = REASON_INVALID_REQUEST;
-    error->control = NULL;
+    memset(error->control, 0, sizeof error->control);
+    return -1;
+}
+
+int error_unavailable(struct error *error, const char *control, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    write_message(error, format, args);
+    va_end(args);
+    error_set(error, REASON_ENFORCEMENT_UNAVAILABLE, "%s: %s", control, error->message);
+    strncat(error->control, control, sizeof error->control - 1);
     return -1;
 }
 
 int error_prefix(struct error *error, const char *format, ...)
 {
     struct error context;
-    const char *control = error->control;
     va_list args;
 
     va_start(args, format);
     write_message(&context, format, args);
     va_end(args);
     /* A long context must not push out the cause. */
-    error_set(error, error->reason, "%.300s: %s", context.message, error->message);
-    error->control = control;
+    error_invalid(&context, "%.300s: %s", context.message, error->message);
+    memcpy(error->message, context.message, sizeof error->message);
     return -1;
 }

@@ -27,8 +27,8 @@ enum reason {
 
 struct error {
     enum reason reason;
-    const char *control; /* a constant, with REASON_ENFORCEMENT_UNAVAILABLE; otherwise NULL */
-    char message[768];   /* what is wrong and what to do; always printable UTF-8 */
+    char control[32];  /* with REASON_ENFORCEMENT_UNAVAILABLE; otherwise empty */
+    char message[768]; /* what is wrong and what to do; always printable UTF-8 */
 };
 
 const char *reason_name(enum reason reason);
@@ -36,5 +36,7 @@ const char *reason_name(enum reason reason);
 /* Each returns -1. Control characters and broken UTF-8 in the arguments are replaced, so a message is safe to log. */
 PRINTF_LIKE(3) int error_set(struct error *error, enum reason reason, const char *format, ...);
 PRINTF_LIKE(2) int error_invalid(struct error *error, const char *format, ...);
+/* REASON_ENFORCEMENT_UNAVAILABLE. The message begins with the name of the control. */
+PRINTF_LIKE(3) int error_unavailable(struct error *error, const char *control, const char *format, ...);
 /* Puts context, such as a file name, and ": " before the message that is already there. */
 PRINTF_LIKE(2) int error_prefix(struct error *error, const char *format, ...);

@@ -47,10 +47,18 @@ int cgroup_open(const struct cgroup_tree *tree, const char *file, int flags)
     return open(path, flags | O_CLOEXEC);
 }
 
-int cgroup_figure_open(const struct cgroup_place *place, enum cgroup_figure figure)
+const char *cgroup_figure_file(const struct cgroup_place *place, enum cgroup_figure figure, enum cgroup_role *role)
 {
     const struct figure_source *source = &sources[place->version == 2][figure];
-    return cgroup_open(cgroup_tree_for(place, source->role), source->file, O_RDONLY);
+    *role = source->role;
+    return source->file;
+}
+
+int cgroup_figure_open(const struct cgroup_place *place, enum cgroup_figure figure)
+{
+    enum cgroup_role role;
+    const char *file = cgroup_figure_file(place, figure, &role);
+    return cgroup_open(cgroup_tree_for(place, role), file, O_RDONLY);
 }
 
 int cgroup_figure_read(const struct cgroup_place *place, enum cgroup_figure figure, int fd, uint64_t *out)

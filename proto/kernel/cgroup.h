@@ -35,6 +35,8 @@ enum cgroup_figure {
 const struct cgroup_tree *cgroup_tree_for(const struct cgroup_place *place, enum cgroup_role role);
 int cgroup_open(const struct cgroup_tree *tree, const char *file, int flags);
 
+/* The file that has a figure, and the hierarchy that it is in. */
+const char *cgroup_figure_file(const struct cgroup_place *place, enum cgroup_figure figure, enum cgroup_role *role);
 int cgroup_figure_open(const struct cgroup_place *place, enum cgroup_figure figure);
 int cgroup_figure_read(const struct cgroup_place *place, enum cgroup_figure figure, int fd, uint64_t *out);
 

@@ -7,7 +7,7 @@ union rights {
     char space[CMSG_LEN(CHANNEL_MAX_FDS * sizeof(int)) + sizeof(int)];
 };
 
-int channel_send(int channel, const void *message, size_t size, const struct passed_fds *passed)
+static int send_packet(int channel, const void *message, size_t size, const struct passed_fds *passed, int flags)
 {
     union rights rights = { .space = { 0 } };
     struct iovec part = { (void *)message, size };
@@ -22,7 +22,17 @@ int channel_send(int channel, const void *message, size_t size, const struct pas
         packet.msg_control = &rights;
         packet.msg_controllen = CMSG_SPACE(bytes);
     }
-    return TEMP_FAILURE_RETRY(sendmsg(channel, &packet, MSG_NOSIGNAL)) < 0 ? -1 : 0;
+    return TEMP_FAILURE_RETRY(sendmsg(channel, &packet, flags | MSG_NOSIGNAL)) < 0 ? -1 : 0;
+}
+
+int channel_send(int channel, const void *message, size_t size, const struct passed_fds *passed)
+{
+    return send_packet(channel, message, size, passed, 0);
+}
+
+int channel_send_now(int channel, const void *message, size_t size, const struct passed_fds *passed)
+{
+    return send_packet(channel, message, size, passed, MSG_DONTWAIT);
 }
 
 int channel_send_type(int channel, enum message_type type)

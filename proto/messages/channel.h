@@ -3,7 +3,7 @@
 
 #include "proto/base/util.h"
 
-#define CHANNEL_MAX_FDS 3
+#define CHANNEL_MAX_FDS 7
 
 /* What the daemon hands a launcher, beside the streams at 0, 1 and 2. A waiting workload has none above FD_DAEMON. */
 enum {
@@ -44,6 +44,9 @@ struct passed_fds {
 /* `passed` may be NULL. */
 int channel_send(int channel, const void *message, size_t size, const struct passed_fds *passed);
 int channel_send_type(int channel, enum message_type type);
+
+/* The same, but never waits, whatever the peer has done to the socket's flags. */
+int channel_send_now(int channel, const void *message, size_t size, const struct passed_fds *passed);
 
 /* The size, 0 at the end, or -1; a message that does not fit is EMSGSIZE, and descriptors that do not are EMFILE. */
 ssize_t channel_receive(int channel, void *message, size_t size, struct passed_fds *passed, int flags);

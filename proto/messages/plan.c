@@ -15,16 +15,43 @@ size_t plan_size(const struct plan *plan)
     return offsetof(struct plan, spec) + spec_size(&plan->spec);
 }
 
-static bool spec_is_valid(const struct sandbox_spec *spec)
+/* Absolute, with no empty, "." or ".." component, so that comparing text says what lies beneath what. */
+static bool path_is_tidy(const char *path)
 {
-    if (spec->network > NETWORK_PORTS || spec->connect.count > SCOPE_MAX_PORTS || spec->bind.count > SCOPE_MAX_PORTS)
-        return false;
-    for (uint32_t i = 0; i < spec->folder_count; i++) {
-        const struct folder *folder = &spec->folders[i];
-        if (folder->use > FOLDER_OVERLAY || !FIELD_ENDS(folder->granted) || !FIELD_ENDS(folder->below) ||
-            !FIELD_ENDS(folder->target) || folder->granted[0] != '/' || folder->target[0] != '/')
+    if (strcmp(path, "/") == 0)
+        return true;
+    do {
+        if (*path++ != '/')
             return false;
-    }
+        size_t length = strcspn(path, "/");
+        if (length <= 2 && strspn(path, ".") >= length)
+            return false;
+        path += length;
+    } while (*path);
+    return true;
+}
+
+static bool folder_is_valid(const struct folder *folder)
+{
+    if (!FIELD_ENDS(folder->granted) || !FIELD_ENDS(folder->below) || !FIELD_ENDS(folder->target) ||
+        !path_is_tidy(folder->granted) || !path_is_tidy(folder->target))
+        return false;
+    if (folder->use == FOLDER_IMAGE)
+        return strcmp(folder->target, "/") == 0;
+    if (strcmp(folder->target, "/work") == 0)
+        return folder->use <= FOLDER_OVERLAY;
+    return folder->use == FOLDER_READ && !target_is_reserved(folder->target);
+}
+
+bool spec_is_valid(const struct sandbox_spec *spec)
+{
+    if (spec->network > NETWORK_PORTS || spec->connect.count > SCOPE_MAX_PORTS || spec->bind.count > SCOPE_MAX_PORTS ||
+        spec->folder_count > PLAN_MAX_FOLDERS)
+        return false;
+    for (uint32_t i = 0; i < spec->folder_count; i++)
+        if (!folder_is_valid(&spec->folders[i]) ||
+            (i > 0 && strcmp(spec->folders[i - 1].target, spec->folders[i].target) >= 0))
+            return false;
     return true;
 }
 
@@ -44,7 +71,7 @@ bool plan_is_valid(const struct plan *plan, size_t size)
     if (size < offsetof(struct plan, spec.folders) || plan->type != MESSAGE_PLAN || plan->version != PLAN_VERSION ||
         plan->spec.folder_count > PLAN_MAX_FOLDERS || size != plan_size(plan))
         return false;
-    if (plan->uid_count > 0 && (plan->uid_first == 0 || plan->uid_count > UINT32_MAX - plan->uid_first))
+    if (plan->host_id == UINT32_MAX)
         return false;
     return plan->cores > 0 && plan->guarded.count <= PLAN_MAX_GUARDED &&
            plan->guarded.private_count <= plan->guarded.count && place_is_valid(&plan->cgroup) &&

@@ -43,7 +43,7 @@ struct sandbox_spec {
 
 struct plan {
     uint32_t type, version;
-    uint32_t uid_first, uid_count; /* the host ids to choose from; no count under a daemon without root */
+    uint32_t host_id; /* its uid and gid on the host; 0 under a daemon without root */
     uint32_t cores;
     struct cgroup_place cgroup;
     struct guarded guarded;
@@ -77,6 +77,7 @@ struct task_file_header {
 size_t spec_size(const struct sandbox_spec *spec);
 /* The caller frees it. Only the part in use is there. */
 struct sandbox_spec *spec_copy(const struct sandbox_spec *spec);
+bool spec_is_valid(const struct sandbox_spec *spec);
 size_t plan_size(const struct plan *plan);
 bool plan_is_valid(const struct plan *plan, size_t size);
 

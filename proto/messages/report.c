@@ -23,6 +23,11 @@ size_t ready_size(const struct ready *ready)
     return offsetof(struct ready, notes) + ready->count * sizeof(struct note);
 }
 
+struct ready *ready_copy(const struct ready *ready)
+{
+    return memcpy(must(malloc(ready_size(ready))), ready, ready_size(ready));
+}
+
 size_t entry_name_cost(const char *path)
 {
     size_t cost = 0;

@@ -149,6 +149,9 @@ extern const char *const omission_names[OMIT_COUNT];
 
 size_t ready_size(const struct ready *ready);
 
+/* The caller frees it. Only the notes in use are there. */
+struct ready *ready_copy(const struct ready *ready);
+
 /* What a name takes from ENTRY_NAMES_MAX_BYTES: its length in JSON. */
 size_t entry_name_cost(const char *path);
 

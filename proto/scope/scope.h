@@ -1,6 +1,8 @@
 /* The vocabulary and bounds of a scope, shared by requests and plans. */
 #pragma once
 
+#include "proto/base/util.h"
+
 #define SCOPE_PATH_BYTES 1024 /* with the NUL */
 #define SCOPE_MAX_MOUNTS 16
 #define SCOPE_MAX_PORTS 64
@@ -10,12 +12,15 @@
 enum workspace_mode { WORKSPACE_NONE, WORKSPACE_RO, WORKSPACE_RW, WORKSPACE_OVERLAY };
 enum network_mode { NETWORK_NONE, NETWORK_PROXY, NETWORK_PORTS };
 
-#include <stdint.h>
-
 struct port_list {
     uint32_t count;
     uint16_t ports[SCOPE_MAX_PORTS];
 };
+
+bool port_list_has(const struct port_list *list, uint16_t port);
+
+/* Whether the sandbox needs that path for itself, so that no mount may cover it. */
+bool target_is_reserved(const char *target);
 
 #define TASK_MAX_ARGS 65536
 #define TASK_MAX_VARIABLES 4096

@@ -24,22 +24,6 @@ static int decode_workspace(struct json_object *scope, struct scope *out, struct
     return 0;
 }
 
-static bool target_is_reserved(const char *target)
-{
-    static const char *const folders[] = {
-        "/", "/work", "/tmp", "/var", "/var/tmp", "/home", "/home/sandbox", "/etc", "/usr",
-    };
-    static const char *const trees[] = { "/proc", "/dev", "/sys", "/.sallyport" };
-
-    for (size_t i = 0; i < COUNT(folders); i++)
-        if (strcmp(target, folders[i]) == 0)
-            return true;
-    for (size_t i = 0; i < COUNT(trees); i++)
-        if (path_below(target, trees[i]))
-            return true;
-    return false;
-}
-
 static int decode_mount(struct json_object *mount, struct scope *out, struct error *error)
 {
     static const char *const known[] = { "path", "target", NULL };

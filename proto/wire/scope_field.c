@@ -71,14 +71,6 @@ int value_host(struct json_object *value, const char **out, struct error *error)
     return 0;
 }
 
-bool port_list_has(const struct port_list *list, uint16_t port)
-{
-    for (uint32_t i = 0; i < list->count; i++)
-        if (list->ports[i] == port)
-            return true;
-    return false;
-}
-
 int field_ports(struct json_object *object, const char *where, const char *name, struct port_list *out,
                 struct error *error)
 {

@@ -17,7 +17,6 @@ int value_host(struct json_object *value, const char **out, struct error *error)
 /* An array of TCP ports; repeats are dropped. */
 int field_ports(struct json_object *object, const char *where, const char *name, struct port_list *out,
                 struct error *error);
-bool port_list_has(const struct port_list *list, uint16_t port);
 
 /* An integer from min to max, or for a duration or size also a string such as "2s" or "256M". */
 int field_amount(struct json_object *object, const char *where, const char *name, enum limit_unit unit, uint64_t min,

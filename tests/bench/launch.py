@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from support import MIB, Daemon, proc_status, programs, wait_until
+from support import MIB, Daemon, programs, wait_until
 
 BUBBLEWRAP = shlex.split(
     "--unshare-all --unshare-user --unshare-cgroup --uid 65534 --gid 65534 --die-with-parent --new-session --clearenv "
@@ -121,7 +121,7 @@ def measure_stream(_subjects, _options):
         assert (process.returncode, int(counted)) == (0, size)
         print("\n1 GiB of streamed output, through the command line")
         verdict("rate", size / seconds / 1e6, "MB/s", at_least=150)
-        verdict("the daemon's peak", int(proc_status(daemon.pid)["VmHWM"].split()[0]) / 1024, "MiB", at_most=64)
+        verdict("the daemon's peak", daemon.memory_bytes("VmHWM") / MIB, "MiB", at_most=64)
 
 
 def measure_idle(_subjects, _options):
@@ -130,12 +130,12 @@ def measure_idle(_subjects, _options):
         waiting = daemon.status()["capacity"]["warm_sandboxes"]
         wait_until(lambda: len(daemon.processes()) == 3 * waiting, "the pool to fill")
         time.sleep(1)
-        before = cpu_us([daemon.pid]), cpu_us(daemon.processes())
+        before = cpu_us(daemon.own_processes()), cpu_us(daemon.processes())
         time.sleep(3)
         print(f"\nIdle for 3 s, with {waiting} sandboxes waiting")
-        verdict("the daemon", pss_mib([daemon.pid]), "MiB PSS", at_most=8)
+        verdict("the daemon", pss_mib(daemon.own_processes()), "MiB PSS", at_most=8)
         verdict("each waiting sandbox", pss_mib(daemon.processes()) / waiting, "MiB PSS", at_most=2)
-        verdict("the daemon", cpu_us([daemon.pid]) - before[0], "us of CPU", at_most=0)
+        verdict("the daemon", cpu_us(daemon.own_processes()) - before[0], "us of CPU", at_most=0)
         verdict("the waiting sandboxes", cpu_us(daemon.processes()) - before[1], "us of CPU", at_most=0)
 
 
@@ -150,9 +150,9 @@ def measure_crowd(_subjects, options):
         time.sleep(2)
         for _ in range(options.runs // BLOCK):
             for alive, daemon in daemons.items():
-                before = cpu_us([daemon.pid])
+                before = cpu_us(daemon.own_processes())
                 stopwatch([*over_socket(daemon), *TRUE], runs=BLOCK, pause_ms=10)
-                costs[alive].append((cpu_us([daemon.pid]) - before) / BLOCK)
+                costs[alive].append((cpu_us(daemon.own_processes()) - before) / BLOCK)
         client, times = daemons[200].connect(), []
         for _ in range(20):
             started = time.monotonic()

@@ -166,9 +166,25 @@ ROWS = [
         daemon_finds="no filter of its own",
         **PORTS,
     ),
-    subverted("launcher", "identity", "read /usr/local/root-only", "EACCES", overlaps=("landlock",)),
+    subverted(
+        "launcher",
+        "identity",
+        "read /usr/local/root-only",
+        "EACCES",
+        overlaps=("landlock",),
+        daemon_finds="the launcher has other ids",
+    ),
     subverted("launcher", "landlock", "create /canaries/open/created", "EACCES", "open/created"),
-    subverted("launcher", "seccomp", f"send-message {QUEUE_KEY}", "ENOSYS", "queue"),
+    subverted(
+        "launcher", "seccomp", f"send-message {QUEUE_KEY}", "ENOSYS", "queue", daemon_finds="the launcher has no filter"
+    ),
     subverted("supervisor", "landlock", "create /work/created", "EACCES", "workspace/created"),
-    subverted("supervisor", "seccomp", "make-setuid /work/sealed", "ENOSYS", "workspace/sealed"),
+    subverted(
+        "supervisor",
+        "seccomp",
+        "make-setuid /work/sealed",
+        "ENOSYS",
+        "workspace/sealed",
+        daemon_finds="the supervisor has no filter",
+    ),
 ]

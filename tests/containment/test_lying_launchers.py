@@ -11,23 +11,24 @@ from support.sabotage import not_applied, table, unmeasured
 pytestmark = pytest.mark.daemon
 
 LIES = {
-    "grandchild": "the supervisor is not the launcher's child",
-    "supervisor_as_workload": "the workload is not the supervisor's child",
-    "no_pidfds": "did not name its processes exactly once",
-    "parked_twice": "did not name its processes exactly once",
-    "never_parked": "out of turn",
-    "early_verdict": "out of turn",
-    "garbage": "malformed report",
-    "truncated": "malformed report",
-    "oversized": "malformed report",
-    "exit": "died before it was ready",
+    "grandchild": ("namespaces", "the supervisor is not the launcher's child"),
+    "supervisor_as_workload": ("namespaces", "the workload is not the supervisor's child"),
+    "no_pidfds": ("launcher", "did not name its processes exactly once"),
+    "parked_twice": ("launcher", "did not name its processes exactly once"),
+    "never_parked": ("launcher", "out of turn"),
+    "early_verdict": ("launcher", "out of turn"),
+    "garbage": ("launcher", "malformed report"),
+    "truncated": ("launcher", "malformed report"),
+    "oversized": ("launcher", "malformed report"),
+    "exit": ("launcher", "died before it was ready"),
 }
 
 
 @pytest.mark.parametrize("lie", LIES)
 def test_a_false_report_is_refused(make_rig, lie):
     rig = make_rig([f"lie:{lie}"])
-    assert LIES[lie] in rig.assert_refused(rig.start(), "namespaces")
+    cause, finding = LIES[lie]
+    assert finding in rig.assert_refused(rig.start(), cause)
 
 
 def test_ready_with_any_one_control_missing_is_refused(make_rig):
@@ -62,7 +63,7 @@ def test_ready_twice_is_refused(make_rig):
         rig.process_named("said-twice")
     finally:
         rig.daemon.signal(signal.SIGCONT)
-    assert "did not wait in silence" in rig.assert_refused(run, "namespaces")
+    assert "did not wait in silence" in rig.assert_refused(run, "launcher")
 
 
 def test_a_second_ready_after_release_ends_the_run_as_lost(make_rig):

@@ -5,7 +5,7 @@
  */
 #include "tests/fuzz/fuzz.h"
 
-#include "daemon/run/gather.h"
+#include "daemon/core/command/collected.h"
 #include "proto/base/utf8.h"
 #include "proto/messages/plan.h"
 
@@ -94,7 +94,7 @@ static size_t receive(struct input *input)
 
 static void check_plan(const struct plan *plan)
 {
-    REQUIRE(plan->uid_count == 0 || (plan->uid_first > 0 && (uint64_t)plan->uid_first + plan->uid_count <= UINT32_MAX));
+    REQUIRE(plan->host_id != UINT32_MAX);
     REQUIRE(plan->guarded.private_count <= plan->guarded.count && plan->guarded.count <= COUNT(plan->guarded.inodes));
     REQUIRE(plan->spec.connect.count <= SCOPE_MAX_PORTS && plan->spec.bind.count <= SCOPE_MAX_PORTS);
     for (uint32_t i = 0; i < plan->cgroup.tree_count; i++)
@@ -124,12 +124,12 @@ static void check_report(const union report *report)
 }
 
 /* Whatever a supervisor sends, the result is within the limits and names nothing outside a folder. */
-static void check_result(struct gather *gather)
+static void check_result(struct collected *collected)
 {
     auto_json struct json_object *result = must(json_object_new_object());
     size_t total = 0;
 
-    gather_into_result(gather, true, true, result);
+    collected_into_result(collected, true, true, result);
     require_round_trip(result);
     REQUIRE(get_length(get_field(result, "files")) <= COLLECT_FILES);
     REQUIRE(get_length(get_field(result, "omitted")) <= ENTRY_MAX_OMITTED + 1);
@@ -142,16 +142,16 @@ static void check_result(struct gather *gather)
     }
     REQUIRE(total <= COLLECT_BYTES);
     for (int kind = ENTRY_ADDED; kind <= ENTRY_DELETED; kind++)
-        for (size_t i = 0; i < get_length(gather->changes[kind]); i++)
+        for (size_t i = 0; i < get_length(collected->changes[kind]); i++)
             REQUIRE(
-                is_plain_relative_path(json_object_get_string(json_object_array_get_idx(gather->changes[kind], i))));
+                is_plain_relative_path(json_object_get_string(json_object_array_get_idx(collected->changes[kind], i))));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const struct limits limits = { { [LIMIT_COLLECT_BYTES] = COLLECT_BYTES, [LIMIT_COLLECT_FILES] = COLLECT_FILES } };
     struct input input = { data, data + size };
-    struct gather gather = { 0 };
+    struct collected collected = { 0 };
     bool collecting = true;
 
     while (collecting && input.at < input.end) {
@@ -164,10 +164,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         collecting = bytes <= sizeof message.report && report_is_valid(&message.report, bytes);
         if (collecting) {
             check_report(&message.report);
-            collecting = gather_take(&gather, &limits, &message.report, bytes) == 0 && message.type != MESSAGE_DONE;
+            collecting =
+                collected_take(&collected, &limits, &message.report, bytes) == 0 && message.type != MESSAGE_DONE;
         }
     }
-    check_result(&gather);
-    gather_clear(&gather);
+    check_result(&collected);
+    collected_clear(&collected);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* Everything but HTTP that names a host: rules, SOCKS, TLS, and the stats that the daemon takes from a proxy. */
 #include "tests/fuzz/fuzz.h"
 
-#include "daemon/network/traffic.h"
+#include "daemon/core/sandbox/traffic.h"
 #include "proxy/parse/address_class.h"
 #include "proxy/parse/socks.h"
 #include "proxy/parse/tls.h"

@@ -4,18 +4,20 @@
 #include "client/cli/base/fields.h"
 #include "client/cli/evidence/audit_check.h"
 #include "client/cli/evidence/statement.h"
-#include "daemon/audit/chain.h"
-#include "daemon/audit/spent.h"
+#include "daemon/core/audit/recover.h"
+#include "daemon/core/replay/spent.h"
 #include "proto/base/locations.h"
 #include "proto/base/text.h"
+#include "proto/messages/report.h"
 #include "proto/wire/envelope.h"
 
 #include <fcntl.h>
 
 #define SEGMENT "000000000000000001.jsonl"
 
-static struct config config = { .settings.max_lifetime_s = 300 };
-static struct daemon owner = { .config = &config };
+static const struct settings settings = { .max_lifetime_s = 300 };
+static struct state state;
+static struct event_base *base;
 static char *path;
 static int folder;
 
@@ -32,8 +34,9 @@ static void set_up(void)
     path = path_join(getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp", "sallyport-fuzz-XXXXXX");
     folder = open(must(mkdtemp(path)), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     REQUIRE(folder >= 0 && atexit(remove_folder) == 0);
-    owner.base = must(event_base_new());
-    private_key_from_seed((uint8_t[32]){ 0 }, &owner.receipt_key);
+    state.log = folder;
+    base = must(event_base_new());
+    private_key_from_seed((uint8_t[32]){ 0 }, &state.receipt_key);
 }
 
 /* A new file each time, since truncating one makes some file systems wait for the disk. */
@@ -84,17 +87,18 @@ static void store_log(const uint8_t *data, size_t size)
         REQUIRE(write_all(fd, line.data, line.size) == 0);
         free(line.data);
     }
-    store_seal(seal_sign(&seal, &owner.receipt_key));
+    store_seal(seal_sign(&seal, &state.receipt_key));
 }
 
 /* Where `audit verify` finds nothing wrong, the daemon goes on from the same record. */
 static void check_log(bool seal_is_ours)
 {
-    auto_json struct json_object *findings = audit_check(folder, path, &owner.receipt_key.public);
-    struct chain chain = { &owner, .folder = folder, .fd = -1 };
+    auto_json struct json_object *findings = audit_check(folder, path, &state.receipt_key.public);
+    struct chain chain = { &settings, &state, .fd = -1 };
+    auto_free char *seal = path_join(path, SEAL_NAME);
     struct recovery recovery;
 
-    chain_recover(&chain, path, &recovery);
+    chain_recover(&chain, seal, &recovery);
     accepted(recovery.damaged ? -1 : 0, &recovery.damage);
     json_object_put(chain_read(&chain, chain.last_place, ""));
     if (!seal_is_ours || get_integer(findings, "problem_count") > 0 || recovery.seal.last.seq == 0)
@@ -110,7 +114,7 @@ static void check_seal(const uint8_t *data, size_t size, bool sign)
 
     store_log(log, sizeof log - 1);
     if (sign)
-        store_seal(envelope_sign(PAYLOAD_TYPE_SEAL, data, size, &owner.receipt_key));
+        store_seal(envelope_sign(PAYLOAD_TYPE_SEAL, data, size, &state.receipt_key));
     else
         store(SEAL_NAME, data, size);
     check_log(false);
@@ -121,11 +125,11 @@ struct reading {
     uint32_t found;
 };
 
-static void rewrite_entry(void *context, struct ledger_entry *entry)
+static void rewrite_entry(void *context, struct replay_entry *entry)
 {
     struct reading *reading = context;
 
-    REQUIRE(entry->state >= LEDGER_RUNNING && entry->state <= LEDGER_LOST && entry->outcome < OUTCOME_COUNT);
+    REQUIRE(entry->state >= REPLAY_RUNNING && entry->state <= REPLAY_LOST && entry->outcome < OUTCOME_COUNT);
     REQUIRE(entry->slot > 0 && entry->expires_at >= 0 && strlen(entry->id) == RUN_ID_BYTES - 1);
     REQUIRE(spent_write(&reading->spent, entry) == 0);
     reading->found++;
@@ -134,14 +138,15 @@ static void rewrite_entry(void *context, struct ledger_entry *entry)
 /* Every slot is either an id or free. Returns the number of ids. */
 static uint32_t read_spent(void)
 {
-    struct ledger *ledger = ledger_new(&owner);
+    struct replay_cache *cache = replay_cache_new(base, &settings, NULL, NULL);
+    auto_fd int file = openat(folder, "spent", O_RDWR | O_CLOEXEC);
     struct reading reading = { 0 };
     struct error error = { 0 };
 
-    if (accepted(spent_open(&reading.spent, path, ledger, rewrite_entry, &reading, &error), &error))
+    if (accepted(spent_load(&reading.spent, file, path, cache, rewrite_entry, &reading, &error), &error))
         REQUIRE(reading.found + reading.spent.free_count + 1 == reading.spent.slot_count);
-    spent_close(&reading.spent);
-    ledger_free(ledger);
+    spent_clear(&reading.spent);
+    replay_cache_free(cache);
     return reading.found;
 }
 
@@ -157,12 +162,12 @@ static void check_receipt(const uint8_t *data, size_t size)
 {
     const uint8_t *newline = memchr(data, '\n', size);
     size_t length = newline ? (size_t)(newline - data) : size;
-    auto_json struct json_object *receipt = envelope_sign(PAYLOAD_TYPE_RECEIPT, data, length, &owner.receipt_key);
+    auto_json struct json_object *receipt = envelope_sign(PAYLOAD_TYPE_RECEIPT, data, length, &state.receipt_key);
     __attribute__((cleanup(statement_clear))) struct statement statement = { 0 };
     auto_json struct json_object *result = NULL;
     struct error error = { 0 };
 
-    if (!accepted(statement_open(&statement, receipt, &owner.receipt_key.public, &error), &error) ||
+    if (!accepted(statement_open(&statement, receipt, &state.receipt_key.public, &error), &error) ||
         json_parse_object(data + length, size - length, &result, &error) < 0)
         return;
     statement_check_result(&statement, result);

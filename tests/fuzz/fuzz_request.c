@@ -1,9 +1,9 @@
 /* The payload behind the signature, through the grant to the plan that a launcher would get. */
 #include "tests/fuzz/fuzz.h"
 
-#include "daemon/admission/spec.h"
 #include "daemon/config/grant.h"
 #include "daemon/config/parse.h"
+#include "daemon/core/admission/spec.h"
 
 #define MEMORY_CEILING (256 * MIB)
 

@@ -1,7 +1,7 @@
 /* What anyone who can connect reaches: the framer, the JSON reader and base64. */
 #include "tests/fuzz/fuzz.h"
 
-#include "daemon/rpc/framer.h"
+#include "daemon/core/connection/framer.h"
 #include "proto/base/base64.h"
 
 #include <sodium.h>

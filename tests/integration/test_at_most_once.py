@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import resource
 import shutil
 import signal
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 
 from support import Refusal, wait_until
 from support.audit import assert_intact, records, verify
+from support.processes import set_soft_limit
 
 
 def replay(daemon, run):
@@ -126,7 +126,7 @@ def test_a_full_disk_refuses_runs_until_there_is_room(make_daemon):
 def test_what_could_not_be_recorded_is_still_owed_after_sigkill(daemon, client):
     held = client.hold()
     (segment,) = (daemon.state_dir / "audit").glob("*.jsonl")
-    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (segment.stat().st_size + 10,) * 2)
+    set_soft_limit(daemon.core, "fsize", segment.stat().st_size + 10)
     held.cancel()
     assert held.result()["outcome"] == "cancelled"
     daemon.signal(signal.SIGHUP)

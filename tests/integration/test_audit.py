@@ -46,7 +46,7 @@ def test_a_run_is_recorded_before_and_after_without_its_secrets(daemon, client):
 def test_the_sealing_thread_catches_up_then_sleeps_and_takes_no_signal(daemon, client):
     client.run(["true"]).check()
     wait_until(lambda: assert_intact(daemon.state_dir)["unsealed"] == 0, "the seal")
-    (thread,) = [task for task in Path(f"/proc/{daemon.pid}/task").iterdir() if task.name != str(daemon.pid)]
+    (thread,) = [task for task in Path(f"/proc/{daemon.core}/task").iterdir() if task.name != str(daemon.core)]
 
     def field(name):
         return dict(line.split(":", 1) for line in (thread / "status").read_text().splitlines())[name]

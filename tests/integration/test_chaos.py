@@ -14,7 +14,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from support import MIB, b64, patience, proc_status, wait_until
-from support.processes import open_descriptors
 
 SEED = os.environ.get("SALLYPORT_TEST_SEED", "1")
 CLIENTS, BATCH = 4, 5
@@ -159,7 +158,7 @@ def test_every_call_gets_one_answer_and_nothing_is_left(make_daemon, long):
 
     def descriptors():
         watcher.call("hello")
-        return len(open_descriptors(daemon.pid))
+        return len(daemon.descriptors())
 
     with pool_emptied(daemon):
         descriptors_before = descriptors()

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from support import MIB, SLOWDOWN, is_alive, wait_until
-from support.processes import open_descriptors
 
 
 def end_in_every_way(client):
@@ -37,11 +36,11 @@ def test_no_process_descriptor_cgroup_or_mount_outlives_its_run(make_daemon, dae
 
     client.run(["true"]).check()
     settle()
-    descriptors = len(open_descriptors(daemon.pid))
+    descriptors = len(daemon.descriptors())
     for _ in range(100 if long else 3):
         end_in_every_way(client)
     settle()
-    wait_until(lambda: len(open_descriptors(daemon.pid)) <= descriptors, "descriptors to be closed")
+    wait_until(lambda: len(daemon.descriptors()) <= descriptors, "descriptors to be closed")
     assert set(mount_table.read_text().splitlines()) - mounts == set()
 
 
@@ -49,7 +48,7 @@ def test_closed_connections_free_their_descriptors(make_daemon):
     daemon = make_daemon(settings={"warm_sandboxes": 0})
 
     def sockets():
-        return {target for target in open_descriptors(daemon.pid).values() if target.startswith("socket:")}
+        return {target for target in daemon.descriptors() if target.startswith("socket:")}
 
     before = len(sockets())
     others = [daemon.connect() for _ in range(50)]

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from support import MIB, Refusal, wait_until
-from support.processes import open_descriptors
+from support.processes import open_descriptors, set_soft_limit
 
 HELLO = json.dumps({"jsonrpc": "2.0", "id": "slow", "method": "hello"}).encode() + b"\n"
 
@@ -117,33 +117,34 @@ def test_more_runs_than_descriptors_are_busy_and_may_be_sent_again(make_daemon):
     client.submit(refused[0].envelope).result().check()
 
 
-def test_running_out_of_descriptors_at_each_step_of_a_launch(make_daemon):
+@pytest.mark.parametrize("process", ["monitor", "core"])
+def test_running_out_of_descriptors_at_each_step_of_a_launch(make_daemon, process):
     daemon = make_daemon(settings={"warm_sandboxes": 0})
+    pid = daemon.core if process == "core" else daemon.pid
     client = daemon.connect()
     client.run(["true"]).check()
     wait_until(lambda: not daemon.processes(), "the sandbox to go")
-    limits = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
-    used = len(open_descriptors(daemon.pid))
+    used = len(open_descriptors(pid))
     endings = []
-    for spare in range(-1, 20):
-        resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (used + spare, limits[1]))
+    for limit in range(3, used + 20):
+        set_soft_limit(pid, "nofile", limit)
         try:
             endings.append(client.run(["echo", "ran"]).check())
         except Refusal as refusal:
             endings.append(refusal.reason if refusal.reason == "BUSY" else refusal.message)
         wait_until(lambda: not daemon.processes() and not daemon.run_cgroups(), "the sandbox to go")
     assert set(endings) == {"BUSY", "ran\n"}
-    wait_until(lambda: len(open_descriptors(daemon.pid)) <= used, "descriptors to be closed")
+    wait_until(lambda: len(open_descriptors(pid)) <= used, "descriptors to be closed")
 
 
 def test_a_client_waits_in_the_backlog_until_there_is_a_descriptor(daemon, client):
     client.call("hello")
-    limits = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
-    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    limits = {pid: set_soft_limit(pid, "nofile", 3) for pid in daemon.own_processes()}
     waiting = daemon.connect()
     call = waiting.send("hello")
     assert client.call("status")["pid"] == daemon.pid
     assert daemon.reload().startswith("reload failed")
-    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, limits)
+    for pid, limit in limits.items():
+        set_soft_limit(pid, "nofile", limit)
     assert waiting.wait(call)["protocol"] == 1
     assert_serves(daemon)

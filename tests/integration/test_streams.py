@@ -12,7 +12,7 @@ from support import MIB, SLOWDOWN, b64, is_alive, proc_status, wait_until
 
 
 def peak_memory(daemon):
-    return int(proc_status(daemon.pid)["VmHWM"].split()[0]) * 1024
+    return sum(int(proc_status(pid)["VmHWM"].split()[0]) for pid in daemon.own_processes()) * 1024
 
 
 def test_without_stdin_the_program_reads_end_of_file(client):

@@ -7,7 +7,6 @@ import signal
 import pytest
 
 from support import MIB, b64, wait_until
-from support.processes import open_descriptors
 
 
 def reach_half_sent(_, client):
@@ -22,13 +21,13 @@ def reach_queued(_, client):
 
 
 def reach_starting(daemon, client):
-    # A stopped daemon finds the request and the hang-up together, long before the sandbox can be ready.
+    # A stopped core finds the request and the hang-up together, long before the sandbox can be ready.
     client.call("hello")
     envelope = client.envelope(["sleep", "999"])
-    daemon.signal(signal.SIGSTOP)
+    os.kill(daemon.core, signal.SIGSTOP)
     client.submit(envelope)
     client.close()
-    daemon.signal(signal.SIGCONT)
+    os.kill(daemon.core, signal.SIGCONT)
 
 
 def reach_running(_, client):
@@ -71,12 +70,12 @@ def test_a_client_that_vanishes_leaves_nothing(make_daemon, stage, long):
     daemon = make_daemon(settings={"max_running": 1, "warm_sandboxes": 0})
     watcher = daemon.connect()
     watcher.call("status")
-    descriptors = len(open_descriptors(daemon.pid))
+    descriptors = len(daemon.descriptors())
     for _ in range(10 if long else 1):
         with daemon.connect() as client:
             STAGES[stage](daemon, client)
         assert watcher.run("echo served").check() == "served\n"
         wait_until(lambda: not watcher.call("status")["runs"], "its runs to end")
     wait_until(lambda: not daemon.processes() and not daemon.run_cgroups(), "processes and cgroups to go")
-    wait_until(lambda: len(open_descriptors(daemon.pid)) <= descriptors, "descriptors to be closed")
+    wait_until(lambda: len(daemon.descriptors()) <= descriptors, "descriptors to be closed")
     assert daemon.metrics()["buffered_bytes"] == 0

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support import compile_probe, descendants, is_alive, proc_status, programs, wait_until
+from support import compile_probe, is_alive, proc_status, programs, wait_until
 from support.processes import open_descriptors
 from support.servers import echo
 
@@ -76,8 +76,8 @@ def test_runs_leave_nothing_however_they_end(make_daemon):
     daemon = make_daemon(settings={"warm_sandboxes": 0})
     client = daemon.connect()
     assert not client.run(["true"], network=SCOPE)["network"]["proxy_failed"]
-    wait_until(lambda: not descendants(daemon.pid) and not daemon.run_cgroups(), "the first run to be cleared up")
-    before = len(open_descriptors(daemon.pid))
+    wait_until(lambda: not daemon.processes() and not daemon.run_cgroups(), "the first run to be cleared up")
+    before = len(daemon.descriptors())
 
     cancelled = client.hold(network=SCOPE)
     cancelled.cancel()
@@ -86,8 +86,8 @@ def test_runs_leave_nothing_however_they_end(make_daemon):
     assert client.run("echo x >f", network=SCOPE, collect=["f"]).files == {"f": b"x\n"}
     with daemon.connect() as leaving:
         leaving.hold(network=SCOPE)
-    wait_until(lambda: not descendants(daemon.pid), "every process to be gone")
-    wait_until(lambda: len(open_descriptors(daemon.pid)) <= before, "every descriptor to be closed")
+    wait_until(lambda: not daemon.processes(), "every process to be gone")
+    wait_until(lambda: len(daemon.descriptors()) <= before, "every descriptor to be closed")
 
 
 def test_a_sandbox_built_ahead_gets_the_rules_of_its_own_run(daemon, client, script, serve):

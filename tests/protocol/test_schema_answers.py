@@ -60,7 +60,7 @@ def test_the_schemas_are_valid_and_the_manual_has_every_word_of_them():
         ("proto/messages/report.c", "exec_step_names", "result exec_step"),
         ("proto/messages/report.c", "hint_names", "result denied items oneOf 0 properties hint"),
         ("proto/messages/report.c", "omission_names", "result omitted items properties reason"),
-        ("daemon/network/traffic.c", "ruling_names", "result destination properties reason"),
+        ("daemon/core/sandbox/traffic.c", "ruling_names", "result destination properties reason"),
     ],
 )
 def test_each_enumeration_is_the_daemons_own_table(source, pattern, place):

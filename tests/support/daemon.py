@@ -15,10 +15,11 @@ from .cgroups import CGROUP_VERSION, Delegation, delegate
 from .client import Client
 from .host import as_user, give_folder, make_folder, remove_folder
 from .keys import Key
-from .processes import descendants, is_alive, proc_status
+from .processes import descendants, is_alive, open_descriptors, proc_status
 from .programs import clean_environment, programs, run_cli, start_cli
 from .waiting import SLOWDOWN, patience, wait_until
 
+CORE_NAME = "sallyportd-core"
 SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|: runtime error: ")
 
 
@@ -62,7 +63,8 @@ class Daemon:
         self.env = env
         self.programs = programs(build, for_anyone=uid is not None)
         self.process = None
-        self.pid = None
+        self.pid = None  # of the process that was started: the monitor
+        self.core = None  # stays None for a release that is one process
         self._clients = []
 
         self.folder = make_folder()
@@ -148,6 +150,7 @@ class Daemon:
             listener = struct.unpack("3i", client.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
         if listener != os.getpid():  # as it is when the test passes the socket in
             self.pid = listener
+        self.core = next((pid for pid in descendants(self.pid) if proc_status(pid).get("Name") == CORE_NAME), None)
         self.cgroup.attach(self.pid)
         return self
 
@@ -223,7 +226,7 @@ class Daemon:
 
     def _wait_dead(self, family):
         def survivors():
-            return [pid for pid in {*family, *self.cgroup.processes()} if is_alive(pid)]
+            return [pid for pid in {*family, self.core, *self.cgroup.processes()} if is_alive(pid)]
 
         wait_until(lambda: not survivors(), f"the death of the daemon's processes {survivors()}", timeout=5)
 
@@ -279,8 +282,16 @@ class Daemon:
         wait_until(lambda: text in self.log(), f"{text!r} in the log")
 
     def processes(self):
-        """The pids of the daemon's descendants, sandboxes built ahead among them."""
-        return descendants(self.pid)
+        """The pids of the daemon's sandboxes and proxies, those built ahead among them."""
+        return [pid for pid in descendants(self.pid) if pid != self.core]
+
+    def own_processes(self):
+        """The monitor and the core."""
+        return [pid for pid in (self.pid, self.core) if pid]
+
+    def descriptors(self):
+        """What each descriptor of the monitor and of the core points to."""
+        return [target for pid in self.own_processes() for target in open_descriptors(pid).values()]
 
     def sandbox_of(self, program):
         """Waits for the one sandbox whose first process is now running `program`."""
@@ -296,10 +307,10 @@ class Daemon:
         return wait_until(find, f"a sandbox running {program}")
 
     def memory_bytes(self, figure="RssAnon"):
-        """A figure of /proc/PID/status; None under ASan, which keeps freed memory. Leaks are then found at exit."""
+        """A figure of /proc/PID/status, for monitor and core together. None under ASan, which keeps freed memory."""
         if "libasan" in Path(f"/proc/{self.pid}/maps").read_text():
             return None
-        return int(proc_status(self.pid)[figure].split()[0]) * 1024
+        return sum(int(proc_status(pid)[figure].split()[0]) for pid in self.own_processes()) * 1024
 
     def run_cgroups(self):
         return [path for path in self.cgroup.children() if path.name.startswith("run-")]

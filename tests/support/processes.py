@@ -1,7 +1,10 @@
 """Looking at processes through /proc."""
 
 import os
+import subprocess
 from pathlib import Path
+
+from .host import IS_ROOT, as_user
 
 
 def proc_status(pid):
@@ -47,3 +50,12 @@ def open_descriptors(pid):
         except FileNotFoundError:
             continue
     return targets
+
+
+def set_soft_limit(pid, resource, value):
+    """As the process's own user, since root may lack CAP_SYS_RESOURCE. Returns the limit that it had."""
+    owner = as_user(int(proc_status(pid)["Uid"].split()[0]) if IS_ROOT else None)
+    command = [*owner, "prlimit", f"--pid={pid}"]
+    before = subprocess.check_output([*command, f"--{resource}", "--output=SOFT", "--noheadings"], text=True).strip()
+    subprocess.run([*command, f"--{resource}={value}:"], check=True)
+    return before

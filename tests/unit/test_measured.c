@@ -1,4 +1,4 @@
-#include "daemon/run/measured.h"
+#include "daemon/core/sandbox/measured.h"
 #include "tests/unit/unit.h"
 
 static const struct ready sandbox = {

@@ -1,0 +1,20 @@
+#include "daemon/config/ceilings.h"
+
+#include "daemon/config/cores.h"
+
+uint64_t cpu_for_wall(uint64_t wall_ms)
+{
+    return MIN(wall_ms * online_cores(), limit_specs[LIMIT_CPU_MS].max);
+}
+
+struct limits grant_ceilings(const struct grant *grant)
+{
+    struct limits ceilings = grant->ceilings;
+
+    for (int i = 0; i < LIMIT_COUNT; i++)
+        if (ceilings.of[i] == LIMIT_UNSET)
+            ceilings.of[i] = limit_specs[i].ceiling;
+    if (ceilings.of[LIMIT_CPU_MS] == LIMIT_UNSET)
+        ceilings.of[LIMIT_CPU_MS] = cpu_for_wall(ceilings.of[LIMIT_WALL_MS]);
+    return ceilings;
+}

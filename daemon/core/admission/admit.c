@@ -1,0 +1,86 @@
+#include "daemon/core/admission/admit.h"
+
+#include "daemon/config/grant.h"
+#include "proto/messages/control.h"
+
+#include <inttypes.h>
+
+/* The payload is parsed only after its signature holds. */
+static const struct client_key *open_envelope(const struct config *config, struct json_object *params,
+                                              struct admitted *out, struct error *error)
+{
+    __attribute__((cleanup(envelope_clear))) struct envelope envelope = { 0 };
+
+    if (envelope_decode(params, PAYLOAD_TYPE_REQUEST, &envelope, error) < 0)
+        return NULL;
+    const struct client_key *key = config_find_key(config, envelope.key_id);
+    if (!key) {
+        error_set(error, REASON_UNKNOWN_KEY,
+                  "the key %s is not enrolled; copy its .pub file into the daemon's keys folder and reload the daemon",
+                  envelope.key_id);
+        return NULL;
+    }
+    if (!envelope_verify(&envelope, &key->public)) {
+        error_set(error, REASON_BAD_SIGNATURE,
+                  "the signature does not hold; sign \"DSSEv1 <len> <payloadType> <len> <payload>\" with the key that "
+                  "keyid names");
+        return NULL;
+    }
+    sha256_hex(envelope.payload.data, envelope.payload.size, out->digest);
+    memcpy(out->id, out->digest, sizeof out->id - 1);
+    memcpy(out->principal.key_id, key->public.id, sizeof out->principal.key_id);
+    memcpy(out->principal.key_name, key->name, sizeof out->principal.key_name);
+    out->payload_bytes = envelope.payload.size;
+    return request_decode(envelope.payload.data, envelope.payload.size, &out->request, error) < 0 ? NULL : key;
+}
+
+static int check_lifetime(const struct settings *settings, const struct request *request, struct error *error)
+{
+    int64_t now = time(NULL);
+
+    if (request->expires_at <= now)
+        return error_set(error, REASON_EXPIRED, "expires_at was %" PRId64 " s ago; sign the request again",
+                         now - request->expires_at);
+    if (request->issued_at > now + settings->max_skew_s)
+        return error_set(error, REASON_NOT_YET_VALID,
+                         "issued_at is %" PRId64
+                         " s ahead of the daemon's clock; check the clock, and that times are in seconds",
+                         request->issued_at - now);
+    if (request->expires_at - request->issued_at > settings->max_lifetime_s)
+        return error_invalid(error, "expires_at: a request may live %u s at most", settings->max_lifetime_s);
+    return 0;
+}
+
+static int check_cgroup(const struct admission *admission, const struct scope *scope, struct error *error)
+{
+    if (!admission->no_cgroup || scope->cgroup_optional)
+        return 0;
+    return error_unavailable(error, control_names[CONTROL_CGROUP],
+                             "this daemon runs with --no-cgroup; to accept that, say \"cgroup\": \"optional\" in the "
+                             "scope (sallyport run --no-cgroup)");
+}
+
+int admit(const struct admission *admission, struct json_object *envelope, struct admitted *out, struct error *error)
+{
+    const struct request *request = &out->request;
+    const char *audience = state_audience(admission->state, &admission->config->settings);
+    const struct client_key *key = open_envelope(admission->config, envelope, out, error);
+
+    if (!key)
+        return -1;
+    if (strcmp(request->key, key->public.id) != 0)
+        return error_invalid(error, "key: it must be the id of the signing key, %s", key->public.id);
+    if (strcmp(request->audience, audience) != 0)
+        return error_set(error, REASON_WRONG_AUDIENCE, "audience: this daemon's is \"%s\", as hello says", audience);
+    /* Before the lifetime, so that a client that was cut off during a long run still learns what became of it. */
+    if (replay_cache_find(admission->replay_cache, out->id))
+        return error_set(error, REASON_REPLAYED,
+                         "this request was already admitted; to run the task again, sign it with a new nonce");
+    if (check_lifetime(&admission->config->settings, request, error) < 0)
+        return -1;
+    if (admission->draining)
+        return error_set(error, REASON_SHUTTING_DOWN,
+                         "the daemon is shutting down; send the request again once it is back");
+    return grant_check(&key->grant, request, &out->limits, error) < 0 ? -1
+                                                                      : check_cgroup(admission, &request->scope, error);
+}

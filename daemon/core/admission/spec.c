@@ -1,0 +1,53 @@
+#include "daemon/core/admission/spec.h"
+
+#include "daemon/config/grant.h"
+
+#include <stdio.h>
+
+static int add_folder(struct sandbox_spec *spec, const struct grant *grant, enum folder_use use, const char *path,
+                      const char *target, struct error *error)
+{
+    struct folder *folder = &spec->folders[spec->folder_count++];
+    const char *below = NULL;
+    const struct granted_folder *granted = grant_find_folder(grant, path, use == FOLDER_WRITE, &below);
+
+    if (!granted)
+        return error_set(error, REASON_SCOPE_DENIED, "%s is not in the key's grant", path);
+    memset(folder, 0, sizeof *folder);
+    folder->use = use;
+    if (snprintf(folder->granted, sizeof folder->granted, "%s", granted->real) >= SCOPE_PATH_BYTES)
+        return error_invalid(error, "the real path of %s is over %d bytes", granted->written, SCOPE_PATH_BYTES - 1);
+    snprintf(folder->below, sizeof folder->below, "%s", below);
+    snprintf(folder->target, sizeof folder->target, "%s", target);
+    return 0;
+}
+
+static int by_target(const void *left, const void *right)
+{
+    return strcmp(((const struct folder *)left)->target, ((const struct folder *)right)->target);
+}
+
+int spec_from_scope(const struct scope *scope, const struct grant *grant, struct sandbox_spec *spec,
+                    struct error *error)
+{
+    static const enum folder_use uses[] = {
+        [WORKSPACE_RO] = FOLDER_READ, [WORKSPACE_RW] = FOLDER_WRITE, [WORKSPACE_OVERLAY] = FOLDER_OVERLAY
+    };
+
+    memset(spec, 0, offsetof(struct sandbox_spec, folders));
+    spec->network = scope->network;
+    spec->debug_syscalls = scope->debug_syscalls;
+    spec->write_root_owned = scope->workspace_mode == WORKSPACE_RW && grant->write_root_owned;
+    spec->connect = scope->connect;
+    spec->bind = scope->bind;
+    if ((scope->root && add_folder(spec, grant, FOLDER_IMAGE, scope->root, "/", error) < 0) ||
+        (scope->workspace &&
+         add_folder(spec, grant, uses[scope->workspace_mode], scope->workspace, "/work", error) < 0))
+        return -1;
+    for (size_t i = 0; i < scope->mount_count; i++)
+        if (add_folder(spec, grant, FOLDER_READ, scope->mounts[i].path, scope->mounts[i].target, error) < 0)
+            return -1;
+    /* A folder sorts before those beneath it, and so never covers them. */
+    qsort(spec->folders, spec->folder_count, sizeof *spec->folders, by_target);
+    return 0;
+}

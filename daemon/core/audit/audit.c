@@ -1,0 +1,96 @@
+#include "daemon/core/audit/audit.h"
+
+#include "daemon/common/log.h"
+#include "daemon/core/audit/recover.h"
+
+static struct json_object *describe_daemon(const struct chain *chain)
+{
+    struct json_object *fields = must(json_object_new_object());
+
+    put_string(fields, "daemon_version", SALLYPORT_VERSION);
+    put_string(fields, "audience", state_audience(chain->state, chain->settings));
+    put_string(fields, "receipt_key", chain->state->receipt_key.public.id);
+    put_integer(fields, "audit_max_bytes", (int64_t)chain->settings->audit_max_bytes);
+    return fields;
+}
+
+static void owe_start(struct writer *writer, const struct recovery *recovery)
+{
+    writer->owed_start = describe_daemon(&writer->chain);
+    put_integer(writer->owed_start, "unsealed", (int64_t)recovery->unsealed);
+    put_integer(writer->owed_start, "torn_bytes", (int64_t)recovery->torn_bytes);
+    if (recovery->torn_bytes > 0)
+        log_line("audit: dropping a torn last line of %zu bytes", (size_t)recovery->torn_bytes);
+    if (!recovery->damaged)
+        return;
+    log_line("audit: the log is damaged (%s); going on in a new segment; see sallyport audit verify",
+             recovery->damage.message);
+    writer->owed_damage = must(json_object_new_object());
+    put_string(writer->owed_damage, "message", recovery->damage.message);
+}
+
+/* Also when no record could be written: lowering the bound is a way out of a full disk. */
+static void apply_bound(struct writer *writer)
+{
+    const struct chain *chain = &writer->chain;
+
+    if (!writer->owed_damage && chain->last.seq > 0)
+        sealer_note(chain->sealer, &chain->last, chain->last_place, chain->settings->audit_max_bytes);
+}
+
+static void on_expired(void *context, const struct replay_entry *entry)
+{
+    spent_recycle(context, entry->slot);
+}
+
+int audit_open(struct audit *audit, struct event_base *base, const struct settings *settings, const struct state *state,
+               struct error *error)
+{
+    struct writer *writer = &audit->writer;
+    struct recovery recovery;
+
+    audit->started_us = monotonic_us();
+    *writer = (struct writer){ .chain = { settings, state, .fd = -1 },
+                               .replay_cache = replay_cache_new(base, settings, on_expired, &writer->spent) };
+    TAILQ_INIT(&writer->owed_ends);
+    refusals_init(&audit->refusals, base, writer);
+
+    chain_recover(&writer->chain, SEAL_NAME, &recovery);
+    if (spent_load(&writer->spent, state->spent, state->spent_path, writer->replay_cache, audit_restore, writer,
+                   error) < 0)
+        return -1;
+    writer->chain.sealer = sealer_start(state->log, state->spent, &state->receipt_key, &recovery.seal);
+    if (!writer->chain.sealer)
+        return error_invalid(error, "cannot start the audit log's thread: %s", strerror(errno));
+    owe_start(writer, &recovery);
+    writer_observe(writer, writer_catch_up(writer));
+    apply_bound(writer);
+    return 0;
+}
+
+void audit_reloaded(struct audit *audit)
+{
+    auto_json struct json_object *fields = describe_daemon(&audit->writer.chain);
+
+    writer_append(&audit->writer, "reloaded", fields);
+    apply_bound(&audit->writer);
+}
+
+void audit_close(struct audit *audit)
+{
+    struct writer *writer = &audit->writer;
+
+    if (writer->chain.sealer) {
+        auto_json struct json_object *fields = must(json_object_new_object());
+        put_integer(fields, "uptime_ms", (int64_t)((monotonic_us() - audit->started_us) / 1000));
+        refusals_summarize(&audit->refusals);
+        writer_append(writer, "stopped", fields);
+        sealer_stop(writer->chain.sealer);
+    }
+    json_object_put(writer->owed_damage);
+    json_object_put(writer->owed_start);
+    event_free(audit->refusals.summary);
+    replay_cache_free(writer->replay_cache);
+    spent_clear(&writer->spent);
+    fd_drop(&writer->chain.fd);
+}

@@ -1,0 +1,81 @@
+#include "daemon/core/audit/chain.h"
+
+#include <fcntl.h>
+
+static uint64_t segment_max_bytes(const struct chain *chain)
+{
+    return chain->settings->audit_max_bytes / SEGMENTS_IN_LOG;
+}
+
+size_t chain_fields_max_bytes(const struct chain *chain)
+{
+    return MIN(segment_max_bytes(chain), AUDIT_RECORD_MAX_BYTES) - AUDIT_FRAME_MAX_BYTES;
+}
+
+struct audit_place chain_next_place(const struct chain *chain, size_t size)
+{
+    if (chain->end.offset + size + AUDIT_FRAME_MAX_BYTES <= segment_max_bytes(chain))
+        return chain->end;
+    return (struct audit_place){ chain->last.seq + 1, 0 };
+}
+
+/* Cuts off what a failed write left. Nothing more is written to a segment until that has worked. */
+static int open_end(struct chain *chain)
+{
+    chain->fd = segment_open(chain->state->log, chain->end.segment, O_WRONLY | O_APPEND | O_CREAT);
+    if (chain->fd >= 0 && chain->torn && ftruncate(chain->fd, (off_t)chain->end.offset) < 0)
+        fd_drop(&chain->fd);
+    if (chain->fd < 0)
+        return -1;
+    chain->torn = false;
+    return 0;
+}
+
+int chain_append(struct chain *chain, const char *type, const char *fields, size_t size)
+{
+    struct audit_place place = chain_next_place(chain, size);
+    struct audit_link own;
+
+    if (chain->torn && open_end(chain) < 0)
+        return -1;
+    if (place.segment != chain->end.segment) {
+        fd_drop(&chain->fd);
+        chain->end = place;
+    }
+    if (chain->fd < 0 && open_end(chain) < 0)
+        return -1;
+
+    struct bytes line = audit_record_frame(&chain->last, type, fields, size, &own);
+    ssize_t written = write(chain->fd, line.data, line.size);
+    free(line.data);
+    if (written < 0)
+        return -1;
+    if ((size_t)written < line.size) {
+        chain->torn = true;
+        fd_drop(&chain->fd);
+        open_end(chain);
+        errno = ENOSPC;
+        return -1;
+    }
+    chain->last = own;
+    chain->last_place = place;
+    chain->end.offset += line.size;
+    sealer_note(chain->sealer, &own, place, chain->settings->audit_max_bytes);
+    return 0;
+}
+
+struct json_object *chain_read(const struct chain *chain, struct audit_place place, const char *run)
+{
+    auto_segment_reader struct segment_reader reader = { segment_open(chain->state->log, place.segment, O_RDONLY),
+                                                         place.offset };
+    auto_json struct json_object *record = NULL;
+    struct audit_link previous, own;
+    struct bytes line;
+    struct error error;
+
+    if (segment_read_line(&reader, &line) != LINE_WHOLE || audit_record_check(&line, &previous, &own, &error) < 0 ||
+        json_parse_object(line.data, line.size, &record, &error) < 0)
+        return NULL;
+    const char *about = get_string(record, "run");
+    return about && strcmp(about, run) == 0 ? json_object_get(record) : NULL;
+}

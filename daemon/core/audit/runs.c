@@ -1,0 +1,164 @@
+#include "daemon/core/audit/runs.h"
+
+#define ARGV_MAX_BYTES (64 * KIB)
+
+void audit_name_run(struct json_object *fields, const struct admitted *admitted)
+{
+    put_string(fields, "run", admitted->id);
+    put_string(fields, "key", admitted->principal.key_id);
+    put_string(fields, "key_name", admitted->principal.key_name);
+}
+
+/* How much of `text`, in whole characters, fits in *room once it is escaped. */
+static size_t fit(const char *text, size_t *room)
+{
+    size_t size = 0;
+
+    for (; text[size]; size++) {
+        size_t cost = (uint8_t)text[size] < ' ' ? 6 : text[size] == '"' || text[size] == '\\' ? 2 : 1;
+        if (cost > *room)
+            break;
+        *room -= cost;
+    }
+    while (size > 0 && ((uint8_t)text[size] & 0xc0) == 0x80)
+        size--;
+    return size;
+}
+
+/* Returns whether all of it was put. */
+static bool put_argv(struct json_object *fields, const struct task *task, size_t room)
+{
+    const size_t punctuation = strlen("\"\",");
+    struct json_object *argv = put_array(fields, "argv");
+
+    for (size_t i = 0; i < task->arg_count; i++) {
+        if (room < punctuation)
+            return false;
+        room -= punctuation;
+        size_t size = fit(task->args[i], &room);
+        auto_free char *kept = must(strndup(task->args[i], size));
+        append_string(argv, kept);
+        if (task->args[i][size])
+            return false;
+    }
+    return true;
+}
+
+static void mark_cut(struct json_object *fields, const char *name)
+{
+    struct json_object *cut = get_field(fields, "cut");
+
+    append_string(cut ? cut : put_array(fields, "cut"), name);
+}
+
+/* The record's text, without its field `bulk` if it would be too long with it. */
+static const char *text_within(struct json_object *fields, const char *bulk, size_t max_bytes, size_t *size)
+{
+    const char *text = json_text(fields, size);
+
+    if (*size <= max_bytes)
+        return text;
+    json_object_object_del(fields, bulk);
+    mark_cut(fields, bulk);
+    return json_text(fields, size);
+}
+
+static int record_release(struct writer *writer, const struct admitted *admitted, struct replay_entry *entry)
+{
+    const struct request *request = &admitted->request;
+    struct json_object *scope = get_field(request->json, "scope");
+    auto_json struct json_object *fields = must(json_object_new_object());
+    size_t max_bytes = chain_fields_max_bytes(&writer->chain), size;
+
+    audit_name_run(fields, admitted);
+    put_integer(fields, "peer_uid", admitted->principal.peer_uid);
+    put_string(fields, "request_sha256", admitted->digest);
+    put_field(fields, "scope", scope ? json_object_get(scope) : must(json_object_new_object()));
+    if (!put_argv(fields, &request->task, MIN(max_bytes / 2, ARGV_MAX_BYTES))) {
+        put_integer(fields, "argv_count", (int64_t)request->task.arg_count);
+        mark_cut(fields, "argv");
+    }
+    const char *text = text_within(fields, "scope", max_bytes, &size);
+
+    entry->state = REPLAY_RUNNING;
+    entry->place = chain_next_place(&writer->chain, size);
+    return spent_write(&writer->spent, entry) < 0 ? -1 : chain_append(&writer->chain, "released", text, size);
+}
+
+int audit_release(struct writer *writer, const struct admitted *admitted, struct replay_entry *entry,
+                  struct error *error)
+{
+    errno = sealer_failure(writer->chain.sealer);
+    if (errno == 0 && writer_catch_up(writer) == 0 && record_release(writer, admitted, entry) == 0)
+        return writer_observe(writer, 0);
+    writer_observe(writer, -1);
+    spent_erase(&writer->spent, entry);
+    return error_set(error, REASON_AUDIT_UNAVAILABLE,
+                     "the run cannot be recorded in the audit log (%s), so it was not started; once the operator has "
+                     "seen to the disk of the daemon's state folder, send the request again",
+                     strerror(errno));
+}
+
+static void set_outcome(struct replay_entry *entry, enum outcome outcome)
+{
+    entry->owner = NULL;
+    entry->outcome = (uint8_t)outcome;
+    entry->state = outcome == OUTCOME_LOST ? REPLAY_LOST : REPLAY_FINISHED;
+}
+
+void audit_finish(struct writer *writer, const struct admitted *admitted, struct replay_entry *entry,
+                  enum outcome outcome, struct json_object *result)
+{
+    auto_json struct json_object *fields = must(json_object_new_object());
+    size_t size;
+
+    audit_name_run(fields, admitted);
+    put_string(fields, "outcome", outcome_names[outcome]);
+    put_field(fields, "exit_code", json_object_get(get_field(result, "exit_code")));
+    put_field(fields, "receipt", json_object_get(get_field(result, "receipt")));
+    const char *text = text_within(fields, "receipt", chain_fields_max_bytes(&writer->chain), &size);
+
+    set_outcome(entry, outcome);
+    if (writer_catch_up(writer) == 0 && chain_append(&writer->chain, "finished", text, size) == 0) {
+        writer_settle(writer, entry);
+        return;
+    }
+    writer_observe(writer, -1);
+    entry->owed = true;
+    spent_write(&writer->spent, entry);
+    TAILQ_INSERT_TAIL(&writer->owed_ends, entry, link);
+}
+
+/* A run's last record is written before its slot, so the log's last record, and no other, may be news to a slot. */
+static bool ended_in_last_record(struct writer *writer, struct replay_entry *entry)
+{
+    auto_json struct json_object *record = chain_read(&writer->chain, writer->chain.last_place, entry->id);
+    const char *name = get_string(record, "outcome");
+
+    for (int outcome = 0; name && outcome < OUTCOME_COUNT; outcome++)
+        if (strcmp(name, outcome_names[outcome]) == 0)
+            set_outcome(entry, outcome);
+    return name != NULL;
+}
+
+void audit_restore(void *context, struct replay_entry *entry)
+{
+    struct writer *writer = context;
+
+    if (entry->state != REPLAY_RUNNING && !entry->owed) {
+        replay_cache_settle(writer->replay_cache, entry);
+    } else if (ended_in_last_record(writer, entry)) {
+        writer_settle(writer, entry);
+    } else {
+        if (!entry->owed)
+            set_outcome(entry, OUTCOME_LOST);
+        TAILQ_INSERT_TAIL(&writer->owed_ends, entry, link);
+    }
+}
+
+struct json_object *audit_find_receipt(struct writer *writer, const struct replay_entry *entry)
+{
+    auto_json struct json_object *record = entry->owner ? NULL : chain_read(&writer->chain, entry->place, entry->id);
+
+    return json_object_get(get_field(record, "receipt"));
+}

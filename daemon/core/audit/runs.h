@@ -1,0 +1,23 @@
+/* The two records of a run, each kept in step with its spent id so that SIGKILL may come between any two writes. */
+#pragma once
+
+#include "daemon/core/admission/admit.h"
+#include "daemon/core/audit/writer.h"
+#include "proto/messages/report.h"
+
+/* Spends the id and records the release, or does neither and refuses with AUDIT_UNAVAILABLE. */
+int audit_release(struct writer *writer, const struct admitted *admitted, struct replay_entry *entry,
+                  struct error *error);
+
+/* Records the receipt, and settles the entry. */
+void audit_finish(struct writer *writer, const struct admitted *admitted, struct replay_entry *entry,
+                  enum outcome outcome, struct json_object *result);
+
+/* The receipt of a settled run, for the caller to put; NULL if the log does not have it. */
+struct json_object *audit_find_receipt(struct writer *writer, const struct replay_entry *entry);
+
+/* At start, for each spent id: settles it, or owes the record of its end. `context` is the writer. */
+void audit_restore(void *context, struct replay_entry *entry);
+
+/* Adds the fields by which a record names its run. */
+void audit_name_run(struct json_object *fields, const struct admitted *admitted);

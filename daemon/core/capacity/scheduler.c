@@ -1,0 +1,197 @@
+#include "daemon/core/capacity/scheduler.h"
+
+/* A key's part of the daemon, for as long as it has a job. */
+struct share {
+    TAILQ_ENTRY(share) link; /* the one served longest ago comes first */
+    char key_id[SHA256_HEX_BYTES];
+    TAILQ_HEAD(job_queue, job) queue;
+    uint32_t running, queued;
+    uint64_t waiting_bytes;
+};
+
+static struct share *find_share(const struct scheduler *scheduler, const char *key_id)
+{
+    struct share *share;
+
+    TAILQ_FOREACH(share, &scheduler->shares, link)
+        if (strcmp(share->key_id, key_id) == 0)
+            break;
+    return share;
+}
+
+static struct share *share_of(struct scheduler *scheduler, const char *key_id)
+{
+    struct share *share = find_share(scheduler, key_id);
+
+    if (share)
+        return share;
+    share = must(calloc(1, sizeof *share));
+    memcpy(share->key_id, key_id, sizeof share->key_id);
+    TAILQ_INIT(&share->queue);
+    TAILQ_INSERT_HEAD(&scheduler->shares, share, link);
+    return share;
+}
+
+static void charge(struct scheduler *scheduler, struct job *job, uint64_t bytes)
+{
+    job->waiting_bytes += bytes;
+    job->share->waiting_bytes += bytes;
+    scheduler->waiting_bytes += bytes;
+}
+
+static void dequeue(struct scheduler *scheduler, struct job *job)
+{
+    TAILQ_REMOVE(&job->share->queue, job, link);
+    job->share->queued--;
+    job->share->waiting_bytes -= job->waiting_bytes;
+    scheduler->queued--;
+    scheduler->waiting_bytes -= job->waiting_bytes;
+}
+
+static struct job *first_startable(const struct scheduler *scheduler, const struct share *share)
+{
+    const struct client_key *key = config_find_key(scheduler->config, share->key_id);
+    struct job *job;
+
+    if (!key || (key->grant.max_running > 0 && share->running >= key->grant.max_running))
+        return NULL;
+    TAILQ_FOREACH(job, &share->queue, link)
+        if (scheduler->handlers->may_start(job->owner))
+            return job;
+    return NULL;
+}
+
+static struct job *choose(const struct scheduler *scheduler)
+{
+    const struct share *share;
+    struct job *best = NULL;
+
+    if (scheduler->running >= scheduler->config->settings.max_running || budget_output_is_spent(scheduler->budget))
+        return NULL;
+    TAILQ_FOREACH(share, &scheduler->shares, link) {
+        struct job *job = !best || share->running < best->share->running ? first_startable(scheduler, share) : NULL;
+        best = job ? job : best;
+    }
+    return best;
+}
+
+static void start_what_fits(struct scheduler *scheduler)
+{
+    for (struct job *job; (job = choose(scheduler));) {
+        dequeue(scheduler, job);
+        job->running = true;
+        job->share->running++;
+        scheduler->running++;
+        TAILQ_REMOVE(&scheduler->shares, job->share, link);
+        TAILQ_INSERT_TAIL(&scheduler->shares, job->share, link);
+        scheduler->handlers->start(job->owner);
+    }
+}
+
+/* Over a bound, the newest request of the key that takes the most gives way, so a flood crowds out only itself. */
+static void refuse_newest_of_largest(struct scheduler *scheduler, const char *arriving_key, bool by_bytes,
+                                     const struct error *error)
+{
+    struct share *largest = find_share(scheduler, arriving_key);
+    struct share *share;
+
+    TAILQ_FOREACH(share, &scheduler->shares, link)
+        if (!largest || (by_bytes ? share->waiting_bytes > largest->waiting_bytes : share->queued > largest->queued))
+            largest = share;
+    if (largest)
+        scheduler->handlers->refuse(TAILQ_LAST(&largest->queue, job_queue)->owner, error);
+}
+
+static int refuse_for_memory(struct error *error)
+{
+    return error_set(
+        error, REASON_BUSY,
+        "waiting requests fill the daemon's memory for them; send this again shortly, or raise max_buffered_bytes");
+}
+
+static void trim_queue(struct scheduler *scheduler, const char *arriving_key)
+{
+    uint32_t max_queued = scheduler->config->settings.max_queued;
+    struct error error;
+
+    if (scheduler->queued > max_queued) {
+        error_set(
+            &error, REASON_BUSY,
+            "%u runs are running and the queue of %u is full; send the request again shortly, or raise max_queued",
+            scheduler->running, max_queued);
+        refuse_newest_of_largest(scheduler, arriving_key, false, &error);
+    }
+    while (scheduler->waiting_bytes > budget_queue_bytes(scheduler->budget)) {
+        refuse_for_memory(&error);
+        refuse_newest_of_largest(scheduler, arriving_key, true, &error);
+    }
+}
+
+void scheduler_add(struct scheduler *scheduler, struct job *job, const char *key_id, uint64_t bytes)
+{
+    char arriving_key[SHA256_HEX_BYTES]; /* the job, and `key_id` with it, may be gone once it has been started */
+
+    memcpy(arriving_key, key_id, sizeof arriving_key);
+    job->share = share_of(scheduler, arriving_key);
+    TAILQ_INSERT_TAIL(&job->share->queue, job, link);
+    job->share->queued++;
+    scheduler->queued++;
+    charge(scheduler, job, bytes);
+    start_what_fits(scheduler);
+    trim_queue(scheduler, arriving_key);
+}
+
+int scheduler_charge(struct scheduler *scheduler, struct job *job, uint64_t bytes, struct error *error)
+{
+    if (job->running)
+        return 0;
+    if (scheduler->waiting_bytes + bytes > budget_queue_bytes(scheduler->budget))
+        return refuse_for_memory(error);
+    charge(scheduler, job, bytes);
+    return 0;
+}
+
+void scheduler_remove(struct scheduler *scheduler, struct job *job)
+{
+    struct share *share = job->share;
+
+    if (job->running) {
+        share->running--;
+        scheduler->running--;
+    } else {
+        dequeue(scheduler, job);
+    }
+    if (share->running == 0 && share->queued == 0) {
+        TAILQ_REMOVE(&scheduler->shares, share, link);
+        free(share);
+    }
+    scheduler_wake(scheduler);
+}
+
+static void on_wake(EVENT_ARGUMENTS(context))
+{
+    start_what_fits(context);
+}
+
+void scheduler_wake(struct scheduler *scheduler)
+{
+    if (scheduler->queued > 0)
+        event_active(scheduler->wake, EV_TIMEOUT, 0);
+}
+
+struct scheduler *scheduler_new(struct event_base *base, const struct config *config, const struct budget *budget,
+                                const struct job_handlers *handlers)
+{
+    struct scheduler *scheduler = must(calloc(1, sizeof *scheduler));
+
+    *scheduler = (struct scheduler){ config, budget, handlers };
+    TAILQ_INIT(&scheduler->shares);
+    scheduler->wake = must(evtimer_new(base, on_wake, scheduler));
+    return scheduler;
+}
+
+void scheduler_free(struct scheduler *scheduler)
+{
+    event_free(scheduler->wake);
+    free(scheduler);
+}

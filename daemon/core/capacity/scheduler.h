@@ -1,0 +1,47 @@
+/* Who runs next. Each key has a queue of its own, and a free place goes to the key that has the fewest running. */
+#pragma once
+
+#include "daemon/core/capacity/budget.h"
+#include "proto/base/events.h"
+
+#include <sys/queue.h>
+
+/* Something that needs a place. It starts as { .owner = ... }. */
+struct job {
+    void *owner;
+    TAILQ_ENTRY(job) link;
+    struct share *share;
+    uint64_t waiting_bytes; /* what it takes of the queue's memory */
+    bool running;
+};
+
+/* Each is given a job's owner. `refuse` must end in scheduler_remove, and `start` may. */
+struct job_handlers {
+    bool (*may_start)(void *owner);
+    void (*start)(void *owner);
+    void (*refuse)(void *owner, const struct error *error);
+};
+
+struct scheduler {
+    const struct config *config;
+    const struct budget *budget;
+    const struct job_handlers *handlers;
+    TAILQ_HEAD(, share) shares;
+    uint32_t running, queued;
+    uint64_t waiting_bytes;
+    struct event *wake;
+};
+
+struct scheduler *scheduler_new(struct event_base *base, const struct config *config, const struct budget *budget,
+                                const struct job_handlers *handlers);
+void scheduler_free(struct scheduler *scheduler);
+
+/* Starts the job, queues it at a cost of `bytes`, or refuses it or another as BUSY. */
+void scheduler_add(struct scheduler *scheduler, struct job *job, const char *key_id, uint64_t bytes);
+void scheduler_remove(struct scheduler *scheduler, struct job *job);
+
+/* Counts more memory against a job, if it is still queued. */
+int scheduler_charge(struct scheduler *scheduler, struct job *job, uint64_t bytes, struct error *error);
+
+/* Something has changed that may let a queued job start. */
+void scheduler_wake(struct scheduler *scheduler);

@@ -1,0 +1,91 @@
+#include "daemon/core/command/output.h"
+
+#define READ_BYTES (96 * KIB)
+
+/* Returns how much was read: 0 at the end, and -1 if there is nothing now. */
+static ssize_t copy(struct stream *stream)
+{
+    static uint8_t data[READ_BYTES];
+    struct output *output = stream->output;
+
+    ssize_t got = read(stream->fd, data, sizeof data);
+    if (got <= 0)
+        return got;
+    size_t size = MIN((uint64_t)got, output->room_bytes);
+    output->overflowed = size < (size_t)got;
+    output->room_bytes -= size;
+    digest_add(&stream->digest, data, size);
+    if (stream->kept && evbuffer_add(stream->kept, data, size) < 0)
+        abort();
+    if (!stream->kept && size > 0)
+        output->sink->calls->output(output->sink->context, stream->name, data, size);
+    return got;
+}
+
+static void close_stream(struct stream *stream)
+{
+    event_drop(&stream->readable);
+    fd_drop(&stream->fd);
+}
+
+/* Past the cap the pipes stay open and unread: the program must end by our kill, not by a SIGPIPE of our making. */
+static void on_readable(EVENT_ARGUMENTS(context))
+{
+    struct stream *stream = context;
+    struct output *output = stream->output;
+
+    if (output->overflowed ||
+        (output->streamed && !output->flushing && output->sink->calls->is_full(output->sink->context))) {
+        event_del(stream->readable);
+        return;
+    }
+    if (copy(stream) == 0)
+        close_stream(stream);
+    if (output_is_over(output))
+        output->over(output->context);
+}
+
+void output_start(struct output *output, struct event_base *base, int stdout_fd, int stderr_fd)
+{
+    output->streams[0] = (struct stream){ output, "stdout", stdout_fd };
+    output->streams[1] = (struct stream){ output, "stderr", stderr_fd };
+    for (size_t i = 0; i < COUNT(output->streams); i++) {
+        struct stream *stream = &output->streams[i];
+        stream->kept = output->streamed ? NULL : must(evbuffer_new());
+        stream->readable = must(event_new(base, stream->fd, EV_READ | EV_PERSIST, on_readable, stream));
+    }
+    output_resume(output);
+}
+
+void output_resume(struct output *output)
+{
+    for (size_t i = 0; i < COUNT(output->streams); i++)
+        if (output->streams[i].readable)
+            event_add(output->streams[i].readable, NULL);
+}
+
+void output_flush(struct output *output)
+{
+    output->flushing = true;
+    output_resume(output);
+}
+
+bool output_is_over(const struct output *output)
+{
+    return output->overflowed || (!output->streams[0].readable && !output->streams[1].readable);
+}
+
+void output_close(struct output *output)
+{
+    for (size_t i = 0; i < COUNT(output->streams); i++)
+        if (output->streams[i].readable)
+            close_stream(&output->streams[i]);
+}
+
+void output_clear(struct output *output)
+{
+    output_close(output);
+    for (size_t i = 0; i < COUNT(output->streams); i++)
+        if (output->streams[i].kept)
+            evbuffer_free(output->streams[i].kept);
+}

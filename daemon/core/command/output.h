@@ -1,0 +1,41 @@
+/* The workload's stdout and stderr: copied and counted, never parsed. */
+#pragma once
+
+#include "daemon/core/command/sink.h"
+#include "proto/base/events.h"
+#include "proto/wire/digest.h"
+
+#include <event2/buffer.h>
+
+struct stream {
+    struct output *output;
+    const char *name;
+    int fd;
+    struct event *readable;
+    struct evbuffer *kept; /* unless it is streamed */
+    struct digest digest;
+};
+
+/* It starts with the first five fields filled in. */
+struct output {
+    const struct sink *sink;
+    bool streamed;
+    uint64_t room_bytes;
+    void (*over)(void *context); /* both streams have ended, or together they have passed the limit */
+    void *context;
+
+    struct stream streams[2];
+    bool overflowed, flushing;
+};
+
+/* Takes the descriptors. */
+void output_start(struct output *output, struct event_base *base, int stdout_fd, int stderr_fd);
+void output_resume(struct output *output);
+
+/* From now on a full sink holds nothing back: what a dead workload leaves is bounded by its pipes. */
+void output_flush(struct output *output);
+bool output_is_over(const struct output *output);
+
+/* Reads no more, and keeps what it has. */
+void output_close(struct output *output);
+void output_clear(struct output *output);

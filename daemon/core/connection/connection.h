@@ -1,0 +1,73 @@
+/* One client's socket: lines in, lines out. What the lines mean is up to the handlers. */
+#pragma once
+
+#include "daemon/core/capacity/budget.h"
+#include "daemon/core/connection/framer.h"
+#include "proto/base/events.h"
+
+#include <event2/buffer.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+
+struct connection {
+    TAILQ_ENTRY(connection) link; /* the one heard from longest ago comes first */
+    struct connections *set;
+    int fd;
+    struct ucred peer;
+    LIST_HEAD(, open_call) open_calls; /* the handlers' own; while there is one, the connection is not idle */
+
+    struct framer framer;
+    struct evbuffer *output;
+    struct account account;
+    struct event *readable, *writable, *line_timer, *closer;
+    bool reading, input_ended, closing;
+    bool was_congested; /* `drained` is due */
+};
+
+struct connection_handlers {
+    framer_sink *line; /* its context is the connection */
+    void (*line_timed_out)(struct connection *connection);
+    void (*input_ended)(struct connection *connection); /* a half-close: the client still reads */
+    void (*drained)(struct connection *connection);
+    void (*closing)(struct connection *connection); /* must empty `open_calls` */
+    void (*memory_freed)(struct connections *set);
+};
+
+/* What all connections share. */
+struct connections {
+    struct event_base *base;
+    const struct settings *settings;
+    struct budget *budget;
+    const struct connection_handlers *handlers;
+    void *context; /* for the handlers */
+
+    TAILQ_HEAD(, connection) all;
+    size_t count;
+    uint64_t refusals[REASON_COUNT];
+    int hangups; /* an epoll set of the sockets that are not being read */
+    struct event *hangup, *relief;
+    uint64_t relief_asked_us;
+};
+
+#define RELIEF_MS 250
+
+/* In a shortage: starts the clock by which clients are found to have stalled. */
+void connections_expect_relief(struct connections *set);
+void connections_review_paused(struct connections *set);
+
+void connection_open(struct connections *set, int fd);
+
+/* Frees it on the next turn of the loop. */
+void connection_close(struct connection *connection);
+
+/* Frees it now. Not from within one of its own calls. */
+void connection_destroy(struct connection *connection);
+
+/* After adding `added` bytes to `output`. */
+void connection_queued(struct connection *connection, size_t added);
+
+/* Whether output should be held back. If so, `drained` follows. */
+bool connection_is_congested(struct connection *connection);
+
+/* Starts or stops reading as memory allows, and closes a half-closed connection that has had all its answers. */
+void connection_review(struct connection *connection);

@@ -1,0 +1,11 @@
+/* The set of connections: how many fit, and which give way when connections or memory run short. */
+#pragma once
+
+#include "daemon/core/connection/connection.h"
+
+/* The first five fields are already filled in. */
+void connections_init(struct connections *set);
+void connections_clear(struct connections *set);
+
+/* At the limit, the connection that has been idle longest gives way. Returns whether another fits. */
+bool connections_make_room(struct connections *set, uint64_t max_descriptors);

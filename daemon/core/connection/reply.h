@@ -1,0 +1,30 @@
+/* JSON-RPC messages to a client. */
+#pragma once
+
+#include "daemon/core/connection/connection.h"
+
+enum rpc_code {
+    RPC_PARSE_ERROR = -32700,
+    RPC_INVALID_REQUEST = -32600,
+    RPC_UNKNOWN_METHOD = -32601,
+    RPC_REFUSED = -32000
+};
+
+/* A call that is owed its one answer. With no connection, the answer is dropped. */
+struct call {
+    struct connection *connection;
+    struct json_object *id;
+};
+
+/* A copy that outlives the message, until it is answered. */
+struct call call_keep(const struct call *call);
+
+/* Each takes the object that it is given, and leaves the call answered: no connection and no id. */
+void reply_result(struct call *call, struct json_object *result);
+void reply_error(struct call *call, enum rpc_code code, const struct error *error, struct json_object *data);
+
+/* RPC_REFUSED, with no more data than the error has. */
+void reply_refusal(struct call *call, const struct error *error);
+
+void notify_started(struct connection *connection, const char *run);
+void notify_output(struct connection *connection, const char *run, const char *stream, const void *data, size_t size);

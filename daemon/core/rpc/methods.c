@@ -1,0 +1,224 @@
+#include "daemon/core/rpc/methods.h"
+
+#include "daemon/core/rpc/metrics.h"
+#include "daemon/core/rpc/run_call.h"
+#include "daemon/core/rpc/status.h"
+#include "proto/base/text.h"
+
+#define ID_MAX_BYTES 256
+#define METHOD_MAX_BYTES 64
+#define STDIN_MAX_BYTES MIB
+#define PEER_MAX_GROUPS 1024
+
+/* A method answers or keeps the call, or returns -1 for it to be refused. */
+typedef int method(struct call *call, struct json_object *params, struct error *error);
+
+static const char *const no_fields[] = { NULL };
+
+static bool is_operator(const struct connection *connection)
+{
+    const struct settings *settings = connection->set->settings;
+    gid_t groups[PEER_MAX_GROUPS + 1] = { connection->peer.gid };
+    socklen_t size = PEER_MAX_GROUPS * sizeof *groups;
+
+    if (connection->peer.uid == 0 || connection->peer.uid == server_of(connection)->uid)
+        return true;
+    if (getsockopt(connection->fd, SOL_SOCKET, SO_PEERGROUPS, groups + 1, &size) < 0)
+        size = 0;
+    for (size_t i = 0; settings->has_operator_group && i <= size / sizeof *groups; i++)
+        if (groups[i] == settings->operator_group)
+            return true;
+    return false;
+}
+
+static int require_operator(const struct call *call, const char *what, struct error *error)
+{
+    if (is_operator(call->connection))
+        return 0;
+    return error_set(error, REASON_FORBIDDEN,
+                     "%s is for operators: root, the daemon's user, or a member of its operator_group", what);
+}
+
+static struct run *find_run(const struct call *call, struct json_object *params, const char *const *fields,
+                            struct error *error)
+{
+    const char *id;
+
+    if (fields_known(params, "params", fields, error) < 0 ||
+        field_required(field_string(params, "params", "run", ID_MAX_BYTES, &id, error), "params", "run", error) < 0)
+        return NULL;
+    struct run *run = run_find(server_of(call->connection)->runs, id);
+    if (!run)
+        error_set(error, REASON_UNKNOWN_RUN, "no run %s is queued or running", id);
+    return run;
+}
+
+static int call_hello(struct call *call, struct json_object *params, struct error *error)
+{
+    if (fields_known(params, "params", no_fields, error) < 0)
+        return -1;
+    reply_result(call, status_hello(server_of(call->connection)));
+    return 0;
+}
+
+static int call_run(struct call *call, struct json_object *params, UNUSED struct error *error)
+{
+    run_call_open(call, params);
+    return 0;
+}
+
+static int call_stdin(struct call *call, struct json_object *params, struct error *error)
+{
+    static const char *const fields[] = { "run", "data", "eof", NULL };
+    struct run *run = find_run(call, params, fields, error);
+    struct bytes data = { 0 };
+    bool eof = false;
+
+    if (!run)
+        return -1;
+    if (!run_call_is_on(run, call->connection))
+        return error_set(error, REASON_FORBIDDEN, "only the connection that started a run may write its stdin");
+    if (field_bool(params, "params", "eof", &eof, error) < 0 ||
+        field_bytes(params, "params", "data", STDIN_MAX_BYTES, &data, error) < 0)
+        return -1;
+    int status = run_call_write(run, call, &data, eof, error);
+    free(data.data);
+    return status;
+}
+
+static int call_cancel(struct call *call, struct json_object *params, struct error *error)
+{
+    static const char *const fields[] = { "run", NULL };
+    struct run *run = find_run(call, params, fields, error);
+
+    if (!run)
+        return -1;
+    bool own = run_call_is_on(run, call->connection);
+    if (!own && require_operator(call, "cancelling another connection's run", error) < 0)
+        return -1;
+    reply_result(call, must(json_object_new_object()));
+    command_stop(&run->command, own ? KILLER_CLIENT : KILLER_OPERATOR);
+    return 0;
+}
+
+static int call_status(struct call *call, struct json_object *params, struct error *error)
+{
+    if (require_operator(call, "status", error) < 0 || fields_known(params, "params", no_fields, error) < 0)
+        return -1;
+    reply_result(call, status_report(server_of(call->connection)));
+    return 0;
+}
+
+static int call_metrics(struct call *call, struct json_object *params, struct error *error)
+{
+    if (require_operator(call, "metrics", error) < 0 || fields_known(params, "params", no_fields, error) < 0)
+        return -1;
+    reply_result(call, metrics_report(server_of(call->connection)));
+    return 0;
+}
+
+static const char *const method_names[] = { "hello", "run", "stdin", "cancel", "status", "metrics", NULL };
+static method *const methods[COUNT(method_names) - 1] = { call_hello,  call_run,    call_stdin,
+                                                          call_cancel, call_status, call_metrics };
+
+/* Takes the id as soon as it is known to be one, so that an error can carry it. */
+static int read_call(struct json_object *message, struct call *call, const char **name, struct error *error)
+{
+    static const char *const fields[] = { "jsonrpc", "id", "method", "params", NULL };
+
+    if (!json_object_is_type(message, json_type_object))
+        return error_invalid(error, "a message must be one JSON object, not %s", json_kind(message));
+    struct json_object *id = get_field(message, "id");
+    bool is_number = json_object_is_type(id, json_type_int) || json_object_is_type(id, json_type_double);
+    if ((!is_number && !json_object_is_type(id, json_type_string)) || strlen(json_text(id, NULL)) > ID_MAX_BYTES)
+        return error_invalid(error, "id: every call needs one, a number or a string of at most %d bytes", ID_MAX_BYTES);
+    call->id = json_object_get(id);
+
+    const char *version = get_string(message, "jsonrpc");
+    if (!version || strcmp(version, "2.0") != 0)
+        return error_invalid(error, "jsonrpc: it must be \"2.0\"");
+    if (fields_known(message, "", fields, error) < 0)
+        return -1;
+    return field_required(field_string(message, "", "method", METHOD_MAX_BYTES, name, error), "", "method", error);
+}
+
+/* Absent, null and [] all mean no parameters. */
+static struct json_object *read_params(struct json_object *message, struct error *error)
+{
+    struct json_object *params = get_field(message, "params");
+
+    if (!params || (json_object_is_type(params, json_type_array) && get_length(params) == 0))
+        return must(json_object_new_object());
+    return field_object(message, "", "params", &params, error) < 0 ? NULL : json_object_get(params);
+}
+
+static void refuse_method(struct call *call, const char *name)
+{
+    const char *nearest = text_nearest(name, method_names);
+    struct error error;
+
+    error_invalid(&error, "method: there is no \"%s\"%s%s", name, nearest ? "; the nearest is " : "",
+                  nearest ? nearest : "");
+    reply_error(call, RPC_UNKNOWN_METHOD, &error, NULL);
+}
+
+static void dispatch(struct connection *connection, const char *line, size_t size)
+{
+    auto_json struct json_object *message = NULL;
+    struct call call = { .connection = connection };
+    const char *name = "";
+    struct error error;
+    size_t i = 0;
+
+    if (json_parse(line, size, &message, &error) < 0) {
+        reply_error(&call, RPC_PARSE_ERROR, &error, NULL);
+        return;
+    }
+    if (read_call(message, &call, &name, &error) < 0) {
+        reply_error(&call, RPC_INVALID_REQUEST, &error, NULL);
+        return;
+    }
+    while (method_names[i] && strcmp(method_names[i], name) != 0)
+        i++;
+    auto_json struct json_object *params = read_params(message, &error);
+    if (!method_names[i])
+        refuse_method(&call, name);
+    else if (!params || methods[i](&call, params, &error) < 0)
+        reply_refusal(&call, &error);
+    json_object_put(call.id);
+}
+
+static void on_line(void *context, const char *line, size_t size)
+{
+    struct call call = { .connection = context };
+    struct error error;
+
+    if (call.connection->closing)
+        return;
+    if (line) {
+        dispatch(call.connection, line, size);
+        return;
+    }
+    error_set(&error, REASON_TOO_LARGE, "a message has %llu bytes at most; stream stdin, or mount large files",
+              MESSAGE_MAX_BYTES);
+    reply_error(&call, RPC_REFUSED, &error, NULL);
+}
+
+static void on_line_timed_out(struct connection *connection)
+{
+    struct call call = { .connection = connection };
+    struct error error;
+
+    error_invalid(&error, "a line was begun and not ended within %" PRIu64 " ms; end every message with a newline",
+                  connection->set->settings->message_timeout_ms);
+    reply_error(&call, RPC_INVALID_REQUEST, &error, NULL);
+}
+
+static void on_memory_freed(struct connections *set)
+{
+    scheduler_wake(((struct server *)set->context)->runs->scheduler);
+}
+
+const struct connection_handlers rpc_handlers = {
+    on_line, on_line_timed_out, run_calls_end_input, run_calls_resume, run_calls_abandon, on_memory_freed,
+};

@@ -1,0 +1,21 @@
+/* What the socket's methods act on and tell of. */
+#pragma once
+
+#include "daemon/core/connection/connection.h"
+#include "daemon/core/run/run.h"
+
+struct server {
+    const struct settings *settings;
+    const struct state *state;
+    struct runs *runs;
+    const struct connections *connections;
+    pid_t pid; /* of the process that was started */
+    uid_t uid; /* likewise: that user is an operator, and the core's own is not */
+    uint64_t started_us;
+    bool reload_failed;
+};
+
+static inline struct server *server_of(const struct connection *connection)
+{
+    return connection->set->context;
+}

@@ -1,0 +1,78 @@
+#include "daemon/core/rpc/status.h"
+
+static struct json_object *describe(const struct server *server)
+{
+    struct json_object *object = must(json_object_new_object());
+
+    put_string(object, "version", SALLYPORT_VERSION);
+    put_string(object, "audience", state_audience(server->state, server->settings));
+    put_string(object, "cgroup", usage_cgroup_kind(server->runs->source->cgroups));
+    return object;
+}
+
+struct json_object *status_hello(const struct server *server)
+{
+    struct json_object *hello = describe(server);
+    char pem[KEY_PEM_BYTES];
+
+    public_key_to_pem(&server->state->receipt_key.public, pem);
+    put_string(hello, "receipt_key", pem);
+    put_integer(hello, "protocol", PROTOCOL_VERSION);
+    put_integer(hello, "max_message_bytes", MESSAGE_MAX_BYTES);
+    return hello;
+}
+
+static void describe_run(struct json_object *object, const struct run *run, uint64_t now_us)
+{
+    const struct admitted *admitted = &run->command.admitted;
+    bool released = state_is_released(run->command.state);
+    uint64_t memory_bytes = released ? sandbox_usage(run->sandbox, FIGURE_MEMORY_BYTES) : 0;
+    uint64_t cpu_us = released ? sandbox_usage(run->sandbox, FIGURE_CPU_US) : 0;
+
+    put_string(object, "run", admitted->id);
+    put_string(object, "key", admitted->principal.key_id);
+    put_string(object, "key_name", admitted->principal.key_name);
+    put_string(object, "program", run->program);
+    put_string(object, "state", state_name(run->command.state));
+    put_integer(object, "age_ms", (int64_t)((now_us - run->admitted_us) / 1000));
+    put_integer(object, "memory_bytes", (int64_t)memory_bytes);
+    put_integer(object, "cpu_us", (int64_t)cpu_us);
+}
+
+struct json_object *status_report(const struct server *server)
+{
+    const struct settings *settings = server->settings;
+    struct json_object *status = describe(server);
+    uint64_t now_us = monotonic_us();
+    const struct run *run;
+
+    put_integer(status, "pid", server->pid);
+    put_integer(status, "uptime_ms", (int64_t)((now_us - server->started_us) / 1000));
+    put_bool(status, "draining", server->runs->admission.draining);
+    struct json_object *capacity = put_object(status, "capacity");
+    put_integer(capacity, "max_running", settings->max_running);
+    put_integer(capacity, "max_queued", settings->max_queued);
+    put_integer(capacity, "warm_sandboxes", settings->warm_sandboxes);
+    put_integer(status, "running", server->runs->scheduler->running);
+    put_integer(status, "queued", server->runs->scheduler->queued);
+    struct pool_figures figures = pool_figures(server->runs->pool);
+    struct json_object *pool = put_object(status, "pool");
+    put_integer(pool, "waiting", figures.waiting);
+    put_integer(pool, "hits", (int64_t)figures.hits);
+    put_integer(pool, "misses", (int64_t)figures.misses);
+    uint64_t percent = figures.hits * 100 / MAX(figures.hits + figures.misses, 1);
+    put_integer(pool, "hit_percent", (int64_t)percent);
+
+    struct json_object *runs = put_array(status, "runs");
+    TAILQ_FOREACH(run, &server->runs->all, link)
+        describe_run(append_object(runs), run, now_us);
+    struct json_object *outcomes = put_object(status, "outcomes");
+    for (int i = 0; i < OUTCOME_COUNT; i++)
+        if (server->runs->outcomes[i] > 0)
+            put_integer(outcomes, outcome_names[i], (int64_t)server->runs->outcomes[i]);
+    struct json_object *refusals = put_object(status, "refusals");
+    for (int i = 0; i < REASON_COUNT; i++)
+        if (server->connections->refusals[i] > 0)
+            put_integer(refusals, reason_name(i), (int64_t)server->connections->refusals[i]);
+    return status;
+}

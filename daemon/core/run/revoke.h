@@ -1,0 +1,7 @@
+/* Applies a new configuration to the runs that are already there. */
+#pragma once
+
+#include "daemon/core/run/run.h"
+
+/* Stops those that are no longer allowed, and returns how many they are. */
+unsigned runs_revoke(struct runs *runs);

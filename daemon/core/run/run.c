@@ -1,0 +1,161 @@
+#include "daemon/core/run/run.h"
+
+#include "daemon/common/log.h"
+#include "daemon/core/admission/spec.h"
+#include "daemon/core/command/result.h"
+#include "proto/base/utf8.h"
+
+#include <stdio.h>
+
+static void run_free(struct run *run)
+{
+    struct runs *runs = run->runs;
+
+    scheduler_remove(runs->scheduler, &run->job);
+    TAILQ_REMOVE(&runs->all, run, link);
+    command_clear(&run->command);
+    sandbox_close(run->sandbox);
+    pool_note_answer(runs->pool);
+    free(run);
+}
+
+static int on_may_release(void *context, struct error *error)
+{
+    struct run *run = context;
+
+    return audit_release(&run->runs->audit->writer, &run->command.admitted, run->entry, error);
+}
+
+static void on_released(void *context)
+{
+    struct run *run = context;
+
+    pool_note_release(run->runs->pool, run->sandbox);
+    histogram_add(&run->runs->launch, run->command.released_us - run->started_us);
+}
+
+static void on_refused(void *context, const struct error *error)
+{
+    struct run *run = context;
+    const struct admitted *admitted = &run->command.admitted;
+    const struct sink *sink = &run->command.sink;
+
+    if (error->reason == REASON_ENFORCEMENT_UNAVAILABLE)
+        log_line("run %s key %s refused: %s", admitted->id, admitted->principal.key_name, error->message);
+    audit_refusal(&run->runs->audit->refusals, admitted, error);
+    replay_cache_forget(run->runs->admission.replay_cache, run->entry);
+    sink->calls->refused(sink->context, error);
+    run_free(run);
+}
+
+static void on_finished(void *context)
+{
+    struct run *run = context;
+    const struct admitted *admitted = &run->command.admitted;
+    const struct verdict *verdict = &run->command.verdict;
+    const struct sink *sink = &run->command.sink;
+
+    struct json_object *result = result_build(&run->command, &run->runs->admission.state->receipt_key);
+    run->runs->outcomes[verdict->outcome]++;
+    audit_finish(&run->runs->audit->writer, admitted, run->entry, verdict->outcome, result);
+    sink->calls->finished(sink->context, result);
+    log_line("run %s key %s uid %u %s %d wall %" PRIu64 " ms cpu %" PRIu64 " ms peak %" PRIu64 " KiB program %s",
+             admitted->id, admitted->principal.key_name, admitted->principal.peer_uid, outcome_names[verdict->outcome],
+             verdict->code, verdict->wall_us / 1000, verdict->cpu_us / 1000, verdict->memory_peak_bytes / 1024,
+             run->program);
+    run_free(run);
+}
+
+static const struct command_owner owner = { on_may_release, on_released, on_refused, on_finished };
+
+/* A client that is not reading its answers gets no more runs until it does. */
+static bool may_start(void *context)
+{
+    const struct sink *sink = &((struct run *)context)->command.sink;
+
+    return !sink->calls->is_full(sink->context);
+}
+
+static void start(void *context)
+{
+    static struct sandbox_spec spec;
+    struct run *run = context;
+    struct runs *runs = run->runs;
+    const struct admitted *admitted = &run->command.admitted;
+    const struct client_key *key = config_find_key(runs->admission.config, admitted->principal.key_id);
+    struct sandbox *waiting = NULL;
+    struct error error;
+
+    run->started_us = monotonic_us();
+    histogram_add(&runs->queue_wait, run->started_us - run->admitted_us);
+    if (spec_from_scope(&admitted->request.scope, &key->grant, &spec, &error) == 0) {
+        waiting = pool_take(runs->pool, &spec);
+        run->sandbox = waiting ? waiting : sandbox_open(runs->source, &spec, key->public.id, &error);
+    }
+    if (run->sandbox)
+        command_start(&run->command, run->sandbox, waiting != NULL);
+    else
+        command_refuse(&run->command, &error);
+}
+
+static void refuse(void *context, const struct error *error)
+{
+    command_refuse(&((struct run *)context)->command, error);
+}
+
+const struct job_handlers run_job_handlers = { may_start, start, refuse };
+
+struct run *run_admit(struct runs *runs, struct json_object *envelope, uid_t peer_uid, struct sink sink,
+                      const struct replay_entry **earlier, struct error *error)
+{
+    struct replay_cache *cache = runs->admission.replay_cache;
+    struct admitted admitted = { .principal.peer_uid = peer_uid };
+    uint64_t arrived_us = monotonic_us();
+    struct replay_entry *entry = NULL;
+
+    if (admit(&runs->admission, envelope, &admitted, error) < 0 ||
+        !(entry = replay_cache_reserve(cache, admitted.id, admitted.request.expires_at, error))) {
+        *earlier = error->reason == REASON_REPLAYED ? replay_cache_find(cache, admitted.id) : NULL;
+        audit_refusal(&runs->audit->refusals, &admitted, error);
+        request_clear(&admitted.request);
+        return NULL;
+    }
+    struct run *run = must(malloc(sizeof *run));
+    *run = (struct run){ .runs = runs, .job.owner = run, .entry = entry, .admitted_us = arrived_us };
+    entry->owner = run;
+    snprintf(run->program, sizeof run->program, "%s", admitted.request.task.args[0]);
+    utf8_make_printable(run->program);
+    command_init(&run->command, &admitted, sink, &owner, run);
+    return run;
+}
+
+void run_enqueue(struct run *run)
+{
+    const struct admitted *admitted = &run->command.admitted;
+    const struct task *task = &admitted->request.task;
+    /* Parsed, each argument, variable and file costs far more than its text. */
+    uint64_t bytes = admitted->payload_bytes + (task->arg_count + task->variable_count) * 128 + task->file_count * KIB;
+
+    TAILQ_INSERT_TAIL(&run->runs->all, run, link);
+    scheduler_add(run->runs->scheduler, &run->job, admitted->principal.key_id, bytes);
+}
+
+struct run *run_find(const struct runs *runs, const char *id)
+{
+    const struct replay_entry *entry = replay_cache_find(runs->admission.replay_cache, id);
+
+    return entry ? entry->owner : NULL;
+}
+
+int run_accept_input(struct run *run, size_t size, struct error *error)
+{
+    if (input_check(&run->command.input, error) < 0)
+        return -1;
+    return scheduler_charge(run->runs->scheduler, &run->job, size, error);
+}
+
+void run_abandon(struct run *run)
+{
+    run->command.sink = no_sink;
+    command_stop(&run->command, KILLER_CLIENT);
+}

@@ -1,0 +1,230 @@
+#include "daemon/core/sandbox/sandbox.h"
+
+#include <sys/socket.h>
+
+static int refuse_busy(struct error *error)
+{
+    return error_set(error, REASON_BUSY, "the daemon cannot start a sandbox now (%s); try again shortly",
+                     strerror(errno));
+}
+
+/* If the monitor has dropped the channel, reading it will say so. */
+static void request(const struct sandbox *sandbox, const void *message, size_t size)
+{
+    channel_send(sandbox->monitor, message, size, NULL);
+}
+
+void sandbox_ignore_reports(struct sandbox *sandbox)
+{
+    event_drop(&sandbox->reports);
+}
+
+/* What a dead supervisor sent before it died is read first. */
+static void on_report(EVENT_ARGUMENTS(context))
+{
+    static union report report;
+    struct sandbox *sandbox = context;
+
+    ssize_t size = channel_receive(sandbox->ends[HANDOVER_CHANNEL], &report, sizeof report, NULL, MSG_DONTWAIT);
+    if (size < 0 && errno == EAGAIN && sandbox->gone.type == 0)
+        return;
+    bool valid = size > 0 && report_is_valid(&report, (size_t)size);
+    if (!valid)
+        sandbox_ignore_reports(sandbox);
+    if (sandbox->gone.type != 0)
+        event_active(sandbox->notices, EV_TIMEOUT, 0);
+    sandbox->listener->report(sandbox->owner, valid ? &report : NULL, valid ? (size_t)size : 0);
+}
+
+static void announce_end(struct sandbox *sandbox)
+{
+    event_del(sandbox->notices);
+    if (sandbox->reports)
+        event_active(sandbox->reports, EV_READ, 0);
+    else
+        sandbox->listener->gone(sandbox->owner);
+}
+
+static void take_over(struct sandbox *sandbox, const struct checked_notice *notice, const struct passed_fds *passed)
+{
+    memcpy(sandbox->ends, passed->fds, passed->count * sizeof *passed->fds);
+    sandbox->serial = notice->serial;
+    sandbox->measured = ready_copy(&notice->sandbox);
+    sandbox->proxy_measured = sandbox->spec->network == NETWORK_PROXY ? ready_copy(&notice->proxy) : NULL;
+    sandbox->reports = must(
+        event_new(sandbox->source->base, sandbox->ends[HANDOVER_CHANNEL], EV_READ | EV_PERSIST, on_report, sandbox));
+    event_add(sandbox->reports, NULL);
+    sandbox->listener->checked(sandbox->owner);
+}
+
+static void on_notice(evutil_socket_t fd, short kinds, void *context);
+
+/* The request waits in the new channel, so the main one carries little and sending on it seldom waits. */
+static int launch(struct sandbox *sandbox, const char *key_id, struct error *error)
+{
+    static struct launch_request message;
+    const uint32_t new_sandbox = REQUEST_NEW_SANDBOX;
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
+        return refuse_busy(error);
+    sandbox->monitor = pair[0];
+    auto_fd int theirs = pair[1];
+    message.type = REQUEST_LAUNCH;
+    memcpy(message.key_id, key_id, sizeof message.key_id);
+    memcpy(&message.spec, sandbox->spec, spec_size(sandbox->spec));
+    if (channel_send(sandbox->monitor, &message, sizeof message, NULL) < 0 ||
+        channel_send(sandbox->source->monitor, &new_sandbox, sizeof new_sandbox,
+                     &(struct passed_fds){ 1, { theirs } }) < 0)
+        return refuse_busy(error);
+    sandbox->notices =
+        must(event_new(sandbox->source->base, sandbox->monitor, EV_READ | EV_PERSIST, on_notice, sandbox));
+    event_add(sandbox->notices, NULL);
+    return 0;
+}
+
+static void request_preparing(const struct sandbox *sandbox)
+{
+    if (sandbox->hosts)
+        request(sandbox, sandbox->hosts, sizeof *sandbox->hosts);
+    request(sandbox, &sandbox->prepare, sizeof sandbox->prepare);
+}
+
+/* What went wrong with a sandbox that waited may be its age. No task has left, so a fresh one gets its turn. */
+static void take_refusal(struct sandbox *sandbox, struct error *error)
+{
+    bool waited = sandbox->prepare.built_ahead;
+
+    event_drop(&sandbox->notices);
+    fd_drop(&sandbox->monitor);
+    sandbox->prepare.built_ahead = sandbox->built_ahead = false;
+    if (waited && launch(sandbox, sandbox->prepare.key_id, error) == 0)
+        request_preparing(sandbox);
+    else
+        sandbox->listener->refused(sandbox->owner, error);
+}
+
+static void on_notice(EVENT_ARGUMENTS(context))
+{
+    static union notice notice;
+    struct sandbox *sandbox = context;
+    struct passed_fds passed;
+    struct error error;
+
+    if (sandbox->gone.type != 0) {
+        announce_end(sandbox);
+        return;
+    }
+    ssize_t size = channel_receive(sandbox->monitor, &notice, sizeof notice, &passed, 0);
+    if (size < 0 && errno == EAGAIN)
+        return;
+    if (size <= 0 && sandbox->measured) {
+        event_del(sandbox->notices); /* the monitor is ending the daemon */
+    } else if (size <= 0) {
+        error_set(&error, REASON_BUSY, "the daemon is out of descriptors; try again shortly");
+        take_refusal(sandbox, &error);
+    } else if (notice.type == NOTICE_REFUSED) {
+        take_refusal(sandbox, &notice.refusal.error);
+    } else if (notice.type == NOTICE_CHECKED) {
+        take_over(sandbox, &notice.checked, &passed);
+    } else if (notice.type == NOTICE_GONE) {
+        sandbox->gone = notice.gone;
+        announce_end(sandbox);
+    } else {
+        sandbox->parked = true;
+        if (sandbox->listener->parked)
+            sandbox->listener->parked(sandbox->owner);
+    }
+}
+
+struct sandbox *sandbox_open(const struct sandbox_source *source, const struct sandbox_spec *spec, const char *key_id,
+                             struct error *error)
+{
+    struct sandbox *sandbox = must(calloc(1, sizeof *sandbox));
+
+    sandbox->source = source;
+    sandbox->monitor = -1;
+    sandbox->spec = spec_copy(spec);
+    memset(sandbox->ends, -1, sizeof sandbox->ends);
+    if (launch(sandbox, key_id, error) == 0)
+        return sandbox;
+    sandbox_close(sandbox);
+    return NULL;
+}
+
+void sandbox_close(struct sandbox *sandbox)
+{
+    if (!sandbox)
+        return;
+    event_drop(&sandbox->notices);
+    event_drop(&sandbox->reports);
+    fd_drop(&sandbox->monitor);
+    for (size_t i = 0; i < COUNT(sandbox->ends); i++)
+        fd_drop(&sandbox->ends[i]);
+    free(sandbox->spec);
+    free(sandbox->hosts);
+    free(sandbox->measured);
+    free(sandbox->proxy_measured);
+    free(sandbox);
+}
+
+void sandbox_adopt(struct sandbox *sandbox, const struct sandbox_listener *listener, void *owner)
+{
+    sandbox->listener = listener;
+    sandbox->owner = owner;
+}
+
+void sandbox_prepare(struct sandbox *sandbox, const char *key_id, const struct scope *scope,
+                     const struct limits *limits, bool waited)
+{
+    sandbox->built_ahead = sandbox->parked;
+    sandbox->prepare = (struct prepare_request){ REQUEST_PREPARE, waited, .limits = *limits };
+    memcpy(sandbox->prepare.key_id, key_id, sizeof sandbox->prepare.key_id);
+    if (scope->network == NETWORK_PROXY) {
+        struct hosts_request *hosts = sandbox->hosts = must(calloc(1, sizeof *hosts));
+        hosts->type = REQUEST_ALLOW_HOSTS;
+        for (size_t i = 0; i < scope->host_count; i++)
+            hosts->count += !rule_parse(scope->hosts[i], &hosts->rules[hosts->count]);
+    }
+    request_preparing(sandbox);
+}
+
+void sandbox_send(struct sandbox *sandbox, const void *message, size_t size)
+{
+    /* EPIPE is a supervisor that has said why it left, which a kill could cut short. */
+    if (channel_send(sandbox->ends[HANDOVER_CHANNEL], message, size, NULL) < 0 && errno != EPIPE && errno != ECONNRESET)
+        sandbox_kill(sandbox);
+}
+
+static void request_kill(const struct sandbox *sandbox, uint64_t deadline_us)
+{
+    const struct kill_request message = { REQUEST_KILL_AT, .deadline_us = deadline_us };
+
+    request(sandbox, &message, sizeof message);
+}
+
+void sandbox_kill_in(struct sandbox *sandbox, uint64_t ms)
+{
+    request_kill(sandbox, monotonic_us() + ms * 1000);
+}
+
+void sandbox_kill(struct sandbox *sandbox)
+{
+    request_kill(sandbox, 0);
+}
+
+bool sandbox_output_is_whole(const struct sandbox *sandbox)
+{
+    uint64_t signaled;
+    return read(sandbox->ends[HANDOVER_FLUSHED], &signaled, sizeof signaled) > 0;
+}
+
+bool sandbox_proxy_may_live(const struct sandbox *sandbox)
+{
+    return sandbox->proxy_measured && sandbox->gone.type == 0;
+}
+
+uint64_t sandbox_usage(const struct sandbox *sandbox, enum cgroup_figure figure)
+{
+    return usage_read(sandbox->source->cgroups, sandbox->serial, figure);
+}

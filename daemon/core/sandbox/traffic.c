@@ -1,0 +1,107 @@
+#include "daemon/core/sandbox/traffic.h"
+
+static const char *const ruling_names[RULING_COUNT] = { NULL, "no_rule", "address", "tls_name" };
+
+/* Kept within what every JSON reader holds exactly. */
+static void put_figure(struct json_object *object, const char *name, uint64_t figure)
+{
+    put_integer(object, name, (int64_t)MIN(figure, 1ULL << 53));
+}
+
+static void put_traffic(struct json_object *object, const struct traffic *traffic)
+{
+    put_figure(object, "count", traffic->count);
+    put_figure(object, "failed", traffic->failed);
+    put_figure(object, "bytes_sent", traffic->sent_bytes);
+    put_figure(object, "bytes_received", traffic->received_bytes);
+}
+
+static void put_reason(struct json_object *object, const struct stats_entry *entry)
+{
+    struct destination literal = destination_from_address(&entry->refused, entry->destination.port);
+    char text[DESTINATION_TEXT_BYTES];
+
+    put_string(object, "reason", ruling_names[entry->ruling]);
+    if (entry->ruling == RULING_ADDRESS)
+        put_string(object, "rule", destination_text(&literal, text));
+}
+
+static void add_entry(const struct stats_entry *entry, struct json_object *destinations, struct json_object *denied)
+{
+    struct json_object *listed = append_object(destinations);
+    char host[DESTINATION_TEXT_BYTES];
+
+    put_string(listed, "host", destination_text(&entry->destination, host));
+    put_bool(listed, "allowed", entry->ruling == RULING_ALLOWED);
+    put_traffic(listed, &entry->traffic);
+    if (entry->ruling == RULING_ALLOWED)
+        return;
+    put_reason(listed, entry);
+
+    struct json_object *denial = append_object(denied);
+    put_string(denial, "host", host);
+    put_figure(denial, "count", entry->traffic.count);
+    if (entry->ruling != RULING_NO_RULE)
+        put_reason(denial, entry);
+}
+
+static bool add_list(const struct stats_list *list, struct json_object *destinations, struct json_object *denied)
+{
+    bool sound = list->count <= STATS_MAX_ENTRIES;
+
+    for (uint64_t i = 0; i < MIN(list->count, STATS_MAX_ENTRIES); i++) {
+        const struct stats_entry *entry = &list->entries[i];
+        if (entry->ruling >= RULING_COUNT || !destination_is_valid(&entry->destination))
+            sound = false;
+        else if (entry->traffic.count > 0)
+            add_entry(entry, destinations, denied);
+    }
+    return sound;
+}
+
+bool stats_into_result(const struct proxy_stats *stats, struct json_object *network, struct json_object *denied)
+{
+    struct json_object *destinations = put_array(network, "destinations");
+    bool sound = add_list(&stats->allowed, destinations, denied);
+
+    sound &= add_list(&stats->denied, destinations, denied);
+    if (stats->allowed.unlisted.count > 0)
+        put_traffic(put_object(network, "unlisted_allowed"), &stats->allowed.unlisted);
+    if (stats->denied.unlisted.count > 0)
+        put_traffic(put_object(network, "unlisted_denied"), &stats->denied.unlisted);
+    put_figure(network, "malformed", stats->malformed);
+    return sound;
+}
+
+static void put_proxy(const struct sandbox *sandbox, struct json_object *network, struct json_object *result)
+{
+    auto_free struct proxy_stats *stats = must(calloc(1, sizeof *stats));
+
+    bool sound = pread(sandbox->ends[HANDOVER_PROXY_STATS], stats, sizeof *stats, 0) == (ssize_t)sizeof *stats;
+    sound &= stats_into_result(stats, network, get_field(result, "denied"));
+    put_bool(network, "proxy_failed", !sound || sandbox->gone.proxy_died);
+}
+
+static void put_ports(struct json_object *network, const char *name, const struct port_list *list)
+{
+    struct json_object *ports = put_array(network, name);
+
+    for (uint32_t i = 0; i < list->count; i++)
+        json_object_array_add(ports, must(json_object_new_int(list->ports[i])));
+}
+
+void network_into_result(const struct sandbox *sandbox, const struct scope *scope, struct json_object *result)
+{
+    if (scope->network == NETWORK_NONE)
+        return;
+    struct json_object *network = put_object(result, "network");
+    put_string(network, "mode", scope->network == NETWORK_PROXY ? "proxy" : "ports");
+    if (scope->network == NETWORK_PROXY) {
+        put_proxy(sandbox, network, result);
+        return;
+    }
+    put_ports(network, "connect", &scope->connect);
+    put_ports(network, "bind", &scope->bind);
+    /* listen() on an unbound socket picks a port without asking Landlock. */
+    put_bool(network, "ephemeral_listen", scope->bind.count > 0);
+}

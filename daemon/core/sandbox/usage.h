@@ -1,0 +1,15 @@
+/* What a sandbox's cgroup has counted. The core may read these files, and nothing else of the cgroups. */
+#pragma once
+
+#include "proto/kernel/cgroup.h"
+
+struct cgroup_folders {
+    struct cgroup_place place;
+    int folders[CGROUP_ROLE_COUNT]; /* the daemon's own in each hierarchy of `place`, or -1 */
+};
+
+/* 0 where there is no such figure. */
+uint64_t usage_read(const struct cgroup_folders *cgroups, uint64_t serial, enum cgroup_figure figure);
+
+/* "none", "v1" or "v2". */
+const char *usage_cgroup_kind(const struct cgroup_folders *cgroups);

@@ -1,0 +1,180 @@
+#include "daemon/monitor/host/cgroup_home.h"
+
+#include "daemon/monitor/host/cgroup_find.h"
+#include "proto/kernel/kernel_file.h"
+#include "proto/kernel/mountinfo.h"
+#include "proto/messages/monitor.h"
+#include "proto/wire/keys.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#define HEX4 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
+#define HOME_PATTERN "sallyport-" HEX4 HEX4 HEX4 HEX4
+#define LEAF "daemon"
+#define CLAIM_ATTEMPTS 100
+#define CLAIM_PAUSE_US 10000
+
+static void for_each_folder(int parent, void (*action)(int parent, const char *name))
+{
+    DIR *listing = fdopendir(openat(parent, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (entry->d_type == DT_DIR && entry->d_name[0] != '.')
+            action(parent, entry->d_name);
+    if (listing)
+        closedir(listing);
+}
+
+/* The kernel refuses to remove a cgroup that is in use. */
+static void remove_cgroup(int parent, const char *name)
+{
+    unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+static int lock_home(int parent, const char *name)
+{
+    auto_fd int home = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (home < 0 || flock(home, LOCK_EX | LOCK_NB) < 0 || faccessat(home, "cgroup.procs", F_OK, 0) < 0)
+        return -1;
+    return fd_release(&home);
+}
+
+static void remove_if_abandoned(int parent, const char *name)
+{
+    auto_fd int home = fnmatch(HOME_PATTERN, name, 0) == 0 ? lock_home(parent, name) : -1;
+
+    if (home >= 0) {
+        for_each_folder(home, remove_cgroup);
+        remove_cgroup(parent, name);
+    }
+}
+
+/* It tries again while a killed daemon's sandboxes are still dying, or another daemon's sweep gets in between. */
+static int claim(struct cgroup_home *home, uint32_t index)
+{
+    struct cgroup_tree *tree = &home->place.trees[index];
+    auto_fd int parent = cgroup_open(tree, ".", O_PATH);
+
+    for (int attempt = 1; parent >= 0 && attempt <= CLAIM_ATTEMPTS; attempt++) {
+        for_each_folder(parent, remove_if_abandoned);
+        bool fresh = mkdirat(parent, home->name, 0755) == 0;
+        if (!fresh && errno != EEXIST)
+            return -1;
+        if ((fresh || attempt == CLAIM_ATTEMPTS) && (home->locks[index] = lock_home(parent, home->name)) >= 0) {
+            tree->owned = true;
+            return 0;
+        }
+        usleep(CLAIM_PAUSE_US);
+    }
+    return -1;
+}
+
+static int claim_v1(struct cgroup_home *home, struct error *error)
+{
+    const uint32_t needed = 1U << CGROUP_MEMORY | 1U << CGROUP_PIDS | 1U << CGROUP_CPUACCT;
+
+    /* A cpu cgroup only shares the processor fairly between runs, and a cpuset would do nothing. */
+    for (uint32_t i = 0; i < home->place.tree_count; i++) {
+        const struct cgroup_tree *tree = &home->place.trees[i];
+        if (tree->roles != 1U << CGROUP_CPUSET && claim(home, i) < 0 && (tree->roles & needed))
+            return error_invalid(error, "cannot make a cgroup in %s: %s", tree->path, strerror(errno));
+    }
+    return 0;
+}
+
+/* A v2 cgroup can hand controllers down only while it has no process of its own, so the daemon moves to a leaf. */
+static int claim_v2(struct cgroup_home *home, struct error *error)
+{
+    static const char *const wanted[] = { "memory", "pids", "cpu" };
+    const char *path = home->place.trees[0].path;
+    char offered[256];
+    char active[256];
+    char enable[32] = "";
+
+    auto_fd int parent = cgroup_open(&home->place.trees[0], ".", O_PATH);
+    if (kernel_file_read(parent, "cgroup.controllers", offered, sizeof offered) < 0 ||
+        kernel_file_read(parent, "cgroup.subtree_control", active, sizeof active) < 0 || !list_has(offered, "memory") ||
+        !list_has(offered, "pids"))
+        return error_invalid(error, "%s is not given the memory and pids controllers", path);
+    if (claim(home, 0) < 0 || (mkdirat(home->locks[0], LEAF, 0755) < 0 && errno != EEXIST) ||
+        kernel_file_write(home->locks[0], LEAF "/cgroup.procs", "0") < 0)
+        return error_invalid(error, "cannot make a cgroup in %s: %s", path, strerror(errno));
+
+    for (size_t i = 0; i < COUNT(wanted); i++) {
+        if (list_has(offered, wanted[i]))
+            snprintf(enable + strlen(enable), sizeof enable - strlen(enable), "+%s ", wanted[i]);
+        if (list_has(offered, wanted[i]) && !list_has(active, wanted[i]))
+            snprintf(home->enabled + strlen(home->enabled), sizeof home->enabled - strlen(home->enabled), "-%s ",
+                     wanted[i]);
+    }
+    if (kernel_file_write(parent, "cgroup.subtree_control", enable) < 0 ||
+        kernel_file_write(home->locks[0], "cgroup.subtree_control", enable) < 0)
+        return error_invalid(error, "cannot use the controllers of %s: %s", path,
+                             errno == EBUSY ? "other processes share it" : strerror(errno));
+    return 0;
+}
+
+int cgroup_home_open(struct cgroup_home *home, const char *socket)
+{
+    auto_free char *real = realpath(socket, NULL);
+    char digest[SHA256_HEX_BYTES];
+    struct error error;
+
+    sha256_hex(real ? real : socket, strlen(real ? real : socket), digest);
+    snprintf(home->name, sizeof home->name, "sallyport-%.16s", digest);
+    home->next_run = monotonic_us(); /* unlike any that an earlier daemon could have left */
+    if (cgroup_find_own(&home->place, &error) == 0 &&
+        (home->place.version == 2 ? claim_v2(home, &error) : claim_v1(home, &error)) == 0)
+        return 0;
+
+    cgroup_home_close(home);
+    error_unavailable(&home->trouble, control_names[CONTROL_CGROUP],
+                      "no cgroup is delegated to the daemon: %s; start it from a systemd unit with Delegate=yes, or "
+                      "under 'systemd-run --scope -p Delegate=yes' (with --user if not root), or with --no-cgroup",
+                      error.message);
+    return -1;
+}
+
+/* In the machine's root cgroup others may have come to rely on the controllers, and we can return without undoing. */
+static void leave_v2(const struct cgroup_home *home, int parent)
+{
+    if (kernel_file_write(parent, "cgroup.procs", "0") == 0)
+        return;
+    kernel_file_write(home->locks[0], "cgroup.subtree_control", home->enabled);
+    kernel_file_write(parent, "cgroup.subtree_control", home->enabled);
+    kernel_file_write(parent, "cgroup.procs", "0");
+}
+
+void cgroup_home_close(struct cgroup_home *home)
+{
+    for (uint32_t i = 0; i < home->place.tree_count; i++) {
+        if (!home->place.trees[i].owned)
+            continue;
+        auto_fd int parent = cgroup_open(&home->place.trees[i], ".", O_PATH);
+        if (home->place.version == 2)
+            leave_v2(home, parent);
+        for_each_folder(home->locks[i], remove_cgroup);
+        remove_cgroup(parent, home->name);
+        fd_drop(&home->locks[i]);
+    }
+    home->place = (struct cgroup_place){ 0 };
+}
+
+void cgroup_home_suffix(const struct cgroup_home *home, uint64_t run, char out[CGROUP_NAME_BYTES])
+{
+    snprintf(out, CGROUP_NAME_BYTES, "/%s/" RUN_CGROUP_FORMAT, home->name, run);
+}
+
+void cgroup_home_place(const struct cgroup_home *home, uint64_t run, struct cgroup_place *out)
+{
+    *out = home->place;
+    for (uint32_t i = 0; i < out->tree_count; i++)
+        if (out->trees[i].owned)
+            cgroup_home_suffix(home, run, strchr(out->trees[i].path, '\0'));
+}

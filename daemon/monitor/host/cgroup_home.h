@@ -1,0 +1,24 @@
+/* The daemon's folder in each cgroup hierarchy, beneath the cgroup that it was started in. Runs get theirs inside it.
+ */
+#pragma once
+
+#include "proto/base/error.h"
+#include "proto/kernel/cgroup.h"
+
+struct cgroup_home {
+    struct cgroup_place place; /* version 0 when cgroups are off, or after `trouble` */
+    char name[32];
+    int locks[CGROUP_ROLE_COUNT]; /* a home that nobody has locked was left by a dead daemon */
+    char enabled[32];             /* v2: what undoes our change to the parent's controllers */
+    uint64_t next_run;
+    struct error trouble;
+};
+
+/* Also clears what dead daemons have left. On failure, `trouble` is the refusal for every run. */
+int cgroup_home_open(struct cgroup_home *home, const char *socket);
+void cgroup_home_close(struct cgroup_home *home);
+
+void cgroup_home_place(const struct cgroup_home *home, uint64_t run, struct cgroup_place *out);
+
+/* How that run's lines in /proc/PID/cgroup end. */
+void cgroup_home_suffix(const struct cgroup_home *home, uint64_t run, char out[CGROUP_NAME_BYTES]);

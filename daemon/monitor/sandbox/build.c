@@ -1,0 +1,204 @@
+#include "daemon/monitor/sandbox/build.h"
+
+#include "daemon/monitor/sandbox/authorize.h"
+#include "daemon/monitor/sandbox/failure.h"
+#include "daemon/monitor/sandbox/spawn.h"
+
+#include <sys/socket.h>
+
+#define CLAIM_PAUSE_MS 4
+#define CLAIM_ATTEMPTS 250
+
+/* The inner door: the task's pipe leaves the monitor here, and nowhere else. */
+static int hand_over(struct sandbox *sandbox, const struct ready *ready, struct checked_notice *notice,
+                     struct error *error)
+{
+    struct passed_fds ends = { HANDOVER_COUNT - (sandbox->family.network != NETWORK_PROXY) };
+    char next;
+
+    if (inspect_ready(&sandbox->family, ready, error) < 0)
+        return -1;
+    if (recv(sandbox->ends[HANDOVER_CHANNEL], &next, 1, MSG_PEEK | MSG_DONTWAIT) >= 0)
+        return error_launcher(error, "the sandbox did not wait in silence after READY");
+    notice->type = NOTICE_CHECKED;
+    notice->serial = sandbox->family.serial;
+    memcpy(&notice->sandbox, ready, ready_size(ready));
+    memcpy(ends.fds, sandbox->ends, sizeof sandbox->ends);
+    if (sandbox_notify(sandbox, notice, sizeof *notice, &ends) < 0)
+        return error_set(error, REASON_BUSY, "the daemon cannot pass on a sandbox now (%s); try again shortly",
+                         strerror(errno));
+    sandbox_watch(sandbox);
+    return 0;
+}
+
+static void on_proxy_report(EVENT_ARGUMENTS(context))
+{
+    struct sandbox *sandbox = context;
+    struct checked_notice notice = { 0 };
+    struct error error;
+
+    event_drop(&sandbox->proxy_report);
+    if (proxy_check(&sandbox->proxy, sandbox->set->host, &notice.proxy, &error) < 0 ||
+        hand_over(sandbox, sandbox->measured, &notice, &error) < 0)
+        sandbox_refuse(sandbox, &error);
+}
+
+static int take_ready(struct sandbox *sandbox, const struct ready *ready, struct error *error)
+{
+    const struct sandboxes *set = sandbox->set;
+
+    /* Again, since the configuration may have been reloaded while the sandbox waited. */
+    if (authorize(set->config, sandbox->prepare.key_id, sandbox->spec, sandbox->hosts, &sandbox->prepare.limits,
+                  error) < 0)
+        return -1;
+    if (sandbox->family.network != NETWORK_PROXY)
+        return hand_over(sandbox, ready, &(struct checked_notice){ 0 }, error);
+    if (proxy_start(&sandbox->proxy, set->host, &set->config->settings, sandbox->hosts,
+                    &sandbox->ends[HANDOVER_PROXY_STATS], error) < 0)
+        return -1;
+    sandbox->measured = ready_copy(ready);
+    sandbox->proxy_report = must(event_new(set->base, sandbox->proxy.channel, EV_READ, on_proxy_report, sandbox));
+    event_add(sandbox->proxy_report, NULL);
+    return 0;
+}
+
+static int take_parked(struct sandbox *sandbox, struct passed_fds *passed, struct error *error)
+{
+    const uint32_t parked = NOTICE_PARKED;
+
+    if (sandbox->family.supervisor.pidfd >= 0 || passed->count < 2)
+        return error_launcher(error, "the launcher did not name its processes exactly once");
+    if (passed->count > 2 && sandbox->proxy.listener < 0)
+        sandbox->proxy.listener = fd_release(&passed->fds[2]);
+    /* A sandbox can fail before we have looked at it. It is never handed over, and its next report says why. */
+    if (inspect_parked(&sandbox->family, passed, error) < 0)
+        return process_is_alive(&(struct process_handle){ .pidfd = passed->fds[1] }) ? -1 : 0;
+    sandbox->parked = true;
+    if (sandbox->phase == PHASE_PREPARED)
+        return 0;
+    /* The check at release is made in full all the same, but is quicker for finding /proc's entries in the cache. */
+    if (inspect_waiting(&sandbox->family, error) < 0)
+        return -1;
+    event_del(sandbox->ready_timeout);
+    sandbox_notify(sandbox, &parked, sizeof parked, NULL);
+    return 0;
+}
+
+static int take_report(struct sandbox *sandbox, struct passed_fds *passed, struct error *error)
+{
+    static union report report;
+    ssize_t size = channel_receive(sandbox->ends[HANDOVER_CHANNEL], &report, sizeof report, passed, MSG_DONTWAIT);
+
+    if (size < 0 && errno == EAGAIN)
+        return 0;
+    if (size < 0 && errno == EMFILE)
+        return error_unless_busy(error, "check a sandbox");
+    if (size == 0)
+        return error_launcher(error, "the sandbox died before it was ready");
+    if (size < 0 || !report_is_valid(&report, (size_t)size))
+        return error_launcher(error, "the launcher sent a malformed report");
+    if (report.type == MESSAGE_FAILED)
+        return error_from_failure(error, &report.failure);
+    if (report.type == MESSAGE_PARKED)
+        return take_parked(sandbox, passed, error);
+    if (report.type == MESSAGE_READY && sandbox->parked && sandbox->phase == PHASE_PREPARED && !sandbox->measured)
+        return take_ready(sandbox, &report.ready, error);
+    return error_launcher(error, "the launcher sent a report out of turn");
+}
+
+static void on_report(EVENT_ARGUMENTS(context))
+{
+    struct passed_fds passed = { 0 };
+    struct error error;
+
+    if (take_report(context, &passed, &error) < 0)
+        sandbox_refuse(context, &error);
+    passed_fds_close(&passed);
+}
+
+static void on_ready_timeout(EVENT_ARGUMENTS(context))
+{
+    struct sandbox *sandbox = context;
+    bool by_proxy = sandbox->proxy_report != NULL;
+    struct error error;
+
+    error_unavailable(&error, control_names[by_proxy ? CONTROL_NETWORK : CONTROL_DEADLINE],
+                      "the %s sent no READY within %" PRIu64
+                      " ms; look for a stalled mount or an overloaded host, or raise ready_timeout_ms",
+                      by_proxy ? "proxy" : "sandbox", sandbox->set->config->settings.ready_timeout_ms);
+    sandbox_refuse(sandbox, &error);
+}
+
+/* A sandbox that cannot be told is dying, and its channel will say so. */
+static void send_limits(const struct sandbox *sandbox)
+{
+    const struct limits_message limits = { MESSAGE_LIMITS, sandbox->prepare.built_ahead, sandbox->prepare.limits };
+
+    channel_send(sandbox->ends[HANDOVER_CHANNEL], &limits, sizeof limits, NULL);
+}
+
+/* A sandbox keeps its id for a moment after its answer, so a small range may be full only for that moment. */
+static int start_launcher(struct sandbox *sandbox, struct error *error)
+{
+    const struct sandboxes *set = sandbox->set;
+
+    if (ids_claim(&set->host->ids, &set->config->settings, &sandbox->family.id) < 0) {
+        if (errno != EADDRINUSE || ++sandbox->attempts == CLAIM_ATTEMPTS)
+            return error_unavailable(error, control_names[CONTROL_IDENTITY],
+                                     "claiming a free uid: %s; set uid_range in sallyportd.json to enough unused ids "
+                                     "that this user namespace maps",
+                                     strerror(errno));
+        timer_start(sandbox->id_retry, CLAIM_PAUSE_MS);
+        return 0;
+    }
+    if (spawn_launcher(&sandbox->family, sandbox->spec, sandbox->ends, error) < 0)
+        return -1;
+    sandbox->reports =
+        must(event_new(set->base, sandbox->ends[HANDOVER_CHANNEL], EV_READ | EV_PERSIST, on_report, sandbox));
+    event_add(sandbox->reports, NULL);
+    if (sandbox->phase == PHASE_PREPARED)
+        send_limits(sandbox);
+    return 0;
+}
+
+static void on_id_retry(EVENT_ARGUMENTS(context))
+{
+    struct error error;
+
+    if (start_launcher(context, &error) < 0)
+        sandbox_refuse(context, &error);
+}
+
+static int check_host(const struct sandboxes *set, const struct sandbox_spec *spec, struct error *error)
+{
+    if (!set->no_cgroup && set->host->cgroups.place.version == 0) {
+        *error = set->host->cgroups.trouble;
+        return -1;
+    }
+    if (set->host->guard.in_system && !spec_folder(spec, FOLDER_IMAGE))
+        return error_unavailable(
+            error, control_names[CONTROL_ROOT],
+            "the daemon's keys, state or socket lie in /usr, which every sandbox sees; move them elsewhere");
+    return 0;
+}
+
+void build_launch(struct sandbox *sandbox, const char *key_id)
+{
+    const struct sandboxes *set = sandbox->set;
+    struct error error;
+
+    sandbox->family.network = sandbox->spec->network;
+    sandbox->id_retry = must(evtimer_new(set->base, on_id_retry, sandbox));
+    sandbox->ready_timeout = must(evtimer_new(set->base, on_ready_timeout, sandbox));
+    timer_start(sandbox->ready_timeout, set->config->settings.ready_timeout_ms);
+    if (authorize(set->config, key_id, sandbox->spec, NULL, NULL, &error) < 0 ||
+        check_host(set, sandbox->spec, &error) < 0 || start_launcher(sandbox, &error) < 0)
+        sandbox_refuse(sandbox, &error);
+}
+
+void build_prepare(struct sandbox *sandbox)
+{
+    if (sandbox->reports)
+        send_limits(sandbox);
+    timer_start(sandbox->ready_timeout, sandbox->set->config->settings.ready_timeout_ms);
+}

@@ -1,0 +1,9 @@
+/* From the core's request for a sandbox to its refusal, or to the hand-over of a sandbox that has passed every check.
+ */
+#pragma once
+
+#include "daemon/monitor/sandbox/sandbox.h"
+
+/* Each follows the request of that name, which is already in `sandbox`. */
+void build_launch(struct sandbox *sandbox, const char *key_id);
+void build_prepare(struct sandbox *sandbox);

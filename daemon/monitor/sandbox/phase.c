@@ -1,0 +1,50 @@
+#include "daemon/monitor/sandbox/phase.h"
+
+/* The monitor itself moves SERVING to RELOADING, and PREPARED to HANDED_OVER. */
+static const enum phase next_phases[PHASE_COUNT][REQUEST_TYPE_COUNT] = {
+    [PHASE_CORE_STARTING] = { [REQUEST_STARTED] = PHASE_SERVING },
+    [PHASE_SERVING] = { [REQUEST_ALIVE] = PHASE_SERVING, [REQUEST_NEW_SANDBOX] = PHASE_SERVING },
+    [PHASE_RELOADING] = { [REQUEST_ALIVE] = PHASE_RELOADING,
+                          [REQUEST_NEW_SANDBOX] = PHASE_RELOADING,
+                          [REQUEST_RELOADED] = PHASE_SERVING },
+    [PHASE_NEW] = { [REQUEST_LAUNCH] = PHASE_LAUNCHED },
+    [PHASE_LAUNCHED] = { [REQUEST_ALLOW_HOSTS] = PHASE_HOSTS_GIVEN, [REQUEST_PREPARE] = PHASE_PREPARED },
+    [PHASE_HOSTS_GIVEN] = { [REQUEST_PREPARE] = PHASE_PREPARED },
+    [PHASE_HANDED_OVER] = { [REQUEST_KILL_AT] = PHASE_HANDED_OVER },
+};
+
+/* An address has no name, or a wildcard that covers the name would let the address through. */
+static bool rules_are_valid(const struct hosts_request *hosts)
+{
+    if (hosts->count > COUNT(hosts->rules))
+        return false;
+    for (const struct destination *rule = hosts->rules; rule < hosts->rules + hosts->count; rule++)
+        if (rule->kind > HOST_ADDRESS || !FIELD_ENDS(rule->name) || (rule->kind == HOST_ADDRESS && rule->name[0]))
+            return false;
+    return true;
+}
+
+static bool is_well_formed(const union request_message *request, size_t size)
+{
+    switch (request->type) {
+    case REQUEST_LAUNCH:
+        return size == sizeof request->launch && FIELD_ENDS(request->launch.key_id) &&
+               spec_is_valid(&request->launch.spec);
+    case REQUEST_ALLOW_HOSTS:
+        return size == sizeof request->hosts && rules_are_valid(&request->hosts);
+    case REQUEST_PREPARE:
+        return size == sizeof request->prepare && FIELD_ENDS(request->prepare.key_id) &&
+               limits_are_valid(&request->prepare.limits);
+    case REQUEST_KILL_AT:
+        return size == sizeof request->kill;
+    default:
+        return size == sizeof request->type;
+    }
+}
+
+enum phase phase_after(enum phase phase, const union request_message *request, size_t size)
+{
+    if (size < sizeof request->type || request->type >= REQUEST_TYPE_COUNT || !is_well_formed(request, size))
+        return PHASE_FORBIDDEN;
+    return next_phases[phase][request->type];
+}

@@ -1,0 +1,54 @@
+#include "daemon/monitor/sandbox/requests.h"
+
+#include "daemon/monitor/sandbox/build.h"
+
+#include <sys/socket.h>
+
+static void carry_out(struct sandbox *sandbox, const union request_message *request)
+{
+    switch (request->type) {
+    case REQUEST_LAUNCH:
+        sandbox->spec = spec_copy(&request->launch.spec);
+        build_launch(sandbox, request->launch.key_id);
+        break;
+    case REQUEST_ALLOW_HOSTS:
+        sandbox->hosts = memcpy(must(malloc(sizeof request->hosts)), &request->hosts, sizeof request->hosts);
+        break;
+    case REQUEST_PREPARE:
+        sandbox->prepare = request->prepare;
+        build_prepare(sandbox);
+        break;
+    default:
+        sandbox_kill_at(sandbox, request->kill.deadline_us);
+    }
+}
+
+static void on_request(EVENT_ARGUMENTS(context))
+{
+    static union request_message request;
+    struct sandbox *sandbox = context;
+
+    ssize_t size = channel_receive(sandbox->core, &request, sizeof request, NULL, MSG_DONTWAIT);
+    if (size < 0 && errno == EAGAIN)
+        return;
+    enum phase next = size > 0 ? phase_after(sandbox->phase, &request, (size_t)size) : PHASE_FORBIDDEN;
+    if (next == PHASE_FORBIDDEN) {
+        if (size != 0)
+            event_active(sandbox->set->core_misbehaved, EV_TIMEOUT, 0);
+        sandbox_abandon(sandbox);
+        return;
+    }
+    sandbox->phase = next;
+    /* The core may not have heard of a refusal yet. */
+    if (!sandbox->refused)
+        carry_out(sandbox, &request);
+}
+
+void requests_serve(struct sandboxes *set, int channel)
+{
+    struct sandbox *sandbox = sandbox_new(set, channel);
+
+    sandbox->requests = must(event_new(set->base, channel, EV_READ | EV_PERSIST, on_request, sandbox));
+    if (event_add(sandbox->requests, NULL) < 0)
+        sandbox_abandon(sandbox);
+}

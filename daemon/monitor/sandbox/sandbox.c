@@ -1,0 +1,209 @@
+#include "daemon/monitor/sandbox/sandbox.h"
+
+#include "daemon/common/log.h"
+
+#include <signal.h>
+
+#define EXIT_GRACE_MS 2000 /* for a sandbox whose run has been answered to leave by itself */
+#define REMOVAL_PAUSE_MS 20
+#define REMOVAL_ATTEMPTS 500
+#define TIMER_SLACK_MS 10 /* libevent's clock is coarse, and a deadline must never come early */
+
+int sandbox_notify(const struct sandbox *sandbox, const void *notice, size_t size, const struct passed_fds *passed)
+{
+    return channel_send_now(sandbox->core, notice, size, passed);
+}
+
+static void stop_building(struct sandbox *sandbox)
+{
+    event_drop(&sandbox->reports);
+    event_drop(&sandbox->proxy_report);
+    event_drop(&sandbox->id_retry);
+    event_drop(&sandbox->ready_timeout);
+    for (size_t i = 0; i < COUNT(sandbox->ends); i++)
+        fd_drop(&sandbox->ends[i]);
+    process_close(&sandbox->family.workload);
+    fd_drop(&sandbox->family.supervisor.proc);
+    free(sandbox->hosts);
+    free(sandbox->measured);
+    sandbox->hosts = NULL;
+    sandbox->measured = NULL;
+}
+
+/* The launcher leads a process group, which holds the supervisor even before we have its pidfd. */
+static void kill_everything(const struct sandbox *sandbox)
+{
+    if (sandbox->family.launcher > 0)
+        kill(-sandbox->family.launcher, SIGKILL);
+    process_kill(&sandbox->family.supervisor);
+    process_kill(&sandbox->proxy.process);
+}
+
+static void sandbox_free(struct sandbox *sandbox)
+{
+    LIST_REMOVE(sandbox, link);
+    sandbox->set->count--;
+    event_drop(&sandbox->death);
+    event_free(sandbox->deadline);
+    event_free(sandbox->clear_up);
+    process_close(&sandbox->family.supervisor);
+    proxy_close(&sandbox->proxy, sandbox->set->host);
+    ids_release(&sandbox->set->host->ids, &sandbox->family.id);
+    free(sandbox->spec);
+    free(sandbox);
+}
+
+/* The cgroup waits for the core to let go, because the usage of a run that was killed is read from it. */
+static void on_clear_up(EVENT_ARGUMENTS(context))
+{
+    struct sandbox *sandbox = context;
+    struct cgroup_place place;
+
+    kill_everything(sandbox);
+    if (sandbox->family.launcher > 0)
+        return; /* until it is reaped */
+    bool dying = process_is_alive(&sandbox->family.supervisor) || process_is_alive(&sandbox->proxy.process);
+    cgroup_home_place(&sandbox->set->host->cgroups, sandbox->family.serial, &place);
+    if (!dying && cgroup_remove(&place) == 0) {
+        sandbox_free(sandbox);
+    } else if (dying || ++sandbox->attempts < REMOVAL_ATTEMPTS) {
+        timer_start(sandbox->clear_up, REMOVAL_PAUSE_MS);
+    } else {
+        log_line("cannot remove the cgroup " RUN_CGROUP_FORMAT ": %s", sandbox->family.serial, strerror(errno));
+        sandbox_free(sandbox);
+    }
+}
+
+/* The launcher is left to hand on the last output. */
+static void on_deadline(EVENT_ARGUMENTS(context))
+{
+    struct sandbox *sandbox = context;
+
+    sandbox->gone.expired = process_is_alive(&sandbox->family.supervisor);
+    process_kill(&sandbox->family.supervisor);
+}
+
+struct sandbox *sandbox_new(struct sandboxes *set, int core)
+{
+    struct sandbox *sandbox = must(calloc(1, sizeof *sandbox));
+
+    sandbox->set = set;
+    sandbox->core = core;
+    sandbox->phase = PHASE_NEW;
+    sandbox->family = (struct family){
+        .host = set->host, .serial = set->host->cgroups.next_run++, .supervisor = NO_PROCESS, .workload = NO_PROCESS
+    };
+    sandbox->proxy = NO_PROXY;
+    memset(sandbox->ends, -1, sizeof sandbox->ends);
+    sandbox->gone.type = NOTICE_GONE;
+    sandbox->deadline = must(evtimer_new(set->base, on_deadline, sandbox));
+    sandbox->clear_up = must(evtimer_new(set->base, on_clear_up, sandbox));
+    LIST_INSERT_HEAD(&set->all, sandbox, link);
+    set->count++;
+    return sandbox;
+}
+
+void sandbox_refuse(struct sandbox *sandbox, const struct error *error)
+{
+    const struct refusal_notice notice = { NOTICE_REFUSED, *error };
+
+    sandbox->refused = true;
+    kill_everything(sandbox);
+    stop_building(sandbox);
+    sandbox_notify(sandbox, &notice, sizeof notice, NULL);
+}
+
+static void await_death(struct sandbox *sandbox, const struct process_handle *process, event_callback_fn then)
+{
+    event_drop(&sandbox->death);
+    sandbox->death = must(event_new(sandbox->set->base, process->pidfd, EV_READ, then, sandbox));
+    event_add(sandbox->death, NULL);
+}
+
+static void on_all_dead(EVENT_ARGUMENTS(context))
+{
+    struct sandbox *sandbox = context;
+
+    sandbox_notify(sandbox, &sandbox->gone, sizeof sandbox->gone, NULL);
+}
+
+/* Pid 1's pidfd turns readable only when every other process of its namespace has been reaped. */
+static void on_supervisor_dead(EVENT_ARGUMENTS(context))
+{
+    struct sandbox *sandbox = context;
+
+    if (process_is_alive(&sandbox->proxy.process)) {
+        process_kill(&sandbox->proxy.process);
+        await_death(sandbox, &sandbox->proxy.process, on_all_dead);
+        return;
+    }
+    sandbox->gone.proxy_died = sandbox->family.network == NETWORK_PROXY;
+    on_all_dead(-1, 0, sandbox);
+}
+
+/* The core starts the clock once it has written the run's record, and then names the exact deadline. */
+void sandbox_watch(struct sandbox *sandbox)
+{
+    uint64_t allowed_ms =
+        sandbox->set->config->settings.ready_timeout_ms + sandbox->prepare.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS;
+    uint64_t deadline_us = monotonic_us() + allowed_ms * 1000;
+
+    stop_building(sandbox);
+    sandbox->phase = PHASE_HANDED_OVER;
+    sandbox->latest_deadline_us = deadline_us + COLLECT_MS * 1000ULL;
+    sandbox_kill_at(sandbox, deadline_us);
+    await_death(sandbox, &sandbox->family.supervisor, on_supervisor_dead);
+}
+
+void sandbox_kill_at(struct sandbox *sandbox, uint64_t deadline_us)
+{
+    if (deadline_us == 0) {
+        event_del(sandbox->deadline);
+        process_kill(&sandbox->family.supervisor);
+        return;
+    }
+    uint64_t now_us = monotonic_us();
+    deadline_us = MIN(deadline_us, sandbox->latest_deadline_us);
+    event_base_update_cache_time(sandbox->set->base);
+    timer_start(sandbox->deadline, deadline_us > now_us ? (deadline_us - now_us) / 1000 + TIMER_SLACK_MS : 0);
+}
+
+void sandbox_abandon(struct sandbox *sandbox)
+{
+    bool may_leave = sandbox->phase == PHASE_HANDED_OVER && sandbox->family.launcher > 0;
+
+    event_drop(&sandbox->requests);
+    event_drop(&sandbox->death);
+    fd_drop(&sandbox->core);
+    process_kill(&sandbox->proxy.process);
+    if (!may_leave)
+        kill_everything(sandbox);
+    stop_building(sandbox);
+    sandbox->attempts = 0;
+    timer_start(sandbox->clear_up, may_leave ? EXIT_GRACE_MS : 0);
+}
+
+void sandboxes_destroy(struct sandboxes *set)
+{
+    struct sandbox *sandbox;
+
+    LIST_FOREACH(sandbox, &set->all, link) {
+        kill_everything(sandbox);
+        sandbox_abandon(sandbox);
+    }
+}
+
+void sandboxes_note_reaped(struct sandboxes *set, pid_t child)
+{
+    struct sandbox *sandbox;
+
+    LIST_FOREACH(sandbox, &set->all, link) {
+        if (sandbox->family.launcher != child)
+            continue;
+        sandbox->family.launcher = 0;
+        process_kill(&sandbox->family.supervisor);
+        if (sandbox->core < 0)
+            on_clear_up(-1, 0, sandbox);
+        return;
+    }
+}

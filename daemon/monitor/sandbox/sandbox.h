@@ -1,0 +1,63 @@
+/* A sandbox as the monitor holds it, and its end: killing it, seeing it dead, and clearing up after it. */
+#pragma once
+
+#include "daemon/monitor/sandbox/phase.h"
+#include "daemon/monitor/sandbox/proxy.h"
+#include "proto/base/events.h"
+
+#include <sys/queue.h>
+
+struct sandboxes {
+    struct event_base *base;
+    struct host *host;
+    const struct config *config;
+    bool no_cgroup;
+    LIST_HEAD(, sandbox) all;
+    size_t count;
+    struct event *core_misbehaved; /* made active for a request that no honest core would send */
+};
+
+struct sandbox {
+    LIST_ENTRY(sandbox) link;
+    struct sandboxes *set;
+
+    /* What the core has asked for. */
+    int core; /* the channel; -1 once the core has given the sandbox up */
+    enum phase phase;
+    struct sandbox_spec *spec;
+    struct hosts_request *hosts;
+    struct prepare_request prepare;
+
+    /* What has been built. */
+    struct family family;
+    struct proxy proxy;
+    int ends[HANDOVER_COUNT]; /* ours until they are handed over */
+    struct ready *measured;   /* its READY, while the proxy starts */
+    bool parked, refused;
+    uint64_t latest_deadline_us; /* that the core may ask for */
+    struct gone_notice gone;
+
+    unsigned attempts; /* at claiming an id, and in the end at removing its cgroup */
+    struct event *requests, *reports, *proxy_report, *death;
+    struct event *id_retry, *ready_timeout, *deadline, *clear_up;
+};
+
+/* Takes the core's channel. */
+struct sandbox *sandbox_new(struct sandboxes *set, int core);
+
+/* Sends one notice. The channel has room for all that a sandbox can give rise to. */
+int sandbox_notify(const struct sandbox *sandbox, const void *notice, size_t size, const struct passed_fds *passed);
+
+/* Ends a sandbox that has not been handed over, and tells the core why. */
+void sandbox_refuse(struct sandbox *sandbox, const struct error *error);
+
+/* From the hand-over on: closes our ends, starts the backstop, and tells the core when everything inside is dead. */
+void sandbox_watch(struct sandbox *sandbox);
+void sandbox_kill_at(struct sandbox *sandbox, uint64_t deadline_us);
+
+/* The core wants no more of it. It frees itself once its processes and its cgroup are gone. */
+void sandbox_abandon(struct sandbox *sandbox);
+
+/* Abandons every one, and kills it at once. */
+void sandboxes_destroy(struct sandboxes *set);
+void sandboxes_note_reaped(struct sandboxes *set, pid_t child);

@@ -1,0 +1,70 @@
+#include "daemon/monitor/sandbox/spawn.h"
+
+#include "daemon/config/cores.h"
+#include "daemon/monitor/sandbox/failure.h"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+static int open_ends(int ours[HANDOVER_COUNT], int theirs[FD_HANDED_COUNT])
+{
+    static const int numbers[] = { [HANDOVER_STDIN] = STDIN_FILENO,
+                                   [HANDOVER_STDOUT] = STDOUT_FILENO,
+                                   [HANDOVER_STDERR] = STDERR_FILENO,
+                                   [HANDOVER_TASK] = FD_TASK };
+    int pair[2];
+
+    for (size_t i = 0; i < COUNT(numbers); i++) {
+        bool we_write = i == HANDOVER_STDIN || i == HANDOVER_TASK;
+        if (pipe2(pair, O_CLOEXEC) < 0)
+            return -1;
+        ours[i] = pair[we_write];
+        theirs[numbers[i]] = pair[!we_write];
+        if (fcntl(ours[i], F_SETFL, O_NONBLOCK) < 0)
+            return -1;
+    }
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return -1;
+    ours[HANDOVER_CHANNEL] = pair[0];
+    theirs[FD_CHANNEL] = pair[1];
+    theirs[FD_FLUSHED] = ours[HANDOVER_FLUSHED] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return theirs[FD_FLUSHED] < 0 ? -1 : fcntl(pair[0], F_SETFL, O_NONBLOCK);
+}
+
+static int send_plan(int channel, const struct family *family, const struct sandbox_spec *spec)
+{
+    static struct plan plan;
+
+    plan.type = MESSAGE_PLAN;
+    plan.version = PLAN_VERSION;
+    plan.host_id = family->id;
+    plan.cores = online_cores();
+    plan.guarded = family->host->guard.inodes;
+    cgroup_home_place(&family->host->cgroups, family->serial, &plan.cgroup);
+    memcpy(&plan.spec, spec, spec_size(spec));
+    return channel_send(channel, &plan, plan_size(&plan), NULL);
+}
+
+int spawn_launcher(struct family *family, const struct sandbox_spec *spec, int ends[HANDOVER_COUNT],
+                   struct error *error)
+{
+    const struct host *host = family->host;
+    int theirs[FD_HANDED_COUNT];
+    pid_t launcher = -1;
+
+    memset(theirs, -1, sizeof theirs);
+    theirs[FD_PROGRAM] = host->launcher_file;
+    theirs[FD_DAEMON] = host->own_pidfd;
+    if (open_ends(ends, theirs) == 0 && send_plan(ends[HANDOVER_CHANNEL], family, spec) == 0)
+        launcher = spawner_run(&host->spawner, basename(host->launcher), theirs);
+    for (int i = 0; i <= FD_TASK; i++) /* the monitor keeps the others */
+        fd_drop(&theirs[i]);
+    if (launcher > 0) {
+        family->launcher = launcher;
+        return 0;
+    }
+    error_invalid(error, "cannot start %s: %s", host->launcher, strerror(errno));
+    error_launcher(error, error->message);
+    return error_unless_busy(error, "start a sandbox");
+}

@@ -1,0 +1,9 @@
+/* Starts a launcher. */
+#pragma once
+
+#include "daemon/monitor/sandbox/inspect.h"
+#include "proto/messages/monitor.h"
+
+/* Fills in `family->launcher` and our `ends`, which the caller closes even after an error. Only the plan is sent. */
+int spawn_launcher(struct family *family, const struct sandbox_spec *spec, int ends[HANDOVER_COUNT],
+                   struct error *error);

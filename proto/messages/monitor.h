@@ -1,0 +1,121 @@
+/*
+ * What the daemon's core and its monitor say to each other. Every message has one exact size.
+ *
+ * They share a main channel. For each sandbox the core makes another, and sends one end with REQUEST_NEW_SANDBOX. On it
+ * go LAUNCH, in mode `proxy` ALLOW_HOSTS, and PREPARE; then, once NOTICE_CHECKED has come, any number of KILL_AT. The
+ * core gives a sandbox up by closing its channel.
+ */
+#pragma once
+
+#include "proto/base/error.h"
+#include "proto/messages/plan.h"
+#include "proto/messages/proxy.h"
+#include "proto/messages/report.h"
+
+#include <inttypes.h>
+
+#define KEY_ID_BYTES 65 /* with the NUL */
+#define RUN_CGROUP_FORMAT "run-%" PRIu64
+
+/* How long after its wall limit a sandbox is killed from outside, and how long sending its files may take. */
+#define BACKSTOP_MS 3000
+#define COLLECT_MS 30000
+
+enum request_type {
+    /* On the main channel. They are only their type. */
+    REQUEST_STARTED,     /* the core is confined, and waits to serve */
+    REQUEST_ALIVE,       /* its loop is turning; for the service manager's watchdog */
+    REQUEST_RELOADED,    /* it has dealt with the outcome of a reload */
+    REQUEST_NEW_SANDBOX, /* with that sandbox's channel */
+    /* On a sandbox's channel. */
+    REQUEST_LAUNCH,
+    REQUEST_ALLOW_HOSTS,
+    REQUEST_PREPARE,
+    REQUEST_KILL_AT,
+    REQUEST_TYPE_COUNT
+};
+
+struct launch_request {
+    uint32_t type;
+    char key_id[KEY_ID_BYTES]; /* whose grant allows it */
+    struct sandbox_spec spec;
+};
+
+struct hosts_request {
+    uint32_t type, count;
+    struct destination rules[SCOPE_MAX_HOSTS];
+};
+
+/* Has the limits set and every control measured. */
+struct prepare_request {
+    uint32_t type;
+    uint32_t built_ahead;
+    char key_id[KEY_ID_BYTES]; /* of the run, which may be another's than the one it was launched for */
+    struct limits limits;
+};
+
+/* Replaces the sandbox's deadline, within a bound that the monitor has set. */
+struct kill_request {
+    uint32_t type, padding;
+    uint64_t deadline_us; /* CLOCK_MONOTONIC; 0 is at once */
+};
+
+union request_message {
+    uint32_t type;
+    struct launch_request launch;
+    struct hosts_request hosts;
+    struct prepare_request prepare;
+    struct kill_request kill;
+};
+
+enum notice_type {
+    /* On the main channel. */
+    NOTICE_SERVE,     /* the answer to STARTED: the core has been seen in /proc to be confined */
+    NOTICE_RELOADING, /* one of the next two follows at once */
+    NOTICE_RELOADED,  /* the new configuration is in the file that the two share */
+    NOTICE_RELOAD_FAILED,
+    NOTICE_STOP,
+    /* On a sandbox's channel. */
+    NOTICE_PARKED,  /* only if PREPARE has not come yet */
+    NOTICE_REFUSED, /* the last word on a sandbox that is not handed over */
+    NOTICE_CHECKED, /* with the descriptors of `enum handover` */
+    NOTICE_GONE,    /* after CHECKED: every process inside is dead, and so is its proxy */
+};
+
+struct refusal_notice {
+    uint32_t type;
+    struct error error;
+};
+
+/* HANDOVER_PROXY_STATS comes only in mode `proxy`. */
+enum handover {
+    HANDOVER_STDIN,
+    HANDOVER_STDOUT,
+    HANDOVER_STDERR,
+    HANDOVER_TASK,
+    HANDOVER_CHANNEL,
+    HANDOVER_FLUSHED,
+    HANDOVER_PROXY_STATS,
+    HANDOVER_COUNT
+};
+
+struct checked_notice {
+    uint32_t type, padding;
+    uint64_t serial; /* names its cgroup */
+    struct ready sandbox, proxy;
+};
+
+struct gone_notice {
+    uint32_t type;
+    uint32_t expired;    /* the monitor killed it at its deadline */
+    uint32_t proxy_died; /* before the monitor killed it */
+};
+
+union notice {
+    uint32_t type;
+    struct refusal_notice refusal;
+    struct checked_notice checked;
+    struct gone_notice gone;
+};
+
+_Static_assert(HANDOVER_COUNT <= CHANNEL_MAX_FDS, "a sandbox is handed over in one message");
