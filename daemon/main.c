@@ -1,5 +1,6 @@
 /* sallyportd: opens what needs the daemon's privileges, and then divides into the monitor and the core. */
 #include "daemon/common/log.h"
+#include "daemon/config/load.h"
 #include "daemon/core/confine/confine.h"
 #include "daemon/core/core.h"
 #include "daemon/monitor/listener.h"

@@ -1,142 +1,26 @@
 #include "daemon/config/config.h"
 
-#include "daemon/config/folders.h"
-#include "daemon/config/parse.h"
-#include "proto/base/locations.h"
-#include "proto/base/text.h"
-#include "proto/base/utf8.h"
-
-#include <dirent.h>
-#include <stdio.h>
-#include <sys/stat.h>
-
-#define CONFIG_FILE_MAX_BYTES MIB
-#define CONFIG_MAX_KEYS 10000
-#define PUBLIC_SUFFIX ".pub"
-
-/* *out is NULL if there is no such file. A dangling link is an error: defaults in its place could allow more. */
-static int read_optional_json(const char *path, struct json_object **out, struct error *error)
+static void free_folders(struct granted_folder *folders, size_t count)
 {
-    struct stat status;
-    struct bytes text;
-
-    *out = NULL;
-    if (lstat(path, &status) < 0 && errno == ENOENT)
-        return 0;
-    if (text_read_regular_file(path, CONFIG_FILE_MAX_BYTES, &text, error) < 0)
-        return -1;
-    auto_free uint8_t *data = text.data;
-    return json_parse_object(data, text.size, out, error) < 0 ? error_prefix(error, "%s", path) : 0;
-}
-
-static int load_settings(const char *folder, struct settings *out, struct error *error)
-{
-    auto_free char *path = path_join(folder, "sallyportd.json");
-    auto_json struct json_object *object = NULL;
-
-    if (read_optional_json(path, &object, error) < 0)
-        return -1;
-    return settings_from_json(object, out, error) < 0 ? error_prefix(error, "%s", path) : 0;
-}
-
-static int load_grant(const char *keys_folder, struct client_key *key, struct error *error)
-{
-    char file[sizeof(key->name) + sizeof(".json")];
-    (void)snprintf(file, sizeof(file), "%s.json", key->name);
-    auto_free char *path = path_join(keys_folder, file);
-    auto_json struct json_object *object = NULL;
-
-    if (read_optional_json(path, &object, error) < 0)
-        return -1;
-    return grant_from_json(object, &key->grant, error) < 0 ? error_prefix(error, "%s", path) : 0;
-}
-
-static int load_key(const char *keys_folder, const char *file, struct client_key *out, struct error *error)
-{
-    auto_free char *path = path_join(keys_folder, file);
-    size_t length = strlen(file) - strlen(PUBLIC_SUFFIX);
-    struct bytes text;
-
-    if (length >= sizeof(out->name) || !utf8_is_printable(file, length))
-        return error_invalid(error, "%s: a key's name must be printable and at most %zu bytes; rename the file", path,
-                             sizeof(out->name) - 1);
-    memcpy(out->name, file, length);
-
-    if (text_read_regular_file(path, KEY_FILE_MAX_BYTES, &text, error) < 0)
-        return -1;
-    auto_free char *pem = (char *)text.data;
-    if (public_key_parse(pem, text.size, &out->public, error) < 0)
-        return error_prefix(error, "%s", path);
-    return load_grant(keys_folder, out, error);
-}
-
-/* Passes over dotfiles, editors' backups, private keys and the grants that revoked keys leave behind. */
-static int names_public_key(const struct dirent *entry)
-{
-    const char *suffix = strrchr(entry->d_name, '.');
-    return entry->d_name[0] != '.' && suffix && strcmp(suffix, PUBLIC_SUFFIX) == 0;
-}
-
-static int load_keys(const char *keys_folder, struct config *config, struct error *error)
-{
-    auto_free struct dirent **entries = NULL;
-    int count = scandir(keys_folder, &entries, names_public_key, alphasort), status = 0;
-
-    if (count < 0 && errno == ENOENT)
-        return error_invalid(error,
-                             "%s: does not exist; create it with `mkdir -p %s`, then copy into it each client's "
-                             "NAME.pub, as made by `sallyport keygen NAME`",
-                             keys_folder, keys_folder);
-    if (count < 0)
-        return error_invalid(error, "%s: cannot be listed: %s", keys_folder, strerror(errno));
-    if (count > CONFIG_MAX_KEYS)
-        status = error_invalid(error, "%s: holds %d keys, and the most is %d", keys_folder, count, CONFIG_MAX_KEYS);
-    else
-        config->keys = must(calloc((size_t)count + 1, sizeof(*config->keys)));
-
-    for (int i = 0; i < count; i++) {
-        if (status == 0)
-            status = load_key(keys_folder, entries[i]->d_name, &config->keys[config->key_count++], error);
-        free(entries[i]);
+    for (size_t i = 0; i < count; i++) {
+        free(folders[i].written);
+        free(folders[i].real);
     }
-    return status;
+    free(folders);
 }
 
-static int compare_id_to_key(const void *id, const void *key)
+void grant_clear(struct grant *grant)
 {
-    return strcmp(id, ((const struct client_key *)key)->public.id);
+    free_folders(grant->read, grant->read_count);
+    free_folders(grant->write, grant->write_count);
+    free(grant->hosts);
+    *grant = (struct grant){ 0 };
 }
 
-static int compare_keys(const void *a, const void *b)
+void settings_clear(struct settings *settings)
 {
-    return compare_id_to_key(((const struct client_key *)a)->public.id, b);
-}
-
-static int sort_keys(const char *keys_folder, struct config *config, struct error *error)
-{
-    struct client_key *keys = config->keys;
-
-    if (config->key_count > 1)
-        qsort(keys, config->key_count, sizeof(*keys), compare_keys);
-    for (size_t i = 1; i < config->key_count; i++)
-        if (compare_keys(&keys[i - 1], &keys[i]) == 0)
-            return error_invalid(error, "%s: %s.pub and %s.pub are the same key; remove one, so that one grant applies",
-                                 keys_folder, keys[i - 1].name, keys[i].name);
-    return 0;
-}
-
-struct config *config_load(const char *folder, struct error *error)
-{
-    struct config *config = must(calloc(1, sizeof(*config)));
-    auto_free char *keys_folder = path_join(folder, "keys");
-
-    if (load_settings(folder, &config->settings, error) < 0 || load_keys(keys_folder, config, error) < 0 ||
-        sort_keys(keys_folder, config, error) < 0) {
-        config_free(config);
-        return NULL;
-    }
-    folders_resolve(config);
-    return config;
+    free(settings->audience);
+    settings->audience = NULL;
 }
 
 void config_free(struct config *config)
@@ -157,6 +41,11 @@ void config_replace(struct config *config, struct config *newer)
     *config = *newer;
     *newer = older;
     config_free(newer);
+}
+
+static int compare_id_to_key(const void *id, const void *key)
+{
+    return strcmp(id, ((const struct client_key *)key)->public.id);
 }
 
 const struct client_key *config_find_key(const struct config *config, const char *key_id)

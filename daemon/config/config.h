@@ -1,4 +1,4 @@
-/* The configuration folder: settings, client keys and their grants. Only a reload changes it. */
+/* The configuration: settings, client keys and their grants. Only a reload changes it. */
 #pragma once
 
 #include "proto/scope/destination.h"
@@ -47,8 +47,8 @@ struct config {
     struct client_key *keys; /* in order of id */
 };
 
-/* NULL after an error, which names the file and the line or field. */
-struct config *config_load(const char *folder, struct error *error);
+void settings_clear(struct settings *settings);
+void grant_clear(struct grant *grant);
 void config_free(struct config *config);
 
 /* Takes the contents of `newer` and frees it. Pointers to `config` and its settings stay good, and none to a key. */

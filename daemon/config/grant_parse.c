@@ -83,20 +83,3 @@ int grant_from_json(struct json_object *object, struct grant *out, struct error 
     out->max_running = (uint32_t)max_running;
     return 0;
 }
-
-static void free_folders(struct granted_folder *folders, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        free(folders[i].written);
-        free(folders[i].real);
-    }
-    free(folders);
-}
-
-void grant_clear(struct grant *grant)
-{
-    free_folders(grant->read, grant->read_count);
-    free_folders(grant->write, grant->write_count);
-    free(grant->hosts);
-    *grant = (struct grant){ 0 };
-}

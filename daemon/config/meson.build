@@ -5,6 +5,7 @@ config_sources = files(
   'folders.c',
   'grant.c',
   'grant_parse.c',
+  'load.c',
   'settings_parse.c',
   'snapshot.c',
 )

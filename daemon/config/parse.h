@@ -9,8 +9,6 @@
 
 /* Free with settings_clear, also after an error. */
 int settings_from_json(struct json_object *object, struct settings *out, struct error *error);
-void settings_clear(struct settings *settings);
 
 /* Each folder's `real` is as written until folders_resolve. Free with grant_clear, also after an error. */
 int grant_from_json(struct json_object *object, struct grant *out, struct error *error);
-void grant_clear(struct grant *grant);

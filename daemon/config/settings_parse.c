@@ -144,9 +144,3 @@ int settings_from_json(struct json_object *object, struct settings *out, struct 
             return -1;
     return 0;
 }
-
-void settings_clear(struct settings *settings)
-{
-    free(settings->audience);
-    settings->audience = NULL;
-}

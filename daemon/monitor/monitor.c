@@ -1,6 +1,7 @@
 #include "daemon/monitor/monitor.h"
 
 #include "daemon/common/log.h"
+#include "daemon/config/load.h"
 #include "daemon/config/snapshot.h"
 #include "daemon/monitor/sandbox/requests.h"
 #include "daemon/monitor/service.h"

@@ -25,3 +25,17 @@ void digest_hex(const struct digest *digest, char out[SHA256_HEX_BYTES])
 #endif
     sodium_bin2hex(out, SHA256_HEX_BYTES, raw, sizeof raw);
 }
+
+void sha256_hex(const void *data, size_t size, char out[SHA256_HEX_BYTES])
+{
+    struct digest digest = { 0 };
+
+    digest_add(&digest, data, size);
+    digest_hex(&digest, out);
+}
+
+bool sha256_hex_is_valid(const char *text)
+{
+    size_t digits = strspn(text, "0123456789abcdef");
+    return digits == SHA256_HEX_BYTES - 1 && text[digits] == '\0';
+}

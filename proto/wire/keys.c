@@ -2,7 +2,6 @@
 #include "proto/wire/keys.h"
 
 #include "proto/base/text.h"
-#include "proto/wire/digest.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -15,20 +14,6 @@ __attribute__((constructor)) static void start_sodium(void)
 {
     if (sodium_init() < 0)
         abort();
-}
-
-void sha256_hex(const void *data, size_t size, char out[SHA256_HEX_BYTES])
-{
-    struct digest digest = { 0 };
-
-    digest_add(&digest, data, size);
-    digest_hex(&digest, out);
-}
-
-bool sha256_hex_is_valid(const char *text)
-{
-    size_t digits = strspn(text, "0123456789abcdef");
-    return digits == SHA256_HEX_BYTES - 1 && text[digits] == '\0';
 }
 
 void private_key_from_seed(const uint8_t seed[32], struct private_key *key)

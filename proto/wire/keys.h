@@ -2,8 +2,8 @@
 #pragma once
 
 #include "proto/base/error.h"
+#include "proto/wire/digest.h"
 
-#define SHA256_HEX_BYTES 65 /* with the NUL */
 #define KEY_PEM_BYTES 128
 #define KEY_FILE_MAX_BYTES (64 * KIB)
 
@@ -16,11 +16,6 @@ struct private_key {
     uint8_t secret[64];
     struct public_key public;
 };
-
-void sha256_hex(const void *data, size_t size, char out[SHA256_HEX_BYTES]);
-
-/* Whether `text` is what sha256_hex writes: 64 lower-case hex digits. */
-bool sha256_hex_is_valid(const char *text);
 
 void private_key_generate(struct private_key *key);
 void private_key_from_seed(const uint8_t seed[32], struct private_key *key);

@@ -1,5 +1,5 @@
-/* The "limits" object of requests, grants and results. */
-#include "proto/wire/request.h"
+#include "proto/wire/limit_json.h"
+
 #include "proto/wire/scope_field.h"
 
 int limits_from_json(struct json_object *object, const char *where, bool spelled, struct limits *out,

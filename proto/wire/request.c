@@ -1,7 +1,7 @@
 /* The payload's header, and the rules that span its scope and task. */
+#include "proto/wire/request.h"
 #include "proto/base/utf8.h"
 #include "proto/wire/keys.h"
-#include "proto/wire/request_parts.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
-/* A payload's "scope": what the sandbox is built from. */
-#include "proto/wire/request_parts.h"
+#include "proto/wire/request_scope.h"
+
 #include "proto/wire/scope_field.h"
 
 #include <stdio.h>

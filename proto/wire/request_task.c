@@ -1,5 +1,5 @@
-/* A payload's "task": what runs, and the files that go in and come out. */
-#include "proto/wire/request_parts.h"
+#include "proto/wire/request_task.h"
+
 #include "proto/wire/scope_field.h"
 
 #include <stdio.h>

@@ -1,4 +1,5 @@
 #include "daemon/config/grant.h"
+#include "daemon/config/load.h"
 #include "proto/base/locations.h"
 #include "tests/unit/unit.h"
 

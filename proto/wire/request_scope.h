@@ -1,0 +1,27 @@
+/* A payload's "scope": what the sandbox is built from. */
+#pragma once
+
+#include "proto/scope/scope.h"
+#include "proto/wire/limit_json.h"
+
+/* Paths are absolute and normalized: no ".", "..", doubled or trailing slash. Absent ones are NULL. */
+struct scope {
+    struct limits limits; /* LIMIT_UNSET where the request is silent */
+    enum workspace_mode workspace_mode;
+    char *workspace;
+    size_t mount_count;
+    struct {
+        char *path, *target;
+    } mounts[SCOPE_MAX_MOUNTS];
+    char *root;
+    enum network_mode network;
+    size_t host_count;
+    const char **hosts;
+    struct port_list connect, bind;
+    bool debug_syscalls;
+    bool cgroup_optional;
+};
+
+/* `object` is NULL when the payload has no scope. */
+int request_decode_scope(struct json_object *object, struct scope *out, struct error *error);
+void request_clear_scope(struct scope *scope);

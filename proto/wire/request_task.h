@@ -1,0 +1,25 @@
+/* A payload's "task": what runs in the sandbox. */
+#pragma once
+
+#include "proto/json/json.h"
+#include "proto/scope/scope.h"
+
+struct task_file {
+    const char *name; /* relative to /work, with no empty, "." or ".." component */
+    struct bytes content;
+    bool executable;
+};
+
+struct task {
+    size_t arg_count, variable_count, file_count, pattern_count;
+    const char **args;
+    char **variables; /* NAME=VALUE */
+    const char *cwd;  /* NULL for /work; a relative one starts there */
+    struct bytes input;
+    bool stream_stdin, stream_output;
+    struct task_file *files;
+    const char **patterns; /* relative to /work */
+};
+
+int request_decode_task(struct json_object *object, struct task *out, struct error *error);
+void request_clear_task(struct task *task);
