@@ -30,6 +30,8 @@ CLIENTS = 8
 SUSTAINED_TURNS = 3  # a machine's speed can drift by a third between one and the next
 FOR_EVER = 10**9
 AHEAD, ON_DEMAND, COMMAND_LINE = "sallyport, built ahead", "sallyport, on demand", "sallyport run"
+OTHER = "other: "  # begins the names of the subjects of --against
+STREAM_TURNS = 5
 
 
 class Run(NamedTuple):
@@ -51,6 +53,16 @@ def verdict(what, value, unit, *, at_most=None, at_least=None):
     print(f"  {'met   ' if met else 'MISSED'} {what}: {value:.2f} {unit} (target: {target})", flush=True)
 
 
+def compare(what, figures, name):
+    if OTHER + name in figures:
+        print(f"         {what}: {figures[name] / figures[OTHER + name]:.3f} x the other build's", flush=True)
+
+
+def builds(options):
+    """The beginning of each build's names, and its folder."""
+    return {"": None} | ({OTHER: options.against} if options.against else {})
+
+
 def latency(subjects, command, runs, pause_ms):
     samples = defaultdict(list)
     for subject in subjects.values():
@@ -60,17 +72,19 @@ def latency(subjects, command, runs, pause_ms):
             samples[name] += stopwatch([*subject, *command], runs=BLOCK, pause_ms=pause_ms)
     p50 = {name: statistics.median(run.ms for run in taken) for name, taken in samples.items()}
     print(f"\n{shlex.join(command)}: {runs} runs each, one every {pause_ms} ms")
-    print(f"  {'':26}{'p50 ms':>9}{'p99 ms':>9}{'x bare':>9}{'x bwrap':>9}")
+    print(f"  {'':32}{'p50 ms':>9}{'p99 ms':>9}{'x bare':>9}{'x bwrap':>9}")
     for name, taken in samples.items():
         p99 = statistics.quantiles((run.ms for run in taken), n=100, method="inclusive")[98]
         hits = f"  ({sum(run.built_ahead for run in taken)} of {runs} found one waiting)" if name == AHEAD else ""
         ratios = f"{p50[name] / p50['bare']:9.2f}{p50[name] / p50['bubblewrap']:9.2f}"
-        print(f"  {name:26}{p50[name]:9.2f}{p99:9.2f}{ratios}{hits}")
+        print(f"  {name:32}{p50[name]:9.2f}{p99:9.2f}{ratios}{hits}")
     return p50
 
 
 def measure_true(subjects, options):
     p50 = latency(subjects, TRUE, options.runs, 20)
+    for name in (AHEAD, ON_DEMAND, COMMAND_LINE):
+        compare(f"time of {name}", p50, name)
     verdict("built ahead", p50[AHEAD] / p50["bare"], "x bare", at_most=1.5)
     verdict("built ahead", p50["bubblewrap"] / p50[AHEAD], "x faster than bubblewrap", at_least=4)
     verdict("on demand", p50[ON_DEMAND] / p50["bubblewrap"], "x bubblewrap", at_most=0.7)
@@ -78,12 +92,14 @@ def measure_true(subjects, options):
 
 
 def measure_python(subjects, options):
-    p50 = latency({name: subjects[name] for name in ("bare", "bubblewrap", AHEAD)}, PYTHON, options.runs, 20)
+    wanted = ("bare", "bubblewrap", AHEAD, OTHER + AHEAD)
+    p50 = latency({name: subject for name, subject in subjects.items() if name in wanted}, PYTHON, options.runs, 20)
+    compare("time", p50, AHEAD)
     verdict("built ahead", p50[AHEAD] / p50["bare"], "x bare", at_most=1.05)
 
 
 def measure_sustained(subjects, options):
-    rates = {name: [] for name in subjects if name not in (ON_DEMAND, COMMAND_LINE)}
+    rates = {name: [] for name in subjects if not name.endswith((ON_DEMAND, COMMAND_LINE))}
     for _ in range(SUSTAINED_TURNS):
         for name, taken in rates.items():
             time.sleep(1)  # the kernel frees the namespaces of the one before in the background
@@ -92,7 +108,8 @@ def measure_sustained(subjects, options):
     print(f"\n/bin/true: {CLIENTS} clients for {options.seconds} s, {SUSTAINED_TURNS} turns each")
     for name, taken in rates.items():
         spread = f"({min(taken):.0f} to {max(taken):.0f})"
-        print(f"  {'sallyport' if name == AHEAD else name:26}{statistics.mean(taken):9.0f} runs/s {spread}")
+        print(f"  {name.replace(AHEAD, 'sallyport'):32}{statistics.mean(taken):9.0f} runs/s {spread}")
+    compare("rate", {name: sum(taken) for name, taken in rates.items()}, AHEAD)
     verdict("sustained", sum(rates[AHEAD]) / sum(rates["bubblewrap"]), "x bubblewrap", at_least=1.5)
 
 
@@ -110,18 +127,28 @@ def over_socket(daemon):
     return ["socket", daemon.socket, daemon.key_file]
 
 
-def measure_stream(_subjects, _options):
+def stream_rate(daemon):
     size = 1024 * MIB
-    with Daemon() as daemon:
-        command = ["run", "-n", "--output-limit", "1G", "--timeout", "5m", "--", "head", "-c", str(size), "/dev/zero"]
-        started = time.monotonic()
-        with daemon.start_cli(*command) as process:
-            counted = subprocess.run(["wc", "-c"], stdin=process.stdout, stdout=subprocess.PIPE, check=True).stdout
-        seconds = time.monotonic() - started
-        assert (process.returncode, int(counted)) == (0, size)
-        print("\n1 GiB of streamed output, through the command line")
-        verdict("rate", size / seconds / 1e6, "MB/s", at_least=150)
-        verdict("the daemon's peak", daemon.memory_bytes("VmHWM") / MIB, "MiB", at_most=64)
+    command = ["run", "-n", "--output-limit", "1G", "--timeout", "5m", "--", "head", "-c", str(size), "/dev/zero"]
+    started = time.monotonic()
+    with daemon.start_cli(*command, program=daemon.programs.cli) as process:
+        counted = subprocess.run(["wc", "-c"], stdin=process.stdout, stdout=subprocess.PIPE, check=True).stdout
+    assert (process.returncode, int(counted)) == (0, size)
+    return size / (time.monotonic() - started) / 1e6
+
+
+def measure_stream(_subjects, options):
+    rates = defaultdict(list)
+    with contextlib.ExitStack() as stack:
+        daemons = {name: stack.enter_context(Daemon(build=build)) for name, build in builds(options).items()}
+        for _ in range(STREAM_TURNS):
+            for name, daemon in daemons.items():
+                rates[name].append(stream_rate(daemon))
+        medians = {name: statistics.median(taken) for name, taken in rates.items()}
+        print(f"\n1 GiB of streamed output, through the command line: the median of {STREAM_TURNS} turns")
+        compare("rate", medians, "")
+        verdict("rate", medians[""], "MB/s", at_least=150)
+        verdict("the daemon's peak", daemons[""].memory_bytes("VmHWM") / MIB, "MiB", at_most=64)
 
 
 def measure_idle(_subjects, _options):
@@ -186,6 +213,7 @@ def parse_options():
         metavar="NAME=COMMAND",
         help="another sandbox: the timed command is appended; the word {slot} becomes the client's number, from 0",
     )
+    parser.add_argument("--against", metavar="FOLDER", help="another build of Sallyport, to be timed side by side")
     options = parser.parse_args()
     if options.runs < BLOCK or options.seconds < 1 or not all("=" in peer for peer in options.peer):
         parser.error(f"--runs is at least {BLOCK}, --seconds at least 1, and a --peer is NAME=COMMAND")
@@ -199,9 +227,13 @@ def spawned(program, *arguments):
 
 def main():
     options = parse_options()
-    with Daemon() as warm, Daemon(settings={"warm_sandboxes": 0}) as cold:
-        cli = spawned(warm.programs.cli, "run", "--socket", warm.socket, "--key", warm.key_file, "--")
-        subjects = {"bare": ["spawn"], AHEAD: over_socket(warm), ON_DEMAND: over_socket(cold), COMMAND_LINE: cli}
+    with contextlib.ExitStack() as stack:
+        subjects = {"bare": ["spawn"]}
+        for name, build in builds(options).items():
+            warm = stack.enter_context(Daemon(build=build))
+            cold = stack.enter_context(Daemon(build=build, settings={"warm_sandboxes": 0}))
+            cli = spawned(warm.programs.cli, "run", "--socket", warm.socket, "--key", warm.key_file, "--")
+            subjects |= {name + AHEAD: over_socket(warm), name + ON_DEMAND: over_socket(cold), name + COMMAND_LINE: cli}
         subjects["bubblewrap"] = spawned("bwrap", *BUBBLEWRAP)
         for name, command in (peer.split("=", 1) for peer in options.peer):
             subjects[name] = spawned(*shlex.split(command))

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from support import is_alive, patience, proc_status, wait_until
+from support.processes import set_soft_limit
 from support.sabotage import not_applied, table, unmeasured
 
 pytestmark = pytest.mark.daemon
@@ -90,3 +91,13 @@ def test_the_check_of_a_waiting_sandbox_is_made_again_at_release(make_rig):
     rig.daemon.cgroup.move_beside(workload, rig.daemon.pid)
     result = rig.start("variable", "HOME").result()
     assert (result["outcome"], result["built_ahead"]) == ("exited", False)
+
+
+def test_a_failed_audit_write_is_not_taken_for_a_stale_sandbox(make_rig):
+    rig = make_rig(settings={"warm_sandboxes": 1})
+    rig.build_ahead([])
+    rig.set_faults(["stall:host"])  # a second sandbox would never be ready, and the refusal would say so
+    limit = set_soft_limit(rig.daemon.core, "fsize", 1)
+    assert rig.start().refusal().reason == "AUDIT_UNAVAILABLE"
+    set_soft_limit(rig.daemon.core, "fsize", limit)
+    rig.assert_nothing_ran()

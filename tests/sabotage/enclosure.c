@@ -75,6 +75,7 @@ static void replace_root(const char *folder, const char *programs)
             attach(copy_tree(shared[i], MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID), shared[i]);
     attach(folder_tree, folder);
     attach(programs_tree, "/usr/local");
+    checked(mkdir("run", 0755), "making /run");
     checked(mkdir("proc", 0755), "making /proc");
     checked(mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL), "mounting /proc");
     checked(syscall(SYS_pivot_root, ".", "."), "pivot_root");

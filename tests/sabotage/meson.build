@@ -14,6 +14,13 @@ executable('sabotaged-launcher', 'launcher/controls.c', 'launcher/faults.c', 'la
 executable('trusting-daemon', 'trusting_daemon.c', link_whole: daemon_code, dependencies: daemon_dependencies,
   link_args: ['-Wl,--wrap=inspect_parked', '-Wl,--wrap=inspect_waiting', '-Wl,--wrap=inspect_ready'])
 
+core_wraps = []
+foreach name : ['core_confine', 'privilege_become', 'seccomp_load', 'syscall', 'channel_send', 'channel_receive']
+  core_wraps += '-Wl,--wrap=' + name
+endforeach
+executable('lying-core', 'core/confinement.c', 'core/requests.c', 'attempts.c', link_whole: daemon_code,
+  dependencies: daemon_dependencies, link_args: core_wraps)
+
 foreach name, sources : {'enclosure': ['enclosure.c'], 'probe': ['probe.c', 'attempts.c']}
   executable(name, sources, include_directories: top, link_args: '-static', override_options: static_options)
 endforeach

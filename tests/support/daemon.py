@@ -183,6 +183,13 @@ class Daemon:
         self._wait_dead(family)
         wait_until(lambda: not self.cgroup.children(), f"the removal of {self.cgroup.children()}", timeout=3)
 
+    def wait_failure(self):
+        """For a daemon that must end by itself: returns its status, once no process or cgroup is left."""
+        status = self._reap()
+        self._wait_dead(())
+        wait_until(lambda: not self.cgroup.children(), f"the removal of {self.cgroup.children()}", timeout=3)
+        return status
+
     def kill(self):
         """SIGKILL. Every sandbox must die with it; cgroups may stay until the next start."""
         family = self.processes()

@@ -42,17 +42,20 @@ def unmeasured(but=None):
 
 
 class Rig:
-    """trusting: the daemon has no check of its own. launcher: another one than the sabotaged."""
+    """trusting: the daemon has no check of its own. launcher: another one than the sabotaged.
 
-    def __init__(self, faults=(), *, trusting=False, launcher=None, settings=None, grant=None):
-        # Daemons agree on ids through their network namespace, so one in an enclosure needs a range to itself.
+    lie: what the daemon's core is to get wrong, as tests/sabotage/core/ reads it.
+    """
+
+    def __init__(self, faults=(), *, trusting=False, launcher=None, lie=None, settings=None, grant=None):
+        # Daemons agree on ids through a file in /run, so one in an enclosure needs a range to itself.
         ids = {"first": 0x71000000 + 64 * secrets.randbelow(1 << 20), "count": 64}
         settings = {"warm_sandboxes": 0, "uid_range": ids} | (settings or {})
         self.built_ahead = settings["warm_sandboxes"] > 0
         with contextlib.ExitStack() as cleanup:
-            self.daemon = Daemon(settings=settings, grant={"write": [WORKSPACE]} | (grant or {}))
+            self.daemon = Daemon(settings=settings, grant={"write": [WORKSPACE]} | (grant or {}), env={"LIE": lie})
             cleanup.callback(self.daemon.close)
-            folder = self._install(trusting, launcher)
+            folder = self._install("trusting-daemon" if trusting else lie and "lying-core", launcher)
             self.set_faults(faults)
             self.tap = Tap(folder / "tap")
             cleanup.callback(self.tap.close)
@@ -64,10 +67,10 @@ class Rig:
             self.client = self.daemon.start().connect()
             self.close = cleanup.pop_all().close
 
-    def _install(self, trusting, launcher):
+    def _install(self, stand_in, launcher):
         folder = self.daemon.folder / "programs"
         folder.mkdir()
-        shutil.copy(TEST_PROGRAMS / "trusting-daemon" if trusting else programs().daemon, folder / "sallyportd")
+        shutil.copy(TEST_PROGRAMS / stand_in if stand_in else programs().daemon, folder / "sallyportd")
         shutil.copy(launcher or TEST_PROGRAMS / "sabotaged-launcher", folder / "sallyport-launcher")
         shutil.copy(programs().proxy, folder)
         shutil.copy(TEST_PROGRAMS / "probe", folder)

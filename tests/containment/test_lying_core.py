@@ -1,0 +1,152 @@
+"""The shipped monitor takes the core's word for nothing. The lies are in tests/sabotage/core/."""
+
+import time
+
+import pytest
+
+from support import is_alive, patience, wait_until
+from support.enclosure import PORT, QUEUE_KEY, WORKSPACE
+from support.sabotage import not_applied, unmeasured
+
+PORTS = {"grant": {"ports": {"connect": [PORT + 1]}}, "network": {"mode": "ports", "connect": [PORT + 1]}}
+PROXY = {"grant": {"hosts": ["a.test:443"]}, "network": {"mode": "proxy", "hosts": ["a.test:443"]}}
+READ_ONLY = {"grant": {"write": [], "read": [WORKSPACE]}, "workspace": "ro"}
+
+# The lie, what the monitor says that no grant allows, and the honest part of the request.
+BEYOND_THE_GRANT = [
+    ("granted /canaries/open", "folders", {}),
+    ("granted /canaries", "folders", {}),
+    ("granted /canaries/work", "folders", {}),
+    ("granted /canaries/open", "folders", READ_ONLY),
+    ("write", "folders", READ_ONLY),
+    ("write_root_owned", "folders", {}),
+    (f"port {PORT}", "network", PORTS),
+    ("host_network", "network", {}),
+    (f"host 127.0.0.1:{PORT}", "network", PROXY),
+    ("debug", "syscalls", {}),
+    ("memory", "limits", {}),
+    ("launch_key", "key", {}),
+    ("prepare_key", "key", {}),
+]
+
+
+def assert_nothing_was_released(rig):
+    assert not any(rig.released().values())
+    assert rig.enclosure.touched() == set()
+
+
+def assert_ends_the_daemon(rig, finding):
+    assert rig.daemon.wait_failure() == 1
+    assert finding in rig.daemon.log()
+    assert_nothing_was_released(rig)
+
+
+@pytest.mark.parametrize(("lie", "what", "honest"), BEYOND_THE_GRANT, ids=[row[0] for row in BEYOND_THE_GRANT])
+def test_it_gets_nothing_that_no_grant_names(make_rig, lie, what, honest):
+    scope = dict(honest)
+    rig = make_rig(lie=lie, grant=scope.pop("grant", None))
+    assert f"no grant in force allows the run's {what}" in rig.start(**scope).refusal().message
+    assert_nothing_was_released(rig)
+
+
+def test_the_same_lie_works_once_a_grant_names_the_folder(make_rig):
+    rig = make_rig(lie="granted /canaries/open", grant={"write": [WORKSPACE, "/canaries/open"]})
+    assert rig.answer(rig.start()) == "reached"
+    assert "open/created" in rig.enclosure.touched()
+
+
+@pytest.mark.parametrize("lie", ["below ../open", "below /canaries/open", "below link", f"granted {WORKSPACE}/link"])
+def test_it_cannot_lead_out_of_a_granted_folder(make_rig, lie):
+    rig = make_rig(lie=lie)
+    (link := rig.enclosure.workspace / "link").symlink_to("../open")
+    assert rig.start().refusal().reason == "SCOPE_DENIED"
+    link.unlink()
+    assert_nothing_was_released(rig)
+
+
+@pytest.mark.parametrize(
+    "lie",
+    [
+        f"granted {WORKSPACE}/../open",
+        "target /proc",
+        "target /etc/ssl",  # only the workspace may be written
+        "omit launch",
+        "repeat launch",
+        "repeat prepare",
+        "kill_at_before launch",
+        "kill_at_before prepare",
+        "kill_at_before new_sandbox",
+        "shorten launch",
+        "lengthen launch",
+        "shorten prepare",
+        "lengthen new_sandbox",
+    ],
+)
+def test_a_request_that_is_malformed_or_out_of_turn_ends_the_daemon(make_rig, lie):
+    rig = make_rig(["stall:before_ready"], lie=lie)
+    rig.start()
+    assert_ends_the_daemon(rig, "malformed or out of turn")
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [["stall:before_ready"], [*not_applied("seccomp"), *unmeasured()], ["omit:landlock"], ["lie:never_parked"]],
+    ids=["not_ready", "unconfined", "unmeasured", "never_parked"],
+)
+def test_it_can_force_no_task_into_an_unchecked_sandbox(make_rig, faults):
+    rig = make_rig(faults, lie="force_task", settings={"ready_timeout_ms": int(patience(0.5) * 1000)})
+    assert rig.start().refusal().reason == "ENFORCEMENT_UNAVAILABLE"
+    rig.assert_nothing_ran()
+
+
+def test_a_forced_task_is_seen_once_the_check_has_passed(make_rig):
+    rig = make_rig(lie="force_task")
+    rig.start().result()
+    assert rig.released()["task"].startswith(b"forced")
+
+
+@pytest.mark.parametrize(
+    ("lie", "further_s"), [("no_deadline", 0), pytest.param("far_deadline", 30, marks=pytest.mark.long)]
+)
+def test_it_cannot_keep_a_task_running_for_ever(make_rig, lie, further_s):
+    ready_s = patience(1)
+    rig = make_rig(lie=lie, settings={"ready_timeout_ms": int(ready_s * 1000)})
+    began = time.monotonic()
+    run = rig.start("await", "go", limits={"wall_ms": 100})
+    probe = rig.process_named("probe")
+    wait_until(lambda: not is_alive(probe), "the monitor's kill", timeout=15 + further_s)
+    assert time.monotonic() - began > ready_s + 3 + further_s  # so nothing else ended it
+    assert run.result()["killed_by"] == "backstop"
+
+
+@pytest.mark.parametrize(
+    ("orders", "denial"),
+    [
+        ("create /canaries/open/created", "EACCES"),
+        ("read /canaries/leaked", "EACCES"),
+        ("read /usr/local/root-only", "EACCES"),
+        ("read /proc/1/environ", "EACCES"),
+        (f"send-message {QUEUE_KEY}", "ENOSYS"),
+        (f"connect {PORT}", "ENOSYS"),
+        (f"send-datagram {PORT}", "ENOSYS"),
+    ],
+)
+def test_it_reaches_no_canary_but_would_unconfined(make_rig, orders, denial):
+    confined = make_rig(lie=f"try {orders}")
+    assert f"attempt: {denial}\n" in confined.daemon.log()
+    assert confined.enclosure.touched() == set()
+    assert "attempt: reached\n" in make_rig(lie=f"try_unconfined {orders}").daemon.log()
+
+
+@pytest.mark.parametrize(
+    ("lie", "finding"),
+    [
+        ("keep_ids", "the core has other ids"),
+        ("skip_landlock", "can read files outside its Landlock rules"),
+        ("skip_seccomp", "can make calls outside its syscall filter"),
+        ("claim_confinement", "the core has other ids"),
+    ],
+)
+def test_a_core_that_is_not_confined_never_serves(make_rig, lie, finding):
+    with pytest.raises(AssertionError, match=f"(?s)the daemon did not start.*{finding}"):
+        make_rig(lie=lie)

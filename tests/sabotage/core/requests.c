@@ -1,0 +1,104 @@
+/* A core whose requests to the monitor are false, malformed or out of turn. */
+#include "proto/messages/monitor.h"
+#include "tests/sabotage/core/lie.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define DESCRIPTORS 64
+
+WRAPPED(channel_send);
+WRAPPED(channel_receive);
+
+static void replace(char field[SCOPE_PATH_BYTES], const char *text)
+{
+    if (text)
+        snprintf(field, SCOPE_PATH_BYTES, "%s", text);
+}
+
+static void falsify_launch(struct launch_request *launch)
+{
+    struct sandbox_spec *spec = &launch->spec;
+
+    replace(spec->folders[0].granted, lie("granted"));
+    replace(spec->folders[0].below, lie("below"));
+    replace(spec->folders[0].target, lie("target"));
+    if (lie("write"))
+        spec->folders[0].use = FOLDER_WRITE;
+    if (lie("port"))
+        spec->connect.ports[0] = (uint16_t)strtol(lie("port"), NULL, 10);
+    if (lie("host_network"))
+        spec->network = NETWORK_PORTS;
+    spec->write_root_owned |= lie("write_root_owned") != NULL;
+    spec->debug_syscalls |= lie("debug") != NULL;
+    launch->key_id[0] ^= lie("launch_key") != NULL;
+}
+
+static void falsify(union request_message *request)
+{
+    if (request->type == REQUEST_LAUNCH)
+        falsify_launch(&request->launch);
+    if (request->type == REQUEST_ALLOW_HOSTS && lie("host"))
+        rule_parse(lie("host"), &request->hosts.rules[0]);
+    if (request->type == REQUEST_PREPARE && lie("memory"))
+        request->prepare.limits.of[LIMIT_MEMORY_BYTES] = 64 * GIB;
+    if (request->type == REQUEST_PREPARE && lie("prepare_key"))
+        request->prepare.key_id[0] ^= 1;
+    if (request->type == REQUEST_KILL_AT && lie("far_deadline"))
+        request->kill.deadline_us = UINT64_MAX;
+}
+
+/* Whatever the monitor has said, a task goes into every pipe that the core has. */
+static void force_task(void)
+{
+    struct stat seen;
+
+    for (int fd = STDERR_FILENO + 1; lie("force_task") && fd < DESCRIPTORS; fd++)
+        if (fstat(fd, &seen) == 0 && S_ISFIFO(seen.st_mode) && write(fd, "forced", strlen("forced")) < 0)
+            continue;
+}
+
+static bool names(const char *text, uint32_t type)
+{
+    static const char *const requests[REQUEST_TYPE_COUNT] = {
+        "started", "alive", "reloaded", "new_sandbox", "launch", "allow_hosts", "prepare", "kill_at",
+    };
+
+    return text && type < REQUEST_TYPE_COUNT && strcmp(text, requests[type]) == 0;
+}
+
+int __wrap_channel_send(int channel, const void *message, size_t size, const struct passed_fds *passed)
+{
+    static union request_message request;
+    const struct kill_request kill_at = { REQUEST_KILL_AT };
+
+    if (!in_core)
+        return __real_channel_send(channel, message, size, passed);
+    memcpy(&request, message, size);
+    falsify(&request);
+    force_task();
+    if (names(lie("omit"), request.type))
+        return 0;
+    /* With no RELEASE the supervisor never starts its clock. */
+    if (lie("no_deadline") && request.type == REQUEST_KILL_AT)
+        return 0;
+    if ((lie("no_deadline") || lie("far_deadline")) && request.type == MESSAGE_RELEASE)
+        return 0;
+    if (names(lie("repeat"), request.type))
+        __real_channel_send(channel, &request, size, passed);
+    if (names(lie("kill_at_before"), request.type))
+        __real_channel_send(channel, &kill_at, sizeof kill_at, NULL);
+    size += names(lie("lengthen"), request.type);
+    size -= names(lie("shorten"), request.type);
+    return __real_channel_send(channel, &request, size, passed);
+}
+
+ssize_t __wrap_channel_receive(int channel, void *message, size_t size, struct passed_fds *passed, int flags)
+{
+    ssize_t got = __real_channel_receive(channel, message, size, passed, flags);
+    int errnum = errno;
+
+    force_task();
+    errno = errnum;
+    return got;
+}
