@@ -115,7 +115,8 @@ def test_the_backstop_needs_neither_core_nor_supervisor(daemon, client):
         wait_until(lambda: not is_alive(sandbox.workload), "the backstop")
     finally:
         os.kill(daemon.core, signal.SIGCONT)
-    assert (run.result()["outcome"], run.result()["killed_by"]) == ("wall_timeout", "backstop")
+    result = run.result()
+    assert (result["outcome"], result["killed_by"]) == ("wall_timeout", "backstop")
 
 
 def test_signals_to_the_whole_group_count_once(make_daemon):

@@ -1,4 +1,5 @@
-/* sallyportd with the shipped monitor and a core that has been taken over. The variable LIE is "NAME" or "NAME TEXT". */
+/* sallyportd with the shipped monitor and a core that has been taken over. The variable LIE is "NAME" or "NAME TEXT".
+ */
 #pragma once
 
 #include "proto/base/util.h"
