@@ -20,7 +20,8 @@ SAMPLE_US = 200
 USER = "(user mode)"
 # A launcher is named after its descriptor until it renames itself. Its two children keep its name.
 PROCESSES = {
-    "sallyportd": "daemon",
+    "sallyportd": "monitor",
+    "sallyportd-core": "core",
     "7": "sandbox",
     "sallyport-launc": "sandbox",
     "true": "program",
