@@ -10,6 +10,7 @@
 #include "launcher/syscalls/policy.h"
 #include "launcher/workload/workload.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -156,6 +157,19 @@ static void measure(struct watch *watch)
     fd_drop(&sandbox->canary_socket);
 }
 
+/* The daemon starts the clock before it sends the task. A workload that has gone on without that is not let run. */
+static uint64_t await_release(const struct sandbox *sandbox, struct release *release)
+{
+    struct pollfd ends[] = { { FD_CHANNEL, POLLIN }, { sandbox->inner, POLLIN } };
+
+    /* The first is looked at once more, since it may have become ready between the two. */
+    if (TEMP_FAILURE_RETRY(ppoll(ends, COUNT(ends), NULL, NULL)) < 0 ||
+        (!ends[0].revents && ppoll(ends, 1, &(struct timespec){ 0 }, NULL) != 1) ||
+        !release_is_valid(release, hear_daemon(MESSAGE_RELEASE, release, sizeof *release)))
+        _exit(EXIT_FAILURE);
+    return MIN(release->released_us, monotonic_us());
+}
+
 void supervisor_main(struct sandbox *sandbox)
 {
     static struct release release;
@@ -163,9 +177,7 @@ void supervisor_main(struct sandbox *sandbox)
 
     build(&watch);
     measure(&watch);
-    if (!release_is_valid(&release, hear_daemon(MESSAGE_RELEASE, &release, sizeof release)))
-        _exit(EXIT_FAILURE);
-    watch.released_us = release.released_us;
+    watch.released_us = await_release(sandbox, &release);
     watch_run(&watch);
 
     watch.verdict.files_at_limit = files_count_at_limit(sandbox, &watch.verdict);
