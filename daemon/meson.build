@@ -17,6 +17,7 @@ monitor_sources = files(
   'monitor/host/spawner.c',
   'monitor/listener.c',
   'monitor/monitor.c',
+  'monitor/reload.c',
   'monitor/sandbox/authorize.c',
   'monitor/sandbox/build.c',
   'monitor/sandbox/failure.c',

@@ -1,8 +1,7 @@
 #include "daemon/monitor/monitor.h"
 
 #include "daemon/common/log.h"
-#include "daemon/config/load.h"
-#include "daemon/config/snapshot.h"
+#include "daemon/monitor/reload.h"
 #include "daemon/monitor/sandbox/requests.h"
 #include "daemon/monitor/service.h"
 
@@ -14,6 +13,7 @@
 #include <sys/wait.h>
 
 #define SWEEP_MS 100
+#define STOP_PATIENCE_MS 30000 /* after the drain: for the last answers, and for sealing the log */
 #define LEAVE_POLL_MS 2
 #define LEAVE_MS 3000 /* for the last sandboxes to die */
 
@@ -21,10 +21,10 @@ struct monitor {
     struct monitor_setup setup;
     struct sandboxes sandboxes;
     enum phase phase;
-    bool stopping, reload_wanted;
+    struct reloader reloader;
     int core_status; /* as from waitpid, once `setup.core` is 0 */
     uint64_t leave_by_us;
-    struct event *requests, *signals, *sweep, *leave;
+    struct event *requests, *signals, *sweep, *stop_overdue, *leave;
 };
 
 static sigset_t handled_signals(void)
@@ -54,6 +54,18 @@ static void notify(const struct monitor *monitor, uint32_t type)
     channel_send_now(monitor->setup.channel, &type, sizeof type, NULL);
 }
 
+/* With the core goes every sandbox. */
+static void leave(struct monitor *monitor)
+{
+    if (monitor->leave_by_us != 0)
+        return;
+    event_del(monitor->requests);
+    event_del(monitor->signals);
+    sandboxes_destroy(&monitor->sandboxes);
+    monitor->leave_by_us = monotonic_us() + LEAVE_MS * 1000ULL;
+    timer_start(monitor->leave, 0);
+}
+
 static void reap(struct monitor *monitor, pid_t which)
 {
     int status;
@@ -62,6 +74,7 @@ static void reap(struct monitor *monitor, pid_t which)
         if (child == monitor->setup.core) {
             monitor->setup.core = 0;
             monitor->core_status = status;
+            leave(monitor);
         }
         sandboxes_note_reaped(&monitor->sandboxes, child);
     }
@@ -77,20 +90,10 @@ static void on_leave(EVENT_ARGUMENTS(context))
     struct monitor *monitor = context;
 
     reap(monitor, -1);
-    if ((monitor->setup.core == 0 && monitor->sandboxes.count == 0) || monotonic_us() >= monitor->leave_by_us)
+    if ((monitor->setup.core == 0 && LIST_EMPTY(&monitor->sandboxes.all)) || monotonic_us() >= monitor->leave_by_us)
         event_base_loopbreak(monitor->sandboxes.base);
     else
         timer_start(monitor->leave, LEAVE_POLL_MS);
-}
-
-/* With the core goes every sandbox. */
-static void leave(struct monitor *monitor)
-{
-    event_del(monitor->requests);
-    event_del(monitor->signals);
-    sandboxes_destroy(&monitor->sandboxes);
-    monitor->leave_by_us = monotonic_us() + LEAVE_MS * 1000ULL;
-    timer_start(monitor->leave, 0);
 }
 
 static void end_core(struct monitor *monitor, const char *why)
@@ -106,29 +109,18 @@ static void on_core_misbehaved(EVENT_ARGUMENTS(context))
     end_core(context, "it sent a request that is malformed or out of turn");
 }
 
-/* One at a time, so that the snapshot is never written while it is read. */
-static void reload(struct monitor *monitor)
+static void on_stop_overdue(EVENT_ARGUMENTS(context))
 {
-    const struct monitor_setup *setup = &monitor->setup;
-    struct refusal_notice failed = { NOTICE_RELOAD_FAILED };
+    end_core(context, "it has not stopped in time");
+}
 
-    monitor->reload_wanted = monitor->phase == PHASE_RELOADING;
-    if (monitor->reload_wanted)
-        return;
-    monitor->phase = PHASE_RELOADING;
-    notify(monitor, NOTICE_RELOADING);
-    if (!monitor->stopping)
-        service_reloading();
-    struct config *config = config_load(setup->options->config_dir, &failed.error);
-    if (config && snapshot_write(setup->snapshot, config) < 0) {
-        error_invalid(&failed.error, "cannot pass the configuration on: %s", strerror(errno));
-    } else if (config && guard_survey(&setup->host->guard, setup->options, &failed.error) == 0) {
-        config_replace(setup->config, config);
-        notify(monitor, NOTICE_RELOADED);
-        return;
-    }
-    config_free(config);
-    channel_send_now(setup->channel, &failed, sizeof failed, NULL);
+static void stop(struct monitor *monitor)
+{
+    monitor->sandboxes.stopping = true;
+    notify(monitor, NOTICE_STOP);
+    service_stopping();
+    if (!evtimer_pending(monitor->stop_overdue, NULL))
+        timer_start(monitor->stop_overdue, monitor->setup.config->settings.drain_timeout_ms + STOP_PATIENCE_MS);
 }
 
 static void on_signal(evutil_socket_t signals, UNUSED short kinds, void *context)
@@ -139,11 +131,11 @@ static void on_signal(evutil_socket_t signals, UNUSED short kinds, void *context
     if (read(signals, &signal, sizeof signal) != sizeof signal)
         return;
     if (signal.ssi_signo == SIGHUP) {
-        reload(monitor);
+        if (!monitor->sandboxes.stopping)
+            service_reloading();
+        reloader_load(&monitor->reloader, &monitor->phase);
     } else if (signal.ssi_signo != SIGCHLD) {
-        monitor->stopping = true;
-        notify(monitor, NOTICE_STOP);
-        service_stopping();
+        stop(monitor);
     } else {
         /* Signals merge, so the one named may not be the only one. Finding the others means a look at every child. */
         reap(monitor, signal.ssi_pid > 0 ? (pid_t)signal.ssi_pid : -1);
@@ -175,10 +167,10 @@ static void carry_out(struct monitor *monitor, enum request_type type, struct pa
         service_alive();
     if (type == REQUEST_NEW_SANDBOX && passed->count > 0)
         requests_serve(&monitor->sandboxes, fd_release(&passed->fds[0]));
-    if (type == REQUEST_RELOADED && !monitor->stopping)
+    if (type == REQUEST_RELOADED)
+        reloader_catch_up(&monitor->reloader, &monitor->phase);
+    if (type == REQUEST_RELOADED && monitor->phase == PHASE_SERVING && !monitor->sandboxes.stopping)
         service_ready();
-    if (type == REQUEST_RELOADED && monitor->reload_wanted)
-        reload(monitor);
 }
 
 static void on_request(EVENT_ARGUMENTS(context))
@@ -216,7 +208,7 @@ static int judge_core(const struct monitor *monitor)
 {
     if (monitor->setup.core == 0 && WIFSIGNALED(monitor->core_status))
         log_line("the core was killed by signal %d, so the daemon has ended", WTERMSIG(monitor->core_status));
-    return monitor->stopping && monitor->setup.core == 0 && monitor->core_status == 0 ? 0 : -1;
+    return monitor->sandboxes.stopping && monitor->setup.core == 0 && monitor->core_status == 0 ? 0 : -1;
 }
 
 int monitor_run(const struct monitor_setup *setup)
@@ -236,10 +228,12 @@ int monitor_run(const struct monitor_setup *setup)
         .setup = *setup,
         .sandboxes = { base, setup->host, setup->config, setup->options->no_cgroup,
                        .core_misbehaved = must(evtimer_new(base, on_core_misbehaved, &monitor)) },
+        .reloader = { setup->options, setup->config, &setup->host->guard, setup->channel, setup->snapshot },
         .phase = PHASE_CORE_STARTING,
         .requests = must(event_new(base, setup->channel, EV_READ | EV_PERSIST, on_request, &monitor)),
         .signals = must(event_new(base, signals, EV_READ | EV_PERSIST, on_signal, &monitor)),
         .sweep = must(evtimer_new(base, on_sweep, &monitor)),
+        .stop_overdue = must(evtimer_new(base, on_stop_overdue, &monitor)),
         .leave = must(evtimer_new(base, on_leave, &monitor)),
     };
     event_add(monitor.requests, NULL);

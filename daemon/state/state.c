@@ -2,13 +2,12 @@
 
 #include "daemon/common/files.h"
 #include "daemon/state/receipt_key.h"
-#include "proto/audit/segment.h"
+#include "proto/audit/seal.h"
 #include "proto/base/locations.h"
 #include "proto/base/text.h"
 #include "proto/base/utf8.h"
 #include "proto/wire/request.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sodium.h>
@@ -66,19 +65,31 @@ static char *read_audience(const char *folder, struct error *error)
     return NULL;
 }
 
-/* The log's files may be root's, from an earlier release or a backup. The core could have named them, so none is
- * opened. */
-static int give_log(int folder, uid_t id)
+static int give(int folder, const char *path, const char *name, uid_t id, struct error *error)
 {
-    DIR *listing = fdopendir(openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    int status = listing ? fchown(folder, id, id) : -1;
+    struct stat file;
 
-    for (const struct dirent *entry; status == 0 && (entry = readdir(listing));)
-        if (entry->d_name[0] != '.' && entry->d_type != DT_DIR)
-            status = fchownat(folder, entry->d_name, id, id, AT_SYMLINK_NOFOLLOW);
-    if (listing)
-        closedir(listing);
-    return status;
+    if (fstatat(folder, name, &file, AT_SYMLINK_NOFOLLOW) < 0 || file.st_uid == id ||
+        fchownat(folder, name, id, id, AT_SYMLINK_NOFOLLOW) == 0)
+        return 0;
+    return error_invalid(error, "cannot give %s/%s to uid %u, which writes the log: %s", path, name, id,
+                         strerror(errno));
+}
+
+/* The log's files may be root's, from an earlier release or a backup. The core wrote them, so root opens none. */
+static int give_log(int folder, const char *path, uid_t id, struct error *error)
+{
+    auto_segment_list struct segment_list list;
+
+    if (segment_list_read(folder, &list) < 0)
+        return error_invalid(error, "cannot list %s: %s", path, strerror(errno));
+    for (size_t i = 0; i < list.count; i++) {
+        char name[SEGMENT_NAME_BYTES];
+        segment_name(list.numbers[i], name);
+        if (give(folder, path, name, id, error) < 0)
+            return -1;
+    }
+    return give(folder, path, SEAL_NAME, id, error) < 0 ? -1 : give(folder, path, ".", id, error);
 }
 
 static int open_log(const char *state_dir, uid_t core_id, struct error *error)
@@ -90,9 +101,8 @@ static int open_log(const char *state_dir, uid_t core_id, struct error *error)
     auto_fd int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return error_invalid(error, "cannot open %s: %s", path, strerror(errno));
-    if (core_id != 0 && give_log(folder, core_id) < 0)
-        return error_invalid(error, "cannot give %s to uid %u, which writes the log: %s", path, core_id,
-                             strerror(errno));
+    if (core_id != 0 && give_log(folder, path, core_id, error) < 0)
+        return -1;
     return fd_release(&folder);
 }
 

@@ -20,6 +20,8 @@
 /* How long after its wall limit a sandbox is killed from outside, and how long sending its files may take. */
 #define BACKSTOP_MS 3000
 #define COLLECT_MS 30000
+/* The monitor's own deadline assumes that the clock starts this soon after its check. */
+#define RELEASE_MS 50
 
 enum request_type {
     /* On the main channel. They are only their type. */
@@ -101,7 +103,8 @@ enum handover {
 
 struct checked_notice {
     uint32_t type, padding;
-    uint64_t serial; /* names its cgroup */
+    uint64_t serial;     /* names its cgroup */
+    uint64_t checked_us; /* CLOCK_MONOTONIC */
     struct ready sandbox, proxy;
 };
 

@@ -1,11 +1,14 @@
 """The shipped monitor takes the core's word for nothing. The lies are in tests/sabotage/core/."""
 
+import os
+import signal
 import time
 
 import pytest
 
-from support import is_alive, patience, wait_until
+from support import is_alive, patience, proc_status, wait_until
 from support.enclosure import PORT, QUEUE_KEY, WORKSPACE
+from support.processes import open_descriptors
 from support.sabotage import not_applied, unmeasured
 
 PORTS = {"grant": {"ports": {"connect": [PORT + 1]}}, "network": {"mode": "ports", "connect": [PORT + 1]}}
@@ -105,18 +108,48 @@ def test_a_forced_task_is_seen_once_the_check_has_passed(make_rig):
     assert rig.released()["task"].startswith(b"forced")
 
 
-@pytest.mark.parametrize(
-    ("lie", "further_s"), [("no_deadline", 0), pytest.param("far_deadline", 30, marks=pytest.mark.long)]
-)
-def test_it_cannot_keep_a_task_running_for_ever(make_rig, lie, further_s):
-    ready_s = patience(1)
-    rig = make_rig(lie=lie, settings={"ready_timeout_ms": int(ready_s * 1000)})
+@pytest.mark.parametrize(("lie", "outcome"), [("no_release", "lost"), ("late_release", "wall_timeout")])
+def test_it_cannot_keep_the_supervisors_clock_from_starting(make_rig, lie, outcome):
+    rig = make_rig(lie=lie)
+    result = rig.start("oversleep", int(patience(1) * 1000), limits={"wall_ms": 100}).result()
+    assert (result["outcome"], result["killed_by"] == "backstop") == (outcome, False)
+    assert "workspace/created" not in rig.enclosure.touched()
+
+
+@pytest.mark.long
+def test_it_cannot_put_off_the_monitors_kill_for_ever(make_rig):
+    rig = make_rig(["stall:after_ready"], lie="far_deadline")
     began = time.monotonic()
     run = rig.start("await", "go", limits={"wall_ms": 100})
     probe = rig.process_named("probe")
-    wait_until(lambda: not is_alive(probe), "the monitor's kill", timeout=15 + further_s)
-    assert time.monotonic() - began > ready_s + 3 + further_s  # so nothing else ended it
-    assert run.result()["killed_by"] == "backstop"
+    run.cancel()  # after which an honest core asks for a kill in a second
+    wait_until(lambda: not is_alive(probe), "the monitor's kill", timeout=45)
+    assert time.monotonic() - began > 33
+
+
+def test_it_cannot_keep_a_withdrawn_grant_by_ignoring_reloads(make_rig):
+    rig = make_rig(lie="deaf")
+    rig.daemon.reload()
+    assert rig.answer(rig.start("variable", "HOME")) == "reached"
+    rig.daemon.set_grant({})
+    rig.daemon.signal(signal.SIGHUP)
+    wait_until(lambda: not int(proc_status(rig.daemon.pid)["ShdPnd"], 16), "the monitor to take the signal")
+    assert "no grant in force" in rig.start().refusal().message
+
+
+def test_it_cannot_hold_any_number_of_sandboxes(make_rig):
+    rig = make_rig(lie="never_close")
+    assert rig.start().refusal().reason == "BUSY"
+    assert len(open_descriptors(rig.daemon.pid)) < 200
+
+
+@pytest.mark.long
+def test_it_cannot_ignore_a_stop(make_rig):
+    rig = make_rig(settings={"drain_timeout_ms": 0})
+    os.kill(rig.daemon.core, signal.SIGSTOP)
+    rig.daemon.signal(signal.SIGTERM)
+    wait_until(lambda: not is_alive(rig.daemon.core), "the core to be ended", timeout=45)
+    assert rig.daemon.wait_failure() == 1
 
 
 @pytest.mark.parametrize(

@@ -201,3 +201,22 @@ def test_a_launcher_that_cannot_be_started_is_named_as_the_cause(make_daemon):
     assert (refusal.reason, refusal.data["control"]) == ("ENFORCEMENT_UNAVAILABLE", "launcher")
     assert "cannot start" in refusal.message
     assert "Exec format error" in refusal.message
+
+
+@pytest.mark.root
+def test_a_proxy_waits_for_an_id_that_the_last_run_is_giving_up(make_daemon):
+    daemon = make_daemon(grant={"hosts": PROXY["hosts"]}, settings={"uid_range": unused_range(3), "warm_sandboxes": 0})
+    client = daemon.connect()
+    for _ in range(40):
+        client.run(["true"], network=PROXY).check()
+
+
+@pytest.mark.root
+def test_the_core_is_given_the_log_and_nothing_else_of_the_state_folder(make_daemon):
+    daemon = make_daemon(start=False)
+    (daemon.state_dir / "audit").mkdir()
+    (daemon.state_dir / "audit/notes").touch()
+    daemon.start().connect().run(["true"]).check()
+    daemon.stop()
+    given = {str(path.relative_to(daemon.state_dir)) for path in daemon.state_dir.rglob("*") if path.stat().st_uid != 0}
+    assert given == {"audit", "audit/seal", "audit/000000000000000001.jsonl"}

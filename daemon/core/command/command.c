@@ -56,7 +56,8 @@ static enum command_event release(struct command *command, UNUSED const struct c
     feeder_start(&command->input.feeder, base, fd_release(&sandbox->ends[HANDOVER_STDIN]));
     output_start(&command->output, base, fd_release(&sandbox->ends[HANDOVER_STDOUT]),
                  fd_release(&sandbox->ends[HANDOVER_STDERR]));
-    sandbox_kill_in(sandbox, command->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS);
+    if (command->released_us > sandbox->checked_us + RELEASE_MS * 1000ULL)
+        sandbox_kill_in(sandbox, command->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS);
     timestamp_now(command->released_at);
     command->owner->released(command->context);
     return ON_NOTHING;

@@ -49,6 +49,7 @@ static void take_over(struct sandbox *sandbox, const struct checked_notice *noti
 {
     memcpy(sandbox->ends, passed->fds, passed->count * sizeof *passed->fds);
     sandbox->serial = notice->serial;
+    sandbox->checked_us = notice->checked_us;
     sandbox->measured = ready_copy(&notice->sandbox);
     sandbox->proxy_measured = sandbox->spec->network == NETWORK_PROXY ? ready_copy(&notice->proxy) : NULL;
     sandbox->reports = must(

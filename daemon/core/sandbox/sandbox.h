@@ -39,7 +39,7 @@ struct sandbox {
     bool parked;
     bool built_ahead; /* it was parked before its command came */
 
-    uint64_t serial;
+    uint64_t serial, checked_us;
     int ends[HANDOVER_COUNT]; /* the owner may take the pipes */
     struct ready *measured, *proxy_measured;
     struct gone_notice gone; /* its type is 0 until it has come */

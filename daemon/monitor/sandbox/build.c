@@ -22,12 +22,13 @@ static int hand_over(struct sandbox *sandbox, const struct ready *ready, struct 
         return error_launcher(error, "the sandbox did not wait in silence after READY");
     notice->type = NOTICE_CHECKED;
     notice->serial = sandbox->family.serial;
+    notice->checked_us = monotonic_us();
     memcpy(&notice->sandbox, ready, ready_size(ready));
     memcpy(ends.fds, sandbox->ends, sizeof sandbox->ends);
     if (sandbox_notify(sandbox, notice, sizeof *notice, &ends) < 0)
         return error_set(error, REASON_BUSY, "the daemon cannot pass on a sandbox now (%s); try again shortly",
                          strerror(errno));
-    sandbox_watch(sandbox);
+    sandbox_watch(sandbox, notice->checked_us);
     return 0;
 }
 
@@ -43,23 +44,48 @@ static void on_proxy_report(EVENT_ARGUMENTS(context))
         sandbox_refuse(sandbox, &error);
 }
 
-static int take_ready(struct sandbox *sandbox, const struct ready *ready, struct error *error)
+/*
+ * Returns 1 with the id, or 0 if `id_retry` is to try again. A sandbox keeps its ids for a moment after its answer, so
+ * a small range may be full only for that moment.
+ */
+static int claim_id(struct sandbox *sandbox, uid_t *id)
+{
+    if (ids_claim(&sandbox->set->host->ids, &sandbox->set->config->settings, id) == 0)
+        return 1;
+    if (errno != EADDRINUSE || ++sandbox->attempts >= CLAIM_ATTEMPTS)
+        return -1;
+    timer_start(sandbox->id_retry, CLAIM_PAUSE_MS);
+    return 0;
+}
+
+static int start_proxy(struct sandbox *sandbox, struct error *error)
 {
     const struct sandboxes *set = sandbox->set;
+    int claimed = claim_id(sandbox, &sandbox->proxy.id);
 
-    /* Again, since the configuration may have been reloaded while the sandbox waited. */
-    if (authorize(set->config, sandbox->prepare.key_id, sandbox->spec, sandbox->hosts, &sandbox->prepare.limits,
-                  error) < 0)
-        return -1;
-    if (sandbox->family.network != NETWORK_PROXY)
-        return hand_over(sandbox, ready, &(struct checked_notice){ 0 }, error);
+    if (claimed < 0)
+        return error_control(error, CONTROL_NETWORK, "cannot start " PROXY_PROGRAM ": %s",
+                             errno == EADDRINUSE ? "uid_range has no id left for it" : strerror(errno));
+    if (claimed == 0)
+        return 0;
     if (proxy_start(&sandbox->proxy, set->host, &set->config->settings, sandbox->hosts,
                     &sandbox->ends[HANDOVER_PROXY_STATS], error) < 0)
         return -1;
-    sandbox->measured = ready_copy(ready);
     sandbox->proxy_report = must(event_new(set->base, sandbox->proxy.channel, EV_READ, on_proxy_report, sandbox));
     event_add(sandbox->proxy_report, NULL);
     return 0;
+}
+
+static int take_ready(struct sandbox *sandbox, const struct ready *ready, struct error *error)
+{
+    /* Again, since the configuration may have been reloaded while the sandbox waited. */
+    if (authorize(sandbox->set->config, sandbox->prepare.key_id, sandbox->spec, sandbox->hosts,
+                  &sandbox->prepare.limits, error) < 0)
+        return -1;
+    if (sandbox->family.network != NETWORK_PROXY)
+        return hand_over(sandbox, ready, &(struct checked_notice){ 0 }, error);
+    sandbox->measured = ready_copy(ready);
+    return start_proxy(sandbox, error);
 }
 
 static int take_parked(struct sandbox *sandbox, struct passed_fds *passed, struct error *error)
@@ -137,20 +163,18 @@ static void send_limits(const struct sandbox *sandbox)
     channel_send(sandbox->ends[HANDOVER_CHANNEL], &limits, sizeof limits, NULL);
 }
 
-/* A sandbox keeps its id for a moment after its answer, so a small range may be full only for that moment. */
 static int start_launcher(struct sandbox *sandbox, struct error *error)
 {
     const struct sandboxes *set = sandbox->set;
+    int claimed = claim_id(sandbox, &sandbox->family.id);
 
-    if (ids_claim(&set->host->ids, &set->config->settings, &sandbox->family.id) < 0) {
-        if (errno != EADDRINUSE || ++sandbox->attempts == CLAIM_ATTEMPTS)
-            return error_unavailable(error, control_names[CONTROL_IDENTITY],
-                                     "claiming a free uid: %s; set uid_range in sallyportd.json to enough unused ids "
-                                     "that this user namespace maps",
-                                     strerror(errno));
-        timer_start(sandbox->id_retry, CLAIM_PAUSE_MS);
+    if (claimed < 0)
+        return error_unavailable(error, control_names[CONTROL_IDENTITY],
+                                 "claiming a free uid: %s; set uid_range in sallyportd.json to enough unused ids "
+                                 "that this user namespace maps",
+                                 strerror(errno));
+    if (claimed == 0)
         return 0;
-    }
     if (spawn_launcher(&sandbox->family, sandbox->spec, sandbox->ends, error) < 0)
         return -1;
     sandbox->reports =
@@ -163,14 +187,18 @@ static int start_launcher(struct sandbox *sandbox, struct error *error)
 
 static void on_id_retry(EVENT_ARGUMENTS(context))
 {
+    struct sandbox *sandbox = context;
     struct error error;
 
-    if (start_launcher(context, &error) < 0)
-        sandbox_refuse(context, &error);
+    if ((sandbox->measured ? start_proxy(sandbox, &error) : start_launcher(sandbox, &error)) < 0)
+        sandbox_refuse(sandbox, &error);
 }
 
 static int check_host(const struct sandboxes *set, const struct sandbox_spec *spec, struct error *error)
 {
+    if (set->stopping)
+        return error_set(error, REASON_SHUTTING_DOWN,
+                         "the daemon is shutting down; send the request again once it is back");
     if (!set->no_cgroup && set->host->cgroups.place.version == 0) {
         *error = set->host->cgroups.trouble;
         return -1;

@@ -63,7 +63,7 @@ static int spawn(struct proxy *proxy, const struct host *host, const struct sett
     return proxy->process.pidfd;
 }
 
-int proxy_start(struct proxy *proxy, struct host *host, const struct settings *settings,
+int proxy_start(struct proxy *proxy, const struct host *host, const struct settings *settings,
                 const struct hosts_request *hosts, int *stats, struct error *error)
 {
     if (proxy->listener < 0)
@@ -76,11 +76,9 @@ int proxy_start(struct proxy *proxy, struct host *host, const struct settings *s
     if (host->proxy_file < 0)
         return error_control(error, CONTROL_NETWORK,
                              "cannot find " PROXY_PROGRAM " beside sallyportd or in " SALLYPORT_LIBEXEC);
-    if (ids_claim(&host->ids, settings, &proxy->id) == 0 && make_stats(stats) == 0 &&
-        spawn(proxy, host, settings, hosts, *stats) >= 0)
+    if (make_stats(stats) == 0 && spawn(proxy, host, settings, hosts, *stats) >= 0)
         return 0;
-    error_control(error, CONTROL_NETWORK, "cannot start " PROXY_PROGRAM ": %s",
-                  errno == EADDRINUSE ? "uid_range has no id left for it" : strerror(errno));
+    error_control(error, CONTROL_NETWORK, "cannot start " PROXY_PROGRAM ": %s", strerror(errno));
     return error_unless_busy(error, "start a proxy");
 }
 

@@ -13,8 +13,8 @@ struct proxy {
 
 #define NO_PROXY ((struct proxy){ NO_PROCESS, 0, -1, -1 })
 
-/* `hosts` may be NULL, for none. *stats becomes the file in which it will count the traffic. */
-int proxy_start(struct proxy *proxy, struct host *host, const struct settings *settings,
+/* It has its id already. `hosts` may be NULL, for none. *stats becomes the file in which it will count the traffic. */
+int proxy_start(struct proxy *proxy, const struct host *host, const struct settings *settings,
                 const struct hosts_request *hosts, int *stats, struct error *error);
 
 /* Once its channel is readable: whether it has measured itself and is, by /proc, as confined as it says. */

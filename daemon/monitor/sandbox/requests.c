@@ -4,6 +4,8 @@
 
 #include <sys/socket.h>
 
+#define SPARE_SANDBOXES 64 /* for those that the core has closed and we have yet to see closed */
+
 static void carry_out(struct sandbox *sandbox, const union request_message *request)
 {
     switch (request->type) {
@@ -46,8 +48,14 @@ static void on_request(EVENT_ARGUMENTS(context))
 
 void requests_serve(struct sandboxes *set, int channel)
 {
-    struct sandbox *sandbox = sandbox_new(set, channel);
+    const struct settings *settings = &set->config->settings;
 
+    /* Keeping to these settings is the core's job. This only bounds what a core that does not could take. */
+    if (set->in_use >= 2 * ((size_t)settings->max_running + settings->warm_sandboxes) + SPARE_SANDBOXES) {
+        close(channel);
+        return;
+    }
+    struct sandbox *sandbox = sandbox_new(set, channel);
     sandbox->requests = must(event_new(set->base, channel, EV_READ | EV_PERSIST, on_request, sandbox));
     if (event_add(sandbox->requests, NULL) < 0)
         sandbox_abandon(sandbox);

@@ -42,7 +42,6 @@ static void kill_everything(const struct sandbox *sandbox)
 static void sandbox_free(struct sandbox *sandbox)
 {
     LIST_REMOVE(sandbox, link);
-    sandbox->set->count--;
     event_drop(&sandbox->death);
     event_free(sandbox->deadline);
     event_free(sandbox->clear_up);
@@ -79,7 +78,7 @@ static void on_deadline(EVENT_ARGUMENTS(context))
 {
     struct sandbox *sandbox = context;
 
-    sandbox->gone.expired = process_is_alive(&sandbox->family.supervisor);
+    sandbox->gone.expired |= process_is_alive(&sandbox->family.supervisor);
     process_kill(&sandbox->family.supervisor);
 }
 
@@ -99,7 +98,7 @@ struct sandbox *sandbox_new(struct sandboxes *set, int core)
     sandbox->deadline = must(evtimer_new(set->base, on_deadline, sandbox));
     sandbox->clear_up = must(evtimer_new(set->base, on_clear_up, sandbox));
     LIST_INSERT_HEAD(&set->all, sandbox, link);
-    set->count++;
+    set->in_use++;
     return sandbox;
 }
 
@@ -141,12 +140,10 @@ static void on_supervisor_dead(EVENT_ARGUMENTS(context))
     on_all_dead(-1, 0, sandbox);
 }
 
-/* The core starts the clock once it has written the run's record, and then names the exact deadline. */
-void sandbox_watch(struct sandbox *sandbox)
+/* The core may move the deadline if it is late in starting the clock, and to give the sandbox time for its files. */
+void sandbox_watch(struct sandbox *sandbox, uint64_t checked_us)
 {
-    uint64_t allowed_ms =
-        sandbox->set->config->settings.ready_timeout_ms + sandbox->prepare.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS;
-    uint64_t deadline_us = monotonic_us() + allowed_ms * 1000;
+    uint64_t deadline_us = checked_us + (RELEASE_MS + sandbox->prepare.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS) * 1000;
 
     stop_building(sandbox);
     sandbox->phase = PHASE_HANDED_OVER;
@@ -164,8 +161,13 @@ void sandbox_kill_at(struct sandbox *sandbox, uint64_t deadline_us)
     }
     uint64_t now_us = monotonic_us();
     deadline_us = MIN(deadline_us, sandbox->latest_deadline_us);
+    /* Not by the timer: starting it again and again would keep it from firing. */
+    if (deadline_us <= now_us) {
+        on_deadline(-1, 0, sandbox);
+        return;
+    }
     event_base_update_cache_time(sandbox->set->base);
-    timer_start(sandbox->deadline, deadline_us > now_us ? (deadline_us - now_us) / 1000 + TIMER_SLACK_MS : 0);
+    timer_start(sandbox->deadline, (deadline_us - now_us) / 1000 + TIMER_SLACK_MS);
 }
 
 void sandbox_abandon(struct sandbox *sandbox)
@@ -174,6 +176,7 @@ void sandbox_abandon(struct sandbox *sandbox)
 
     event_drop(&sandbox->requests);
     event_drop(&sandbox->death);
+    sandbox->set->in_use -= sandbox->core >= 0;
     fd_drop(&sandbox->core);
     process_kill(&sandbox->proxy.process);
     if (!may_leave)

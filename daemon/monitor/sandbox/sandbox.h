@@ -13,7 +13,8 @@ struct sandboxes {
     const struct config *config;
     bool no_cgroup;
     LIST_HEAD(, sandbox) all;
-    size_t count;
+    size_t in_use; /* those that the core has not given up */
+    bool stopping;
     struct event *core_misbehaved; /* made active for a request that no honest core would send */
 };
 
@@ -37,7 +38,7 @@ struct sandbox {
     uint64_t latest_deadline_us; /* that the core may ask for */
     struct gone_notice gone;
 
-    unsigned attempts; /* at claiming an id, and in the end at removing its cgroup */
+    unsigned attempts; /* at claiming ids, and in the end at removing its cgroup */
     struct event *requests, *reports, *proxy_report, *death;
     struct event *id_retry, *ready_timeout, *deadline, *clear_up;
 };
@@ -52,7 +53,7 @@ int sandbox_notify(const struct sandbox *sandbox, const void *notice, size_t siz
 void sandbox_refuse(struct sandbox *sandbox, const struct error *error);
 
 /* From the hand-over on: closes our ends, starts the backstop, and tells the core when everything inside is dead. */
-void sandbox_watch(struct sandbox *sandbox);
+void sandbox_watch(struct sandbox *sandbox, uint64_t checked_us);
 void sandbox_kill_at(struct sandbox *sandbox, uint64_t deadline_us);
 
 /* The core wants no more of it. It frees itself once its processes and its cgroup are gone. */

@@ -3,6 +3,7 @@
 #include "tests/sabotage/core/lie.h"
 
 #include <stdio.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #define DESCRIPTORS 64
@@ -58,6 +59,17 @@ static void force_task(void)
             continue;
 }
 
+static void open_many_sandboxes(int monitor)
+{
+    const uint32_t type = REQUEST_NEW_SANDBOX;
+    int pair[2];
+
+    for (int i = 0; i < 200 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) == 0; i++) {
+        __real_channel_send(monitor, &type, sizeof type, &(struct passed_fds){ 1, { pair[1] } });
+        close(pair[1]);
+    }
+}
+
 static bool names(const char *text, uint32_t type)
 {
     static const char *const requests[REQUEST_TYPE_COUNT] = {
@@ -77,13 +89,14 @@ int __wrap_channel_send(int channel, const void *message, size_t size, const str
     memcpy(&request, message, size);
     falsify(&request);
     force_task();
-    if (names(lie("omit"), request.type))
+    if (names(lie("omit"), request.type) || (lie("deaf") && request.type == REQUEST_RELOADED))
         return 0;
-    /* With no RELEASE the supervisor never starts its clock. */
-    if (lie("no_deadline") && request.type == REQUEST_KILL_AT)
+    if (lie("no_release") && request.type == MESSAGE_RELEASE)
         return 0;
-    if ((lie("no_deadline") || lie("far_deadline")) && request.type == MESSAGE_RELEASE)
-        return 0;
+    if (lie("late_release") && request.type == MESSAGE_RELEASE)
+        ((struct release *)(void *)&request)->released_us += 3600 * 1000000ULL;
+    if (lie("never_close") && request.type == REQUEST_NEW_SANDBOX)
+        open_many_sandboxes(channel);
     if (names(lie("repeat"), request.type))
         __real_channel_send(channel, &request, size, passed);
     if (names(lie("kill_at_before"), request.type))
@@ -99,6 +112,9 @@ ssize_t __wrap_channel_receive(int channel, void *message, size_t size, struct p
     int errnum = errno;
 
     force_task();
+    /* It acknowledges no reload, and goes on by the configuration that it has. */
+    if (got > 0 && lie("deaf") && *(uint32_t *)message == NOTICE_RELOADED)
+        *(uint32_t *)message = NOTICE_RELOAD_FAILED;
     errno = errnum;
     return got;
 }
