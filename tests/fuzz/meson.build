@@ -5,6 +5,7 @@ fuzz_targets = [
   'destinations',
   'evidence',
   'http',
+  'monitor',
   'paths',
   'request',
   'signing',
@@ -14,7 +15,17 @@ fuzz_targets = [
 fuzz_support = static_library('fuzz_support', 'fuzz.c', supervisor_file_sources, proxy_parse_sources,
   dependencies: proto, build_by_default: false)
 
+# The functions that a target replaces with its own __wrap_NAME.
+wrapped = {
+  'monitor': ['cgroup_remove', 'event_add', 'ids_claim', 'ids_release', 'inspect_child', 'inspect_parked',
+              'inspect_ready', 'inspect_waiting', 'kill', 'spawner_run', 'syscall'],
+}
+
 foreach name : fuzz_targets
+  link_args = ['-fsanitize=fuzzer']
+  foreach function : wrapped.get(name, [])
+    link_args += '-Wl,--wrap=' + function
+  endforeach
   executable('fuzz_' + name, 'fuzz_' + name + '.c', link_with: [fuzz_support, daemon_code, cli_code],
-    dependencies: daemon_dependencies, link_args: '-fsanitize=fuzzer', build_by_default: false)
+    dependencies: daemon_dependencies, link_args: link_args, build_by_default: false)
 endforeach
