@@ -9,6 +9,14 @@
 #define CLAIM_PAUSE_MS 4
 #define CLAIM_ATTEMPTS 250
 
+/* At each step again, since the configuration may have been reloaded while the sandbox waited. */
+static int check_grant(const struct sandbox *sandbox, struct error *error)
+{
+    const struct prepare_request *prepare = &sandbox->prepare;
+
+    return authorize(sandbox->set->config, prepare->key_id, sandbox->spec, sandbox->hosts, &prepare->limits, error);
+}
+
 /* The inner door: the task's pipe leaves the monitor here, and nowhere else. */
 static int hand_over(struct sandbox *sandbox, const struct ready *ready, struct checked_notice *notice,
                      struct error *error)
@@ -16,7 +24,7 @@ static int hand_over(struct sandbox *sandbox, const struct ready *ready, struct 
     struct passed_fds ends = { HANDOVER_COUNT - (sandbox->family.network != NETWORK_PROXY) };
     char next;
 
-    if (inspect_ready(&sandbox->family, ready, error) < 0)
+    if (check_grant(sandbox, error) < 0 || inspect_ready(&sandbox->family, ready, error) < 0)
         return -1;
     if (recv(sandbox->ends[HANDOVER_CHANNEL], &next, 1, MSG_PEEK | MSG_DONTWAIT) >= 0)
         return error_launcher(error, "the sandbox did not wait in silence after READY");
@@ -78,14 +86,10 @@ static int start_proxy(struct sandbox *sandbox, struct error *error)
 
 static int take_ready(struct sandbox *sandbox, const struct ready *ready, struct error *error)
 {
-    /* Again, since the configuration may have been reloaded while the sandbox waited. */
-    if (authorize(sandbox->set->config, sandbox->prepare.key_id, sandbox->spec, sandbox->hosts,
-                  &sandbox->prepare.limits, error) < 0)
-        return -1;
     if (sandbox->family.network != NETWORK_PROXY)
         return hand_over(sandbox, ready, &(struct checked_notice){ 0 }, error);
     sandbox->measured = ready_copy(ready);
-    return start_proxy(sandbox, error);
+    return check_grant(sandbox, error) < 0 ? -1 : start_proxy(sandbox, error);
 }
 
 static int take_parked(struct sandbox *sandbox, struct passed_fds *passed, struct error *error)
