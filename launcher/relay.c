@@ -6,7 +6,8 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#define LANE_BYTES (64 * KIB)
+#define LANE_BYTES (256 * KIB)
+#define HEAVY_BYTES (16 * MIB)
 
 int relay_open(struct relay *relay)
 {
@@ -19,7 +20,7 @@ int relay_open(struct relay *relay)
             fcntl(outer, F_SETFL, O_NONBLOCK) < 0 || fcntl(pair[inward], F_SETFL, O_NONBLOCK) < 0)
             return -1;
         close(pair[!inward]);
-        relay->lanes[stream] = inward ? (struct lane){ outer, pair[1] } : (struct lane){ pair[0], outer };
+        relay->lanes[stream] = inward ? (struct lane){ outer, pair[1] } : (struct lane){ pair[0], outer, HEAVY_BYTES };
     }
     return 0;
 }
@@ -37,6 +38,13 @@ void relay_close(struct relay *relay)
     close(FD_FLUSHED);
 }
 
+/* Larger pipes save heavy output many wake-ups. They count against a quota, so all others keep their size. */
+static void widen(int pipe)
+{
+    if (fcntl(pipe, F_GETPIPE_SZ) < (int)LANE_BYTES)
+        fcntl(pipe, F_SETPIPE_SZ, (int)LANE_BYTES);
+}
+
 /* Returns 1 while the lane goes on, 0 at the end of its source, and -1 if it broke. */
 static int lane_step(struct lane *lane, char *buffer, const struct pollfd *source, const struct pollfd *sink)
 {
@@ -48,6 +56,10 @@ static int lane_step(struct lane *lane, char *buffer, const struct pollfd *sourc
             return got < 0 && errno == EAGAIN ? 1 : (int)got;
         lane->start = 0;
         lane->end = (unsigned)got;
+        if (lane->until_heavy > 0 && (lane->until_heavy -= MIN(lane->until_heavy, lane->end)) == 0) {
+            widen(lane->from);
+            widen(lane->to);
+        }
     }
     if (source->revents || sink->revents) {
         ssize_t written = write(lane->to, buffer + lane->start, lane->end - lane->start);

@@ -7,7 +7,8 @@
 
 struct lane {
     int from, to;
-    unsigned start, end; /* of what has been read and not yet written */
+    unsigned until_heavy; /* bytes, after which its pipes are made larger; 0 for never */
+    unsigned start, end;  /* of what has been read and not yet written */
 };
 
 struct relay {
