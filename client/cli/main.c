@@ -3,6 +3,7 @@
 #include "proto/base/text.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 
 static const struct command *const commands[] = {
@@ -84,6 +85,10 @@ int main(int argc, char **argv)
         return EXIT_OURS;
     /* A closed pipe is met as EPIPE, so that the run is cancelled and a private daemon stopped first. */
     (void)signal(SIGPIPE, SIG_IGN);
+
+    /* A stream is one large string after another, and glibc would give their memory back between any two. */
+    mallopt(M_MMAP_THRESHOLD, MIB);
+    mallopt(M_TRIM_THRESHOLD, 2 * MIB);
 
     int status = interpret(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout))

@@ -7,6 +7,8 @@
 #include "daemon/core/rpc/server.h"
 #include "daemon/core/run/revoke.h"
 
+#include <malloc.h>
+
 #define DRAIN_POLL_MS 5
 /* After the drain: for killed runs to report, and for clients to read their answers. */
 #define FAREWELL_MS 3000
@@ -149,6 +151,8 @@ int core_run(struct core_setup *setup, struct error *error)
 {
     static struct core core;
 
+    /* A result is hundreds of small allocations, and glibc's fast bins only put off the work of merging them. */
+    mallopt(M_MXFAST, 0);
     core = (struct core){ setup, must(event_base_new()) };
     int status = audit_open(&core.audit, core.base, &setup->config->settings, &setup->state, error);
     if (status == 0) {

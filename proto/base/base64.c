@@ -1,20 +1,16 @@
 #include "proto/base/base64.h"
 
 #include <endian.h>
+#include <nettle/base64.h>
 
 /* A decoding entry holds its share of three output bytes in the high 24 bits, and these marks below them. */
 enum { ONLY_STANDARD = 1, ONLY_URL_SAFE = 2, INVALID = ONLY_STANDARD | ONLY_URL_SAFE };
 
 static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-static char pair_of[4096][2];
 static uint32_t bits_of[4][256];
 
 __attribute__((constructor)) static void build_tables(void)
 {
-    for (size_t i = 0; i < COUNT(pair_of); i++) {
-        pair_of[i][0] = alphabet[i >> 6];
-        pair_of[i][1] = alphabet[i & 63];
-    }
     for (unsigned place = 0; place < 4; place++) {
         uint32_t *bits = bits_of[place];
         for (size_t i = 0; i < 256; i++)
@@ -30,29 +26,7 @@ __attribute__((constructor)) static void build_tables(void)
 
 void base64_encode(char *out, const void *data, size_t size)
 {
-    const uint8_t *in = data;
-
-    for (; size >= 8; size -= 6, in += 6, out += 8) {
-        uint64_t word;
-        memcpy(&word, in, sizeof(word));
-        word = be64toh(word);
-        memcpy(out, pair_of[word >> 52], 2);
-        memcpy(out + 2, pair_of[word >> 40 & 0xfff], 2);
-        memcpy(out + 4, pair_of[word >> 28 & 0xfff], 2);
-        memcpy(out + 6, pair_of[word >> 16 & 0xfff], 2);
-    }
-    while (size > 0) {
-        size_t taken = MIN(size, 3);
-        uint32_t word = 0;
-        for (size_t i = 0; i < taken; i++)
-            word |= (uint32_t)in[i] << (16 - 8 * i);
-        memcpy(out, pair_of[word >> 12], 2);
-        memcpy(out + 2, pair_of[word & 0xfff], 2);
-        memset(out + taken + 1, '=', 3 - taken);
-        size -= taken;
-        in += taken;
-        out += 4;
-    }
+    base64_encode_raw(out, size, data);
 }
 
 /* Stored directly, because a fortified memcpy would cost a call for every three bytes. */

@@ -1,7 +1,6 @@
 /*
- * Base64 for bulk data, which every streamed byte passes through twice. It is our own because the libraries are too
- * slow: Nettle's encoder alone costs over a tenth of a stream's rate, its decoder far more, and libsodium's pair runs
- * in constant time, which is slower still.
+ * Base64 for bulk data, which every streamed byte passes through twice. Nettle encodes. The decoder is our own, because
+ * with Nettle's a stream takes 2.6 times the processor time, and libsodium's is slower still.
  */
 #pragma once
 
