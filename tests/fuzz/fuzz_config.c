@@ -36,8 +36,8 @@ static void check_settings(struct json_object *json)
         return;
     REQUIRE(settings.max_running > 0 && settings.max_connections > 0 && settings.max_lifetime_s > 0);
     REQUIRE(settings.max_buffered_bytes > MESSAGE_MAX_BYTES && settings.uid_count > 0);
-    plan.uid_first = settings.uid_first;
-    plan.uid_count = settings.uid_count;
+    REQUIRE(settings.uid_first > 0 && (uint64_t)settings.uid_first + settings.uid_count <= UINT32_MAX);
+    plan.host_id = settings.uid_first + settings.uid_count - 1;
     REQUIRE(plan_is_valid(&plan, plan_size(&plan)));
 }
 

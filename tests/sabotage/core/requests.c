@@ -32,7 +32,8 @@ static void falsify_launch(struct launch_request *launch)
         spec->network = NETWORK_PORTS;
     spec->write_root_owned |= lie("write_root_owned") != NULL;
     spec->debug_syscalls |= lie("debug") != NULL;
-    launch->key_id[0] ^= lie("launch_key") != NULL;
+    if (lie("launch_key"))
+        launch->key_id[0] = 'x';
 }
 
 static void falsify(union request_message *request)
@@ -44,7 +45,7 @@ static void falsify(union request_message *request)
     if (request->type == REQUEST_PREPARE && lie("memory"))
         request->prepare.limits.of[LIMIT_MEMORY_BYTES] = 64 * GIB;
     if (request->type == REQUEST_PREPARE && lie("prepare_key"))
-        request->prepare.key_id[0] ^= 1;
+        request->prepare.key_id[0] = 'x';
     if (request->type == REQUEST_KILL_AT && lie("far_deadline"))
         request->kill.deadline_us = UINT64_MAX;
 }
