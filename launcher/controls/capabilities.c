@@ -76,7 +76,7 @@ const struct control control_capabilities = {
     .apply = { [STAGE_DROP] = drop_all_but_search,
                [STAGE_ENTER] = drop_bounding,
                [STAGE_CONFINE] = drop,
-               [STAGE_LIMIT] = drop,
+               [STAGE_SELF_CONFINE] = drop,
                [STAGE_CONFIRM] = drop },
     .measure = { measure_permitted, measure_permitted, measure_workload },
 };

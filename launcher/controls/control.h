@@ -5,17 +5,18 @@
 #include "launcher/sandbox/sandbox.h"
 
 enum stage {
-    STAGE_HOST,       /* launcher: whatever needs the host's view or the daemon's privileges */
-    STAGE_DROP,       /* launcher: confines itself, as soon as the supervisor is forked */
-    STAGE_INIT,       /* supervisor: before the workload is forked */
-    STAGE_BUILD,      /* supervisor: assembles the new root */
-    STAGE_SEAL,       /* supervisor: enters it */
-    STAGE_ENTER,      /* workload: while the supervisor builds */
-    STAGE_CONFINE,    /* workload: once the root is sealed */
-    STAGE_PARK,       /* supervisor: once the workload is confined. The sandbox is then PARKED */
-    STAGE_LIMIT,      /* supervisor: when the limits arrive */
-    STAGE_SELF_LIMIT, /* workload: likewise */
-    STAGE_CONFIRM,    /* launcher: likewise, but only if there are host folders */
+    STAGE_HOST,         /* launcher: whatever needs the host's view or the daemon's privileges */
+    STAGE_DROP,         /* launcher: confines itself, as soon as the supervisor is forked */
+    STAGE_INIT,         /* supervisor: before the workload is forked */
+    STAGE_BUILD,        /* supervisor: assembles the new root */
+    STAGE_SEAL,         /* supervisor: enters it */
+    STAGE_ENTER,        /* workload: while the supervisor builds */
+    STAGE_CONFINE,      /* workload: once the root is sealed */
+    STAGE_PARK,         /* supervisor: once the workload is confined. The sandbox is then PARKED */
+    STAGE_LIMIT,        /* supervisor: when the limits arrive */
+    STAGE_SELF_LIMIT,   /* workload: likewise */
+    STAGE_CONFIRM,      /* launcher: likewise, but only if there are host folders */
+    STAGE_SELF_CONFINE, /* supervisor: its own last steps, while the workload measures */
     STAGE_COUNT
 };
 

@@ -200,6 +200,6 @@ const struct control control_landlock = {
                [STAGE_DROP] = confine_launcher,
                [STAGE_CONFINE] = confine_workload,
                [STAGE_PARK] = prepare_supervisor,
-               [STAGE_LIMIT] = enter_ruleset },
+               [STAGE_SELF_CONFINE] = enter_ruleset },
     .measure = { measure_own, measure_own, measure_workload },
 };

@@ -145,6 +145,7 @@ static void measure(struct watch *watch)
         channel_send(sandbox->outer, &limits, sizeof limits, NULL);
     controls_apply(sandbox, STAGE_LIMIT);
     channel_send(sandbox->inner, &limits, sizeof limits, NULL);
+    controls_apply(sandbox, STAGE_SELF_CONFINE);
     controls_measure(sandbox);
 
     hear_measurements(sandbox, sandbox->inner);

@@ -31,10 +31,6 @@ int json_read_file(const char *path, size_t max_bytes, struct json_object **out,
 /* One line of compact JSON, owned by `object`. `size` may be NULL. */
 const char *json_text(struct json_object *object, size_t *size);
 
-/* For text that is written without a tree. */
-void json_write_string(struct printbuf *out, const char *text, size_t size);
-void json_write_raw(struct printbuf *out, const char *json);
-
 /* "an array", "a string" and so on, for messages. */
 const char *json_kind(struct json_object *value);
 

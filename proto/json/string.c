@@ -46,12 +46,7 @@ static void append_special(struct printbuf *out, uint8_t byte)
         append(out, (char[]){ '\\', 'u', '0', '0', hex[byte >> 4], hex[byte & 15] }, 6);
 }
 
-void json_write_raw(struct printbuf *out, const char *json)
-{
-    append(out, json, strlen(json));
-}
-
-void json_write_string(struct printbuf *out, const char *text, size_t size)
+static void write_string(struct printbuf *out, const char *text, size_t size)
 {
     append(out, "\"", 1);
     for (size_t at = 0; at < size;) {
@@ -67,7 +62,7 @@ void json_write_string(struct printbuf *out, const char *text, size_t size)
 /* Stands in for json-c's writer, which looks at one byte at a time. */
 static int write_long_string(struct json_object *string, struct printbuf *out, UNUSED int level, UNUSED int flags)
 {
-    json_write_string(out, json_object_get_string(string), (size_t)json_object_get_string_len(string));
+    write_string(out, json_object_get_string(string), (size_t)json_object_get_string_len(string));
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* Building documents and writing them out. */
+/* Building JSON and writing it out. */
 #include "proto/base/base64.h"
 #include "proto/json/string.h"
 

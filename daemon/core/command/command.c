@@ -1,6 +1,7 @@
 #include "daemon/core/command/command.h"
 
 #include "daemon/core/command/task.h"
+#include "daemon/core/sandbox/measured.h"
 
 #define STOP_GRACE_MS 1000 /* for the supervisor to kill the workload and report */
 #define FLUSH_MS 10000
@@ -59,6 +60,8 @@ static enum command_event release(struct command *command, UNUSED const struct c
     if (command->released_us > sandbox->checked_us + RELEASE_MS * 1000ULL)
         sandbox_kill_in(sandbox, command->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS);
     timestamp_now(command->released_at);
+    /* Now, while the program starts, rather than when its client is waiting. */
+    command->controls = measured_to_json(sandbox->measured, sandbox->proxy_measured);
     command->owner->released(command->context);
     return ON_NOTHING;
 }
@@ -209,6 +212,7 @@ void command_init(struct command *command, const struct admitted *admitted, stru
 void command_clear(struct command *command)
 {
     event_drop(&command->flush_timeout);
+    json_object_put(command->controls);
     feeder_clear(&command->task);
     input_clear(&command->input);
     output_clear(&command->output);

@@ -33,8 +33,9 @@ struct command {
 
     uint64_t released_us;
     char released_at[TIMESTAMP_BYTES];
-    enum killer stopped_by; /* who asked for the stop, if anyone */
-    struct verdict verdict; /* its type is 0 until one has come */
+    struct json_object *controls; /* for the result */
+    enum killer stopped_by;       /* who asked for the stop, if anyone */
+    struct verdict verdict;       /* its type is 0 until one has come */
     struct collected collected;
 };
 

@@ -1,7 +1,6 @@
 #include "daemon/core/command/result.h"
 
 #include "daemon/core/command/receipt.h"
-#include "daemon/core/sandbox/measured.h"
 #include "daemon/core/sandbox/traffic.h"
 
 #include <seccomp.h>
@@ -120,7 +119,7 @@ struct json_object *result_build(struct command *command, const struct private_k
     put_field(result, "limits", limits_to_json(&command->admitted.limits));
     put_bool(result, "built_ahead", sandbox->built_ahead);
     put_string(result, "cgroup", usage_cgroup_kind(sandbox->source->cgroups));
-    put_field(result, "controls", measured_to_json(sandbox->measured, sandbox->proxy_measured));
+    put_field(result, "controls", json_object_get(command->controls));
     put_denied(result, verdict);
     network_into_result(sandbox, &request->scope, result);
     put_field(result, "receipt", receipt_sign(command, result, receipt_key));

@@ -12,8 +12,8 @@
 
 WRAPPED(filter_compile);
 
-const char *const stage_names[] = { "host",    "drop", "init",  "build",      "seal",   "enter",
-                                    "confine", "park", "limit", "self_limit", "confirm" };
+const char *const stage_names[] = { "host",    "drop", "init",  "build",      "seal",    "enter",
+                                    "confine", "park", "limit", "self_limit", "confirm", "self_confine" };
 
 static char faults[4096] = "\n";
 
