@@ -1,5 +1,6 @@
 """`sallyport batch`: its input, its pace, and stopping and resuming."""
 
+import contextlib
 import json
 import os
 import pty
@@ -222,9 +223,12 @@ def test_the_bar_is_drawn_only_on_a_terminal(scripted, folder):
     assert "\r" not in scripted.cli([result()] * 2, "batch", folder / "in", text=False).stderr.decode()
     screen, terminal = pty.openpty()
     scripted.cli([result()] * 2, "batch", folder / "in", stderr=terminal)
-    shown = os.read(screen, 65536).decode()
-    os.close(screen)
     os.close(terminal)
+    shown = ""
+    with contextlib.suppress(OSError):  # the kernel passes the text on in pieces, and ends it with EIO
+        while piece := os.read(screen, 65536):
+            shown += piece.decode()
+    os.close(screen)
     assert "] 0/2" in shown
     assert "\r\033[Ksallyport: 2 lines answered" in shown
 
