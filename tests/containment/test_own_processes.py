@@ -161,6 +161,7 @@ def test_the_supervisor_can_still_walk_a_large_tree(client):
     assert unb64(result["files"]["wanted"]["data"]) == b"found\n"
 
 
+@pytest.mark.needs("cc")
 def test_traceme_succeeds_whoever_the_parent_is(make_daemon, probe):
     client = make_daemon(grant={"syscalls": ["debug"]}).connect()
     result = client.run(["./trace"], files={"trace": probe(TRACE_ME)}, syscalls="debug")
@@ -171,6 +172,7 @@ def test_traceme_succeeds_whoever_the_parent_is(make_daemon, probe):
     assert result["denied"] == []
 
 
+@pytest.mark.needs("cc")
 def test_without_a_listener_a_debugger_still_traces_its_child(make_daemon, probe):
     # On cgroup v2 the daemon would have to be alone in its cgroup.
     daemon = make_daemon(grant={"syscalls": ["debug"]}, prefix=[compile_probe(HOLD_LISTENER)], no_cgroup=True)
