@@ -126,7 +126,6 @@ static void kill_all(const struct watch *watch)
 
 static void judge_ending(struct watch *watch)
 {
-    const uint64_t *limits = watch->sandbox->limits.of;
     struct exec_failure failure;
     int signal = WIFSIGNALED(watch->status) ? WTERMSIG(watch->status) : 0;
 
@@ -135,11 +134,27 @@ static void judge_ending(struct watch *watch)
         watch->verdict.exec_step = failure.step;
     } else if (signal == 0) {
         decide(watch, OUTCOME_EXITED, KILLER_NONE, WEXITSTATUS(watch->status));
-    } else if (signal == SIGKILL && watch->verdict.cpu_us > limits[LIMIT_CPU_MS] * 1000) {
-        decide(watch, OUTCOME_CPU_TIMEOUT, KILLER_KERNEL, 0);
     } else {
         decide(watch, OUTCOME_SIGNALED, KILLER_NONE, signal);
     }
+}
+
+/* A run can pass a limit and end before the next look at it, so the final figures have the last word. */
+static void judge_time(struct watch *watch)
+{
+    const uint64_t *limits = watch->sandbox->limits.of;
+    const struct verdict *verdict = &watch->verdict;
+    bool killed = verdict->outcome == OUTCOME_SIGNALED && verdict->code == SIGKILL;
+    /* A CPU limit that allows every core for the whole time, as the default does, cannot have come first. */
+    bool wall_came_first = verdict->outcome == OUTCOME_WALL_TIMEOUT &&
+                           limits[LIMIT_CPU_MS] >= limits[LIMIT_WALL_MS] * watch->sandbox->plan.cores;
+
+    if (verdict->outcome == OUTCOME_MEMORY_LIMIT || verdict->outcome == OUTCOME_EXEC_FAILED || wall_came_first)
+        return;
+    if (verdict->cpu_us > limits[LIMIT_CPU_MS] * 1000)
+        decide(watch, OUTCOME_CPU_TIMEOUT, killed ? KILLER_KERNEL : verdict->killer, 0);
+    else if (watch->ended && verdict->wall_us > limits[LIMIT_WALL_MS] * 1000)
+        decide(watch, OUTCOME_WALL_TIMEOUT, verdict->killer, 0);
 }
 
 void watch_run(struct watch *watch)
@@ -160,4 +175,5 @@ void watch_run(struct watch *watch)
         decide(watch, OUTCOME_MEMORY_LIMIT, KILLER_KERNEL, 0);
     else if (watch->ended)
         judge_ending(watch);
+    judge_time(watch);
 }

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support import MIB, SLOWDOWN, descendants, is_alive, patience
+from support import MIB, SLOWDOWN, descendants, is_alive, patience, wait_until
 
 SHORT_MS = int(400 * SLOWDOWN)
 
@@ -104,6 +104,28 @@ def test_wall_timeout(client, probe, how):
     result = client.run(["./p", how], files={"p": probe(STUBBORN)}, limits={"wall_ms": SHORT_MS, "cpu_ms": 60_000})
     assert (result["outcome"], result["killed_by"], result.stdout) == ("wall_timeout", "supervisor", b"before\n")
     assert result["usage"]["wall_us"] >= SHORT_MS * 1000
+
+
+@pytest.mark.parametrize("ending", ["return 0", "return 3", "abort()"])
+def test_cpu_time_just_over_the_limit_is_a_timeout_however_the_program_ends(client, probe, ending):
+    source = f"#include <stdlib.h>\n#include <time.h>\nint main(void) {{ while (clock() < 20000) continue; {ending}; }}"
+    program = probe(source)
+    results = [client.run(["./p"], files={"p": program}, limits={"cpu_ms": limit}) for limit in [20] * 8 + [19, 21, 22]]
+    over = [result for result in results if result["usage"]["cpu_us"] > result["limits"]["cpu_ms"] * 1000]
+    assert {verdict(result)[:3] for result in over} <= {("cpu_timeout", None, None)}
+    assert over
+
+
+def test_a_program_found_dead_after_its_time_has_timed_out(daemon, client):
+    wall_s = patience(0.5)
+    run = client.hold(limits={"wall_ms": int(wall_s * 1000)})
+    sandbox = daemon.sandbox_of("cat")
+    os.kill(sandbox.supervisor, signal.SIGSTOP)
+    time.sleep(wall_s)
+    run.write(eof=True)
+    wait_until(lambda: not is_alive(sandbox.workload), "the program to end")
+    os.kill(sandbox.supervisor, signal.SIGCONT)
+    assert verdict(run.result()) == ("wall_timeout", None, None, None)
 
 
 def test_a_program_that_stops_itself_still_times_out(client):
