@@ -33,6 +33,7 @@ monitor_sources = files(
 
 core_sources = files(
   'core/admission/admit.c',
+  'core/admission/exec_size.c',
   'core/admission/spec.c',
   'core/audit/audit.c',
   'core/audit/chain.c',

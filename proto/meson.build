@@ -10,6 +10,7 @@ proto_plan_sources = files(
   'kernel/mountinfo.c',
   'messages/plan.c',
   'messages/report.c',
+  'messages/variables.c',
   'base/utf8.c',
 )
 

@@ -1,15 +1,13 @@
 /* The new root: its well-known paths, and the list of its mounts that the kernel's mount table is held to. */
 #pragma once
 
-#include "proto/base/util.h"
+#include "proto/messages/plan.h"
 
 /* The scratch tmpfs covers /tmp while the root is built, in the sandbox's own mount namespace. */
 #define STAGING "/tmp"
 #define NEW_ROOT STAGING "/root"
 
 #define WORK_DIR "/work"
-#define SANDBOX_NAME "sandbox" /* of the host, the user and the group */
-#define HOME_DIR "/home/sandbox"
 #define SCRATCH_VIEW "/dev/shm" /* a part of the scratch space that no scope can mount over */
 #define SCRATCH_DIRS "/tmp", "/var/tmp", SCRATCH_VIEW, HOME_DIR /* writable in every sandbox */
 #define CGROUP_VIEW "/sys/fs/cgroup"

@@ -1,26 +1,10 @@
 #include "launcher/workload/task.h"
 
 #include "launcher/workload/task_pipe.h"
-#include "proto/messages/proxy.h"
+#include "proto/messages/variables.h"
 
 #include <limits.h>
 #include <stdio.h>
-
-static char *const base_variables[] = {
-    "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-    ("HOME=" HOME_DIR),
-    "LANG=C.UTF-8",
-};
-
-/* Names only, so that a rule for 127.0.0.1, the host's, can still be used. */
-#define OWN_NAMES "localhost,ip6-localhost," SANDBOX_NAME
-
-/* all_proxy is HTTP too: some libraries refuse to start on a SOCKS URL, unless an extra package is installed. */
-static char *const proxy_variables[] = {
-    "http_proxy=" PROXY_URL,  "HTTP_PROXY=" PROXY_URL, "https_proxy=" PROXY_URL,
-    "HTTPS_PROXY=" PROXY_URL, "all_proxy=" PROXY_URL,  "ALL_PROXY=" PROXY_URL,
-    "no_proxy=" OWN_NAMES,    "NO_PROXY=" OWN_NAMES,   "NODE_USE_ENV_PROXY=1",
-};
 
 /* The cwd, the arguments and the variables, in one NULL-ended list that is never freed. */
 static char **read_strings(struct task_header *header)
@@ -65,9 +49,9 @@ static int write_files(uint32_t count, uint64_t max_bytes)
     return 0;
 }
 
-static int set_variables(char *const *variables, size_t count)
+static int set_variables(char *const *variables)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; variables[i]; i++)
         if (putenv(variables[i]) != 0)
             return -1;
     return 0;
@@ -109,9 +93,9 @@ enum exec_step task_run(const struct sandbox *sandbox)
         return EXEC_STEP_TASK;
     const char *cwd = strings[0];
     char **args = strings + 1;
-    if (set_variables(base_variables, COUNT(base_variables)) < 0 ||
-        (sandbox->plan.spec.network == NETWORK_PROXY && set_variables(proxy_variables, COUNT(proxy_variables)) < 0) ||
-        set_variables(args + header.arg_count, header.variable_count) < 0)
+    if (set_variables(base_variables) < 0 ||
+        (sandbox->plan.spec.network == NETWORK_PROXY && set_variables(proxy_variables) < 0) ||
+        set_variables(args + header.arg_count) < 0)
         return EXEC_STEP_TASK;
     args[header.arg_count] = NULL;
     if (write_files(header.file_count, sandbox->limits.of[LIMIT_FILE_BYTES]) < 0)

@@ -10,7 +10,9 @@
 #define PLAN_MAX_FOLDERS (SCOPE_MAX_MOUNTS + 2)
 #define PLAN_MAX_GUARDED 128
 
-#define SANDBOX_ID 1000 /* the uid and gid inside */
+#define SANDBOX_ID 1000        /* the uid and gid inside */
+#define SANDBOX_NAME "sandbox" /* of the host, the user and the group */
+#define HOME_DIR "/home/sandbox"
 
 struct inode_id {
     uint64_t device, number;

@@ -1,6 +1,7 @@
 #include "daemon/core/admission/admit.h"
 
 #include "daemon/config/grant.h"
+#include "daemon/core/admission/exec_size.h"
 #include "proto/messages/control.h"
 
 #include <inttypes.h>
@@ -81,6 +82,8 @@ int admit(const struct admission *admission, struct json_object *envelope, struc
     if (admission->draining)
         return error_set(error, REASON_SHUTTING_DOWN,
                          "the daemon is shutting down; send the request again once it is back");
-    return grant_check(&key->grant, request, &out->limits, error) < 0 ? -1
-                                                                      : check_cgroup(admission, &request->scope, error);
+    if (grant_check(&key->grant, request, &out->limits, error) < 0 ||
+        exec_size_check(request, out->limits.of[LIMIT_STACK_BYTES], error) < 0)
+        return -1;
+    return check_cgroup(admission, &request->scope, error);
 }
