@@ -6,11 +6,13 @@ import os
 import pty
 import select
 import signal
+import time
 
 import pytest
 
 from support import CGROUP_VERSION, give_folder, patience, proc_status, unb64, wait_until
 from support.keys import open_envelope
+from support.relay import Cut, Relay
 from support.scripted import ScriptedDaemon, refusal, result
 
 BATCH = ["batch", "--no-cgroup"] if CGROUP_VERSION is None else ["batch"]
@@ -204,6 +206,71 @@ def test_nothing_runs_twice_when_the_daemon_is_killed(daemon):
     first, second = verdicts(output)
     assert first[2] in ("REPLAYED", "CONNECTION_LOST")
     assert second == (2, 2, "exited")
+
+
+def test_queued_lines_run_after_any_number_of_restarts(make_daemon):
+    daemon, kills = make_daemon(settings={"max_running": 1}), 4
+    with daemon.start_cli(*BATCH, "-", text=True) as batch:
+        batch.stdin.write(line(0, "sleep", "60") * kills + line(1) * 12)
+        batch.stdin.flush()
+        for left in reversed(range(kills)):
+            daemon.sandbox_of("sleep")
+            wait_until(lambda left=left: daemon.status()["queued"] == left + 12, "the other lines to queue")
+            daemon.kill()
+            daemon.start()
+        output, _ = batch.communicate("", patience())
+    assert [verdict for _, _, verdict in verdicts(output)] == ["REPLAYED"] * kills + ["exited"] * 12
+
+
+@pytest.mark.long
+def test_a_line_that_queued_past_its_signature_runs_after_a_restart(make_daemon):
+    daemon = make_daemon(settings={"max_running": 1})
+    with daemon.start_cli(*BATCH, "--timeout", "5m", "-", text=True) as batch:
+        batch.stdin.write(line(1, "sleep", "300") + line(2))
+        batch.stdin.flush()
+        wait_until(lambda: daemon.status()["queued"], "the second line to queue")
+        time.sleep(61)
+        daemon.kill()
+        daemon.start()
+        output, _ = batch.communicate("", patience())
+    assert verdicts(output) == [(1, 1, "REPLAYED"), (2, 2, "exited")]
+
+
+@pytest.mark.parametrize(
+    ("remember_s", "own", "answer", "verdict", "signatures"),
+    [
+        (3600, {}, refusal("EXPIRED"), "exited", 2),
+        (3600, {}, refusal("REPLAYED", state="queued"), "exited", 1),
+        (3600, {"expires_at": 253402300799}, refusal("EXPIRED"), "EXPIRED", 1),
+        (1, {}, refusal("EXPIRED"), "CONNECTION_LOST", 1),
+        (0, {}, refusal("EXPIRED"), "CONNECTION_LOST", 1),
+    ],
+)
+def test_a_line_is_signed_again_only_if_it_cannot_have_run(
+    daemon, folder, remember_s, own, answer, verdict, signatures
+):
+    """The first try is cut off on its way, and the second gets `answer`."""
+
+    def envelopes():
+        return [call["params"] for call in relay.calls if call["method"] != "hello"]
+
+    def rule(message):
+        tries = len(envelopes())
+        if "protocol" in message.get("result", {}):
+            message["result"]["remember_s"] = remember_s
+        elif message.get("method") == "run" and tries == 1:
+            time.sleep(remember_s == 1)
+            raise Cut
+        elif message.get("method") == "run" and tries == 2:
+            message["method"] = "withheld"
+        elif "error" in message and tries == 2:
+            message.update(answer)
+
+    with Relay(folder / "relay", daemon.socket, rule) as relay:
+        done = daemon.cli(*BATCH, "--socket", relay.socket, "-", input=line(1, **own))
+    assert verdicts(done.stdout) == [(1, 1, verdict)]
+    assert len({envelope["payload"] for envelope in envelopes()}) == signatures
+    assert daemon.status()["outcomes"] == ({"exited": 1} if verdict == "exited" else {})
 
 
 @pytest.mark.long

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -137,8 +138,56 @@ def test_a_daemon_that_stays_away_leaves_the_run_in_doubt(daemon, connect):
         client.run(["true"])
 
 
-def test_an_envelope_that_expires_meanwhile_is_not_signed_again(daemon, connect, make_relay):
-    relay = make_relay(daemon, cut_once("run", then=lambda: time.sleep(1)))
+def test_a_run_that_queued_past_its_lifetime_survives_a_restart(make_daemon, connect):
+    daemon = make_daemon(settings={"max_running": 1})
+    client = connect(daemon, lifetime=2)
+    running = client.start(["sleep", "60"])
+    running.wait_started()
+    queued = client.start(["echo", "late"])
+    first_id = queued.id
+    wait_until(lambda: daemon.status()["queued"])
+    time.sleep(2)
+    daemon.kill()
+    daemon.start()
+    result = queued.result()
+    assert result.stdout == b"late\n"
+    assert result.verify().predicate["run"] == queued.id != first_id
+    with pytest.raises(sallyport.ResultLost):
+        running.result()
+    assert daemon.status()["outcomes"] == {"exited": 1}
+
+
+def test_the_daemons_memory_counts_from_the_last_sign_of_life(make_daemon, connect, make_relay, monkeypatch):
+    monkeypatch.setattr(sallyport.connection, "_CHECK_INTERVAL_S", 0.05)
+    daemon = make_daemon(settings={"max_running": 1})
+    holder = daemon.connect().hold()
+    cut = cut_once("status")
+    ahead = []  # the client's clock jumps past all that the daemon promises
+    monkeypatch.setattr(sallyport.delivery, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + sum(ahead)))
+    monkeypatch.setattr(sallyport.connection, "time", sallyport.delivery.time)
+    relay = make_relay(daemon, cut)
+    client = connect(daemon, socket=relay.socket, lifetime=2)
+    run = client.start(["true"])
+    wait_until(lambda: daemon.status()["queued"])
+    ahead.append(1000)
+    time.sleep(2)
+    with pytest.raises(sallyport.ConnectionLost):
+        client.status()
+    wait_until(lambda: relay.envelopes()[-1] != relay.envelopes()[0], "a new signature")
+    holder.cancel()
+    assert run.result().returncode == 0
+
+
+@pytest.mark.parametrize("remember_s", [0, 1])
+def test_an_envelope_that_may_be_forgotten_is_not_signed_again(daemon, connect, make_relay, remember_s):
+    cut = cut_once("run", then=lambda: time.sleep(1))
+
+    def rule(message):
+        cut(message)
+        if STAGES["greeting"](message):
+            message["result"]["remember_s"] = remember_s
+
+    relay = make_relay(daemon, rule)
     with pytest.raises(sallyport.ConnectionLost, match=r"may have run.*EXPIRED"):
         connect(daemon, socket=relay.socket, lifetime=1).run(["true"])
     assert_one_envelope(relay, 2)

@@ -119,6 +119,20 @@ START_TEST(an_id_expires_only_by_both_clocks)
 }
 END_TEST
 
+START_TEST(an_id_that_expired_before_its_run_ended_is_remembered)
+{
+    struct replay_entry *entry = reserve(1);
+    uint64_t ended_us = monotonic_us();
+
+    entry->keep_until_us = 0;
+    replay_cache_settle(cache, entry);
+    replay_cache_sweep(cache, INT64_MAX, ended_us + REPLAY_REMEMBER_S * SECOND_US - 1);
+    ck_assert_ptr_nonnull(find(1));
+    replay_cache_sweep(cache, INT64_MAX, monotonic_us() + REPLAY_REMEMBER_S * SECOND_US);
+    ck_assert_ptr_null(find(1));
+}
+END_TEST
+
 START_TEST(an_id_expires_only_once_settled)
 {
     reserve(1), reserve(2);
@@ -256,6 +270,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, set_up, clear);
     tcase_add_test(tests, an_id_is_known_from_reserve_to_forget);
     tcase_add_test(tests, an_id_expires_only_by_both_clocks);
+    tcase_add_test(tests, an_id_that_expired_before_its_run_ended_is_remembered);
     tcase_add_test(tests, an_id_expires_only_once_settled);
     tcase_add_test(tests, a_later_expiry_holds_back_no_earlier_one);
     tcase_add_test(tests, another_boots_clock_keeps_an_id_for_one_lifetime_at_most);

@@ -73,5 +73,6 @@ int request_sign(struct json_object *request, const struct private_key *key, con
         return -1;
     out->envelope = envelope_sign(PAYLOAD_TYPE_REQUEST, payload, size, key);
     run_id_of_payload(payload, size, out->run);
+    out->expires_at = get_integer(request, "expires_at");
     return 0;
 }

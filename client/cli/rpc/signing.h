@@ -8,6 +8,7 @@
 struct signed_request {
     struct json_object *envelope;
     char run[RUN_ID_BYTES];
+    int64_t expires_at;
 };
 
 static inline void signed_request_clear(struct signed_request *request)

@@ -6,7 +6,8 @@
 #define RECONNECT_PATIENCE_US 5000000
 #define RECONNECT_PAUSE_US 100000
 #define STOP_PATIENCE_US 5000000
-#define MAX_LOSSES 3
+#define CHECK_INTERVAL_US 5000000
+#define MAX_LOSSES 10 /* in a row and with no word on the run between them: it may be what breaks the connection */
 
 const char *refusal_reason(struct json_object *refusal)
 {
@@ -18,6 +19,7 @@ void dispatcher_start(struct dispatcher *dispatcher, size_t most_in_flight)
     TAILQ_INIT(&dispatcher->waiting);
     TAILQ_INIT(&dispatcher->in_flight);
     dispatcher->throttle = throttle_new(most_in_flight);
+    dispatcher->check_at_us = monotonic_us() + CHECK_INTERVAL_US;
 }
 
 static void unlist(struct dispatcher *dispatcher, struct job *job)
@@ -73,25 +75,42 @@ static int sign(const struct client *client, struct job *job, struct error *erro
                         error);
 }
 
+/* For a run that had not ended at `alive_us`. A tenth of the daemon's promise is left as a margin. */
+static uint64_t remembered_until(const struct dispatcher *dispatcher, uint64_t alive_us)
+{
+    int64_t seconds = get_integer(dispatcher->client->hello, "remember_s");
+
+    return alive_us + (uint64_t)MIN(MAX(seconds, 0), INT32_MAX) * 900000;
+}
+
 static void send_job(struct dispatcher *dispatcher, struct job *job)
 {
     struct error error;
 
     /* An envelope that may have been admitted goes again as it is: the daemon will not run it a second time. */
-    if (job->losses == 0 && sign(dispatcher->client, job, &error) < 0) {
+    if (!job->was_lost && sign(dispatcher->client, job, &error) < 0) {
         end_with(dispatcher, job, reason_name(error.reason), &error);
         return;
     }
+    if (job->losses == 0)
+        job->remembered_until_us = remembered_until(dispatcher, monotonic_us());
+    else
+        dispatcher->check_at_us = 0;
     unlist(dispatcher, job);
     job->call = connection_send(&dispatcher->client->connection, "run", job->sent.envelope);
     TAILQ_INSERT_TAIL(&dispatcher->in_flight, job, link);
     dispatcher->in_flight_count++;
 }
 
+/* A job in doubt does not wait for the window, since the daemon's memory of it is running out. */
+static bool next_fits(const struct dispatcher *dispatcher)
+{
+    return TAILQ_FIRST(&dispatcher->waiting)->losses > 0 || dispatcher->in_flight_count < dispatcher->throttle.window;
+}
+
 static void send_what_fits(struct dispatcher *dispatcher)
 {
-    while (dispatcher->client->connection.fd >= 0 && !TAILQ_EMPTY(&dispatcher->waiting) &&
-           dispatcher->in_flight_count < dispatcher->throttle.window &&
+    while (dispatcher->client->connection.fd >= 0 && !TAILQ_EMPTY(&dispatcher->waiting) && next_fits(dispatcher) &&
            monotonic_us() >= dispatcher->throttle.send_at_us)
         send_job(dispatcher, TAILQ_FIRST(&dispatcher->waiting));
 }
@@ -123,8 +142,9 @@ void dispatcher_cancel(struct dispatcher *dispatcher, struct job *job)
 static void hang_up(struct dispatcher *dispatcher)
 {
     connection_close(&dispatcher->client->connection);
-    dispatcher->probe = 0;
+    dispatcher->probe = dispatcher->check = 0;
     for (struct job *job; (job = TAILQ_LAST(&dispatcher->in_flight, jobs));) {
+        job->was_lost = true;
         if (job->started || job->cancelled || dispatcher->client->standalone || ++job->losses >= MAX_LOSSES)
             end_unknown(dispatcher, job);
         else
@@ -160,17 +180,52 @@ static bool is_reason(struct json_object *refusal, enum reason reason)
     return strcmp(refusal_reason(refusal), reason_name(reason)) == 0;
 }
 
+/* Whether EXPIRED proves that the envelope never ran: had it run, the daemon would still answer REPLAYED. */
+static bool expired_unused(const struct dispatcher *dispatcher, const struct job *job)
+{
+    return job->losses == 0 ||
+           (get_integer(dispatcher->client->hello, "remember_s") > 0 && monotonic_us() < job->remembered_until_us);
+}
+
+/* Not if its author set its times, nor if it was refused while fresh, as the next one would be. */
+static bool may_sign_again(const struct job *job)
+{
+    return !job->cancelled && !get_field(job->request, "issued_at") && !get_field(job->request, "expires_at") &&
+           (job->was_lost || time(NULL) >= job->sent.expires_at);
+}
+
+static void take_expiry(struct dispatcher *dispatcher, struct job *job, struct json_object *refusal)
+{
+    if (!expired_unused(dispatcher, job)) {
+        end_unknown(dispatcher, job);
+    } else if (may_sign_again(job)) {
+        job->losses = 0;
+        job->was_lost = false;
+        unlist(dispatcher, job);
+        TAILQ_INSERT_TAIL(&dispatcher->waiting, job, link);
+    } else {
+        end(dispatcher, job, NULL, refusal);
+    }
+}
+
 static void take_refusal(struct dispatcher *dispatcher, struct job *job, struct json_object *refusal)
 {
     uint64_t patience_us = dispatcher->busy_patience_us;
     bool passes = is_reason(refusal, REASON_BUSY) || is_reason(refusal, REASON_SHUTTING_DOWN);
 
     if (passes && !job->cancelled && (!patience_us || monotonic_us() - job->submitted_us < patience_us)) {
+        job->losses = 0; /* the daemon says these only of an id that is free */
         put_back(dispatcher, job);
         throttle_note_busy(&dispatcher->throttle, dispatcher->in_flight_count);
         dispatcher->probe = 0;
-    } else if (job->losses > 0 && (is_reason(refusal, REASON_EXPIRED) || is_reason(refusal, REASON_WRONG_AUDIENCE) ||
-                                   is_reason(refusal, REASON_UNKNOWN_KEY))) {
+    } else if (job->losses > 0 && !job->cancelled && is_reason(refusal, REASON_REPLAYED) &&
+               has_text(get_field(refusal, "data"), "state", "queued")) {
+        put_back(dispatcher, job); /* the daemon has yet to notice that the old connection is gone */
+        dispatcher->throttle.send_at_us = monotonic_us() + RECONNECT_PAUSE_US;
+    } else if (is_reason(refusal, REASON_EXPIRED)) {
+        take_expiry(dispatcher, job, refusal);
+    } else if (job->losses > 0 &&
+               (is_reason(refusal, REASON_WRONG_AUDIENCE) || is_reason(refusal, REASON_UNKNOWN_KEY))) {
         end_unknown(dispatcher, job); /* these say nothing about the first try */
     } else {
         end(dispatcher, job, NULL, refusal);
@@ -194,11 +249,27 @@ static void take_notification(struct dispatcher *dispatcher, struct json_object 
     free(data.data);
 }
 
+/* The daemon takes calls in order, so it holds each earlier run for this connection, and no earlier try of it ran. */
+static void take_check(struct dispatcher *dispatcher)
+{
+    struct job *job;
+
+    TAILQ_FOREACH(job, &dispatcher->in_flight, link) {
+        if (job->call > dispatcher->check)
+            break;
+        job->losses = 0;
+        job->remembered_until_us = remembered_until(dispatcher, dispatcher->checked_us);
+    }
+    dispatcher->check = 0;
+}
+
 static void take_reply(struct dispatcher *dispatcher, struct json_object *reply)
 {
     int64_t id = get_integer(reply, "id");
     struct job *job;
 
+    if (id != 0 && id == dispatcher->check)
+        take_check(dispatcher);
     if (id != 0 && id == dispatcher->probe) {
         dispatcher->probe = 0;
         throttle_widen(&dispatcher->throttle);
@@ -253,7 +324,7 @@ static uint64_t advance(struct dispatcher *dispatcher)
     send_what_fits(dispatcher);
     if (TAILQ_EMPTY(&dispatcher->waiting))
         return monotonic_us(); /* the caller may have more */
-    if (connection->fd < 0 || dispatcher->in_flight_count < throttle->window)
+    if (connection->fd < 0 || next_fits(dispatcher))
         return MAX(throttle->send_at_us, 1);
     if (dispatcher->probe || throttle->window == throttle->most)
         return 0;
@@ -263,11 +334,26 @@ static uint64_t advance(struct dispatcher *dispatcher)
     return 0;
 }
 
+/* Sends a check if one is due, and returns when the next is: 0 if none is needed yet. */
+static uint64_t keep_checking(struct dispatcher *dispatcher)
+{
+    if (dispatcher->in_flight_count == 0 || dispatcher->check)
+        return 0;
+    if (monotonic_us() < dispatcher->check_at_us)
+        return dispatcher->check_at_us;
+    dispatcher->checked_us = monotonic_us();
+    dispatcher->check_at_us = dispatcher->checked_us + CHECK_INTERVAL_US;
+    dispatcher->check = connection_send(&dispatcher->client->connection, "hello", NULL);
+    return 0;
+}
+
 void dispatcher_turn(struct dispatcher *dispatcher, struct pollfd *watched, size_t count, int timeout_ms)
 {
     struct connection *connection = &dispatcher->client->connection;
-    uint64_t wake_us = advance(dispatcher), now = monotonic_us();
+    uint64_t wake_us = advance(dispatcher), check_us = keep_checking(dispatcher), now = monotonic_us();
 
+    if (check_us && (!wake_us || check_us < wake_us))
+        wake_us = check_us;
     if (wake_us) {
         int wake_ms = (int)((MAX(wake_us, now) - now + 999) / 1000);
         timeout_ms = timeout_ms == NO_TIMEOUT ? wake_ms : MIN(timeout_ms, wake_ms);

@@ -19,9 +19,10 @@ struct job {
 
     TAILQ_ENTRY(job) link;
     struct signed_request sent;
-    int64_t call;    /* 0 while it waits here */
-    unsigned losses; /* connections that ended with this envelope unanswered */
-    bool started;
+    int64_t call;                 /* 0 while it waits here */
+    unsigned losses;              /* connections lost since it was last known not to have run */
+    uint64_t remembered_until_us; /* if it did run, the daemon will know so at least until then */
+    bool started, was_lost;
     uint64_t submitted_us;
 };
 
@@ -40,6 +41,8 @@ struct dispatcher {
     size_t in_flight_count;
     struct throttle throttle;
     int64_t probe; /* a `hello` sent behind a full window: no BUSY before its answer means that all was taken */
+    int64_t check; /* a `hello` too: the runs that are unanswered when its answer comes had not ended when it went */
+    uint64_t checked_us, check_at_us;
     uint64_t give_up_at_us;
     bool unreachable; /* the last try to reconnect was given up, for this cause: */
     struct error trouble;

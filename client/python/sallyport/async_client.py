@@ -133,7 +133,7 @@ class AsyncClient:
         await link.places.acquire()  # the run gives it back
         try:
             hello = (await link.connect_patiently()).hello
-            return AsyncRun(link, request, self._sign(request, stream_output, hello), self._pinned is not None)
+            return AsyncRun(link, request, lambda: self._sign(request, stream_output, hello), self._pinned is not None)
         except BaseException:
             link.places.release()
             raise

@@ -7,7 +7,7 @@ import codecs
 import collections
 import contextlib
 import hashlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any, NamedTuple
 
 from . import errors
@@ -33,11 +33,9 @@ class Output(NamedTuple):
 class AsyncRun:
     """Made by `AsyncClient.start`. As a context manager, it cancels the run on the way out unless it has ended."""
 
-    def __init__(self, link: Link, request: Request, signed: Signed, always_verify: bool) -> None:
+    def __init__(self, link: Link, request: Request, sign: Callable[[], Signed], always_verify: bool) -> None:
         self._request = request
-        self._signed = signed
-        self._delivery = Delivery(link, signed, self._on_notification)
-        self.id = self._delivery.id
+        self._delivery = Delivery(link, sign, self._on_notification)
 
         self._news = asyncio.Event()
         self._started = False
@@ -56,6 +54,11 @@ class AsyncRun:
         self._result: Result | None = None
         self._answer = asyncio.ensure_future(self._deliver())
         self._answer.add_done_callback(lambda _: self._on_answer(link))
+
+    @property
+    def id(self) -> str:
+        """It changes if the request has to be signed again, which can happen only before the start."""
+        return self._delivery.id
 
     async def wait_started(self) -> None:
         """Waits until the program has been released into its sandbox. Raises the refusal if it never is."""
@@ -193,10 +196,10 @@ class AsyncRun:
             raise errors.ProtocolError(f"the daemon sent a malformed result: {error!r}") from error
         self._unread.clear()
         observed = Observed(
-            request=self._signed.sha256,
+            request=self._delivery.signed.sha256,
             stdin=(self._input_taken, self._input_digest.hexdigest()),
             handed_over={stream: self._digests[stream].hexdigest() for stream in self._handed_over},
-            receipt_key=self._signed.receipt_key,
+            receipt_key=self._delivery.signed.receipt_key,
         )
         request, receipt = self._request, answer.get("receipt")
         return Result(request.args, fields, stdout, stderr, files, receipt, observed, request.encoding, request.errors)

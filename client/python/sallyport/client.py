@@ -109,10 +109,13 @@ class Run:
     """Made by `Client.start`: AsyncRun, blocking. One thread may write while another reads."""
 
     def __init__(self, client: Client, inner: AsyncRun) -> None:
-        self.id = inner.id
         self._client = client  # which would hang up if it were collected
         self._wait = client._thread().wait
         self._inner = inner
+
+    @property
+    def id(self) -> str:
+        return self._inner.id
 
     def wait_started(self) -> None:
         self._wait(self._inner.wait_started())

@@ -7,6 +7,7 @@ import contextlib
 import itertools
 import json
 import socket
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,20 +19,27 @@ Listener = Callable[[str, "dict[str, Any]"], None]
 
 _MESSAGE_MAX_BYTES = 32 << 20
 _HELLO_TIMEOUT_S = 30
+_CHECK_INTERVAL_S = 5
 _NOBODY_LISTENS = (FileNotFoundError, NotADirectoryError, ConnectionRefusedError)
 
 
 class Connection:
-    """`listeners` maps a run's id to whoever takes its notifications."""
+    """`listeners` maps a run's id to whoever takes its notifications.
+
+    The daemon takes calls in order. So a run that was sent before `checked_at`, and has no answer yet, was accepted
+    and had not ended by then.
+    """
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.hello: dict[str, Any] = {}
         self.listeners: dict[str, Listener] = {}
         self.is_open = True
+        self.checked_at = 0.0
         self._writer = writer
         self._ids = itertools.count(1)
         self._calls: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._reading = asyncio.ensure_future(self._read(reader))
+        self._timer = asyncio.get_running_loop().call_later(_CHECK_INTERVAL_S, self._keep_checking)
 
     @classmethod
     async def open(cls, paths: list[Path]) -> Connection:
@@ -79,10 +87,26 @@ class Connection:
         self._writer.write(line)
         return self._calls[number]
 
+    def check(self) -> None:
+        """Moves `checked_at` to the present, once the daemon has answered."""
+        asked_at = time.monotonic()
+
+        def note(answer: asyncio.Future[dict[str, Any]]) -> None:
+            if not answer.exception():
+                self.checked_at = asked_at
+
+        self.call("hello", {}).add_done_callback(note)
+
+    def _keep_checking(self) -> None:
+        if self.listeners:
+            self.check()
+        self._timer = asyncio.get_running_loop().call_later(_CHECK_INTERVAL_S, self._keep_checking)
+
     def close(self, kind: type[Error] = ConnectionLost, why: str = "the connection to the daemon was lost") -> None:
         if not self.is_open:
             return
         self.is_open = False
+        self._timer.cancel()
         with contextlib.suppress(OSError):  # a forked child may hold the descriptor too; the daemon must see us go
             self._writer.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
         self._writer.transport.abort()

@@ -1,8 +1,10 @@
-"""Gets one envelope answered. It is never signed again, so however often it is sent, it runs once at most."""
+"""Gets one request answered. It is signed again only if its envelope expired unused, so it runs once at most."""
 
 from __future__ import annotations
 
 import contextlib
+import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from . import errors
@@ -10,7 +12,7 @@ from .connection import Connection, Listener
 from .link import Backoff, Link
 from .receipt import Receipt
 
-# The daemon gives these without knowing whether it ran the envelope earlier: it has forgotten, or never looked.
+# The daemon may give these without knowing whether it ran the envelope earlier: it has forgotten, or never looked.
 _INCONCLUSIVE = (errors.Expired, errors.UnknownKey, errors.WrongAudience)
 
 
@@ -23,26 +25,36 @@ class Signed(NamedTuple):
 class Delivery:
     """`connection` is the one on which the envelope is now awaiting its answer, if any."""
 
-    def __init__(self, link: Link, signed: Signed, listener: Listener) -> None:
-        self.id = signed.sha256[:32]
+    def __init__(self, link: Link, sign: Callable[[], Signed], listener: Listener) -> None:
+        self.signed = sign()
         self.connection: Connection | None = None
         self._link = link
-        self._signed = signed
+        self._sign = sign
         self._listener = listener
+        self._backoff = Backoff(link.retry_for)
         self._may_have_run = False
+        self._was_lost = False
+        self._started = False
         self._cancelled = False
+        self._remember_s = 0.0  # how long the daemon that was last asked knows a run after its end
+        self._remembered_until = 0.0  # if it did run, the daemon will know so at least until then
+
+    @property
+    def id(self) -> str:
+        return self.signed.sha256[:32]
 
     async def answer(self) -> dict[str, Any]:
-        backoff = Backoff(self._link.retry_for)
+        backoff = self._backoff
         busy: errors.Busy | None = None
         while True:
+            asked_at = time.monotonic()
             try:
                 return await self._send()
             except errors.Replayed as replayed:
                 self._may_have_run = True
                 if replayed.data.get("state") not in ("queued", "running"):
                     raise self._result_lost(replayed) from None
-                backoff.extend()  # the run's own limits bound this wait
+                self._note_alive(asked_at)  # the run's own limits bound this wait
                 if not await backoff.pause():
                     raise self._in_doubt(f"it is still {replayed.data['state']}") from None
             except errors.Busy as refused:
@@ -50,6 +62,10 @@ class Delivery:
                 if not await backoff.pause():
                     raise
             except _INCONCLUSIVE as refused:
+                if isinstance(refused, errors.Expired) and self._was_lost and self._expired_unused():
+                    self.signed = self._sign()
+                    self._may_have_run = self._was_lost = False
+                    continue
                 if self._may_have_run:
                     raise self._in_doubt(str(refused)) from refused
                 if busy and isinstance(refused, errors.Expired):
@@ -72,17 +88,38 @@ class Delivery:
             if self._may_have_run:
                 raise errors.ConnectionLost("it was cancelled meanwhile")
             raise errors.Cancelled("the run was cancelled before it started", {"reason": "CANCELLED"})
-        answer = connection.call("run", self._signed.envelope)
-        connection.listeners[self.id] = self._listener
+        sent_at = time.monotonic()
+        self._remember_s = 0.9 * connection.hello.get("remember_s", 0)  # the rest is a margin
+        if not self._may_have_run:
+            self._remembered_until = sent_at + self._remember_s
+        answer = connection.call("run", self.signed.envelope)
+        if self._was_lost:
+            connection.check()
+        connection.listeners[self.id] = self._on_notification
         self.connection = connection
         try:
             return await answer
         except errors.ConnectionLost:
-            self._may_have_run = True
+            self._may_have_run = self._was_lost = True
+            if connection.checked_at >= sent_at:
+                self._note_alive(connection.checked_at)
             raise
         finally:
             self.connection = None
             del connection.listeners[self.id]
+
+    def _on_notification(self, method: str, params: dict[str, Any]) -> None:
+        self._started = True
+        self._listener(method, params)
+
+    def _note_alive(self, at: float) -> None:
+        self._remembered_until = at + self._remember_s
+        self._backoff.extend()
+
+    def _expired_unused(self) -> bool:
+        """Whether EXPIRED proves that the envelope never ran: had it run, the daemon would still answer REPLAYED."""
+        remembered = self._remember_s > 0 and time.monotonic() < self._remembered_until
+        return not self._started and (remembered or not self._may_have_run)
 
     def _in_doubt(self, why: str) -> errors.ConnectionLost:
         return errors.ConnectionLost(f"run {self.id} lost its connection and may have run: {why}")
@@ -92,7 +129,7 @@ class Delivery:
         receipt = Receipt(replayed.data["receipt"]) if replayed.data.get("receipt") else None
         ending = f"the daemon has it as {state!r} and cannot tell how it ended"
         if receipt:
-            receipt.verify(self._signed.receipt_key, request_sha256=self._signed.sha256)
+            receipt.verify(self.signed.receipt_key, request_sha256=self.signed.sha256)
             ending = f"it finished with outcome {receipt.predicate.get('outcome')}, as its receipt shows"
         message = f"run {self.id} was started, but its output went with the connection; {ending}"
         return errors.ResultLost(message, state, receipt)

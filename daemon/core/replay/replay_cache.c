@@ -100,6 +100,7 @@ void replay_cache_forget(struct replay_cache *cache, struct replay_entry *entry)
 
 void replay_cache_settle(struct replay_cache *cache, struct replay_entry *entry)
 {
+    entry->keep_until_us = MAX(entry->keep_until_us, monotonic_us() + REPLAY_REMEMBER_S * 1000000ULL);
     if (TAILQ_EMPTY(&cache->settled))
         timer_start(cache->sweep, SWEEP_MS);
     TAILQ_INSERT_TAIL(&cache->settled, entry, link);

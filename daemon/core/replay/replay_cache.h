@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 
 #define REPLAY_CACHE_MAX_ENTRIES 1000000
+#define REPLAY_REMEMBER_S 45 /* after a run's end: clients rely on it to tell that an expired request never ran */
 
 enum replay_state { REPLAY_QUEUED, REPLAY_RUNNING, REPLAY_FINISHED, REPLAY_LOST };
 

@@ -19,6 +19,7 @@ struct json_object *status_hello(const struct server *server)
     put_string(hello, "receipt_key", pem);
     put_integer(hello, "protocol", PROTOCOL_VERSION);
     put_integer(hello, "max_message_bytes", MESSAGE_MAX_BYTES);
+    put_integer(hello, "remember_s", REPLAY_REMEMBER_S);
     return hello;
 }
 
