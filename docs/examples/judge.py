@@ -18,6 +18,8 @@ VERDICTS = {
 
 
 def verdict(result, expected):
+    if result.outcome == "signaled" and result.killed_by == "kernel":
+        return "judge error"  # the host ran out of memory
     if result.outcome != "exited":
         return VERDICTS.get(result.outcome, "judge error")  # `lost`, for one, is not the contestant's fault
     if result.exit_code != 0:
@@ -41,8 +43,8 @@ async def judge(source, cases):
     verdicts = []
     for case, result in zip(cases, results):
         verdicts.append(verdict(result, case.with_suffix(".out").read_bytes()))
-        usage = result.usage
-        print(f"{case.stem}: {verdicts[-1]} ({usage.cpu_seconds:.3f} s, {usage.memory_peak_bytes >> 10} KiB)")
+        usage = result.usage  # its memory_peak_bytes would count the page cache too
+        print(f"{case.stem}: {verdicts[-1]} ({usage.cpu_seconds:.3f} s, {usage.rss_peak_bytes >> 10} KiB)")
     return set(verdicts) == {"accepted"}
 
 

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/sysinfo.h>
 
 #define REMEDY "start the daemon in a cgroup that is delegated to it (systemd: Delegate=yes), or with --no-cgroup"
@@ -32,6 +33,30 @@ static uint64_t knob_value(const struct sandbox *sandbox, enum cgroup_knob knob)
     if (knob == KNOB_SWAP && sandbox->plan.cgroup.version == 2)
         return 0;
     return sandbox->limits.of[LIMIT_MEMORY_BYTES] / page * page;
+}
+
+static int listen_for_oom(int folder, int state, int *events)
+{
+    char text[32];
+
+    *events = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    snprintf(text, sizeof text, "%d %d", *events, state);
+    return *events < 0 || state < 0 ? -1 : kernel_file_write(folder, "cgroup.event_control", text);
+}
+
+/* v1 tells a cgroup when it or any above it runs out of memory, so what the parent is not told was the run's own. */
+static int listen_for_ooms(struct sandbox *sandbox)
+{
+    const struct cgroup_tree *tree = cgroup_tree_for(&sandbox->plan.cgroup, CGROUP_MEMORY);
+
+    for (int scope = 0; scope < OOM_SCOPE_COUNT; scope++) {
+        auto_fd int folder = cgroup_open(tree, scope == OOM_OWN ? "." : "..", O_PATH);
+        auto_fd int state = folder < 0 ? -1 : openat(folder, "memory.oom_control", O_RDONLY | O_CLOEXEC);
+        /* A real-time kernel has no such events, and every kill is then put down to the run's limit. */
+        if (listen_for_oom(folder, state, &sandbox->oom_events[scope]) < 0)
+            return errno == EOPNOTSUPP ? 0 : fail(sandbox, REMEDY, "listening for the cgroup's memory events");
+    }
+    return 0;
 }
 
 /* Only single files stay open for the supervisor: a folder would be a way back into the host's tree. */
@@ -64,7 +89,7 @@ static int create(struct sandbox *sandbox)
     for (int i = 0; i < FIGURE_COUNT; i++)
         if (i != FIGURE_MEMORY_BYTES && (sandbox->cgroup_figures[i] = cgroup_figure_open(place, i)) < 0)
             return fail(sandbox, REMEDY, "opening the cgroup's usage figures");
-    return 0;
+    return v2 ? 0 : listen_for_ooms(sandbox);
 }
 
 static int close_entries(struct sandbox *sandbox)
@@ -81,6 +106,8 @@ static int close_all(struct sandbox *sandbox)
         fd_drop(&sandbox->cgroup_knobs[i]);
     for (int i = 0; i < FIGURE_COUNT; i++)
         fd_drop(&sandbox->cgroup_figures[i]);
+    for (int i = 0; i < OOM_SCOPE_COUNT; i++)
+        fd_drop(&sandbox->oom_events[i]);
     return close_entries(sandbox);
 }
 

@@ -1,14 +1,31 @@
 /* Nothing of the daemon's environment reaches a sandbox; the task's variables are added after READY. */
 #include "launcher/controls/control.h"
 
-#define STARTED_WITH "/proc/self/environ"
+#include "proto/kernel/kernel_file.h"
 
-static int apply(UNUSED struct sandbox *sandbox)
+#include <fcntl.h>
+
+#define STARTED_WITH "/proc/self/environ"
+#define OOM_SCORE "/proc/self/oom_score_adj"
+
+/* Written with CAP_SYS_RESOURCE, zero also becomes the floor. Without, a score above zero may have to stay. */
+static int reset_oom_score(struct sandbox *sandbox)
+{
+    char score[16];
+
+    if (kernel_file_write(AT_FDCWD, OOM_SCORE, "0") == 0)
+        return 0;
+    if (kernel_file_read(AT_FDCWD, OOM_SCORE, score, sizeof score) > 0 && score[0] != '-')
+        return 0;
+    return fail(sandbox, "start the daemon with an oom_score_adj of 0", "resetting oom_score_adj");
+}
+
+static int apply(struct sandbox *sandbox)
 {
     for (char **variable = environ; variable && *variable; variable++)
         explicit_bzero(*variable, strlen(*variable));
     clearenv();
-    return 0;
+    return reset_oom_score(sandbox);
 }
 
 /* The kernel shows what the launcher was started with, and libc has what the exec would hand on. */

@@ -17,6 +17,7 @@ void sandbox_init(struct sandbox *sandbox)
     memset(sandbox->cgroup_entries, -1, sizeof sandbox->cgroup_entries);
     memset(sandbox->cgroup_knobs, -1, sizeof sandbox->cgroup_knobs);
     memset(sandbox->cgroup_figures, -1, sizeof sandbox->cgroup_figures);
+    memset(sandbox->oom_events, -1, sizeof sandbox->oom_events);
     for (size_t i = 0; i < COUNT(sandbox->pins); i++)
         sandbox->pins[i].fd = sandbox->pins[i].number = -1;
     sandbox->ready.type = MESSAGE_READY;

@@ -22,6 +22,7 @@ struct pin {
 };
 
 enum cgroup_knob { KNOB_MEMORY, KNOB_SWAP, KNOB_SOCKETS, KNOB_PIDS, KNOB_COUNT };
+enum oom_scope { OOM_PARENT, OOM_OWN, OOM_SCOPE_COUNT };
 
 struct sandbox {
     enum process process;
@@ -45,6 +46,7 @@ struct sandbox {
     int proxy_socket;
     int overlay_lower, overlay_upper;
     int cgroup_entries[CGROUP_ROLE_COUNT], cgroup_knobs[KNOB_COUNT], cgroup_figures[FIGURE_COUNT];
+    int oom_events[OOM_SCOPE_COUNT]; /* on cgroup v1: eventfds that count the times that memory ran out */
 
     char status[8192]; /* /proc/self/status, read once for all the controls that measure by it */
     struct ready ready;

@@ -64,14 +64,17 @@ uint64_t usage_cpu_us(const struct sandbox *sandbox)
     return has_cgroup(sandbox) ? figure(sandbox, FIGURE_CPU_US) : processes_cpu_us();
 }
 
-uint64_t usage_memory_peak(const struct sandbox *sandbox)
+uint64_t usage_rss_peak(void)
 {
     struct rusage reaped = { 0 };
 
-    if (has_cgroup(sandbox))
-        return figure(sandbox, FIGURE_MEMORY_PEAK_BYTES);
     getrusage(RUSAGE_CHILDREN, &reaped);
     return (uint64_t)reaped.ru_maxrss * KIB;
+}
+
+uint64_t usage_memory_peak(const struct sandbox *sandbox)
+{
+    return has_cgroup(sandbox) ? figure(sandbox, FIGURE_MEMORY_PEAK_BYTES) : usage_rss_peak();
 }
 
 uint64_t usage_forks_refused(const struct sandbox *sandbox)
@@ -79,11 +82,38 @@ uint64_t usage_forks_refused(const struct sandbox *sandbox)
     return figure(sandbox, FIGURE_FORKS_REFUSED);
 }
 
-/* The count also takes in kills for want of memory on the host, so the peak must have been near our limit too. */
-bool usage_hit_memory_limit(const struct sandbox *sandbox)
+/* A cgroup above that runs out is announced to the parent first and then to ours, hence the order of reading. */
+static bool ran_out_on_v1(const struct sandbox *sandbox)
 {
-    uint64_t limit = sandbox->limits.of[LIMIT_MEMORY_BYTES];
-    return figure(sandbox, FIGURE_OOM_KILLS) > 0 && usage_memory_peak(sandbox) + MIB >= limit;
+    static uint64_t totals[OOM_SCOPE_COUNT];
+
+    if (sandbox->oom_events[OOM_OWN] < 0)
+        return true;
+    for (int scope = OOM_OWN; scope >= OOM_PARENT; scope--) {
+        uint64_t count;
+        if (read(sandbox->oom_events[scope], &count, sizeof count) == sizeof count)
+            totals[scope] += count;
+    }
+    return totals[OOM_OWN] > totals[OOM_PARENT];
+}
+
+/* This count, in the same file as the kills, goes to the cgroup whose limit it was and to none below. */
+static bool ran_out_on_v2(const struct sandbox *sandbox)
+{
+    uint64_t count;
+
+    if (kernel_fd_number(sandbox->cgroup_figures[FIGURE_OOM_KILLS], "oom ", &count) < 0)
+        _exit(EXIT_FAILURE);
+    return count > 0;
+}
+
+/* Neither the peak nor the number of times at the limit says whose limit it was: page cache reaches both. */
+enum memory_kill usage_memory_kill(const struct sandbox *sandbox)
+{
+    if (figure(sandbox, FIGURE_OOM_KILLS) == 0)
+        return MEMORY_KILL_NONE;
+    bool ran_out = sandbox->plan.cgroup.version == 2 ? ran_out_on_v2(sandbox) : ran_out_on_v1(sandbox);
+    return ran_out ? MEMORY_KILL_AT_LIMIT : MEMORY_KILL_FROM_OUTSIDE;
 }
 
 bool usage_scratch_is_full(void)

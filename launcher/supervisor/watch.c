@@ -53,7 +53,7 @@ static uint64_t sample(struct watch *watch, uint64_t age_us)
     uint64_t used_us = task_cpu_us(watch);
 
     watch->verdict.scratch_was_full |= usage_scratch_is_full();
-    if (usage_hit_memory_limit(watch->sandbox))
+    if (usage_memory_kill(watch->sandbox) == MEMORY_KILL_AT_LIMIT)
         return 0;
     if (used_us >= allowed_us) {
         decide(watch, OUTCOME_CPU_TIMEOUT, KILLER_SUPERVISOR, 0);
@@ -124,7 +124,7 @@ static void kill_all(const struct watch *watch)
         continue;
 }
 
-static void judge_ending(struct watch *watch)
+static void judge_ending(struct watch *watch, enum memory_kill memory_kill)
 {
     struct exec_failure failure;
     int signal = WIFSIGNALED(watch->status) ? WTERMSIG(watch->status) : 0;
@@ -135,7 +135,8 @@ static void judge_ending(struct watch *watch)
     } else if (signal == 0) {
         decide(watch, OUTCOME_EXITED, KILLER_NONE, WEXITSTATUS(watch->status));
     } else {
-        decide(watch, OUTCOME_SIGNALED, KILLER_NONE, signal);
+        bool by_kernel = signal == SIGKILL && memory_kill == MEMORY_KILL_FROM_OUTSIDE;
+        decide(watch, OUTCOME_SIGNALED, by_kernel ? KILLER_KERNEL : KILLER_NONE, signal);
     }
 }
 
@@ -168,12 +169,14 @@ void watch_run(struct watch *watch)
 
     verdict->cpu_us = task_cpu_us(watch);
     verdict->memory_peak_bytes = usage_memory_peak(watch->sandbox);
+    verdict->rss_peak_bytes = usage_rss_peak();
     verdict->forks_refused = usage_forks_refused(watch->sandbox);
     verdict->scratch_was_full |= usage_scratch_is_full();
+    enum memory_kill memory_kill = usage_memory_kill(watch->sandbox);
     /* Whichever process the kernel chose, and whatever the others made of that, the limit ended the run. */
-    if (usage_hit_memory_limit(watch->sandbox))
+    if (memory_kill == MEMORY_KILL_AT_LIMIT)
         decide(watch, OUTCOME_MEMORY_LIMIT, KILLER_KERNEL, 0);
     else if (watch->ended)
-        judge_ending(watch);
+        judge_ending(watch, memory_kill);
     judge_time(watch);
 }

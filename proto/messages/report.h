@@ -86,7 +86,7 @@ struct verdict {
     int32_t code; /* the exit code, signal or errno, by outcome */
     uint32_t exec_step;
     uint32_t files_follow;
-    uint64_t wall_us, cpu_us, memory_peak_bytes;
+    uint64_t wall_us, cpu_us, memory_peak_bytes, rss_peak_bytes;
     uint64_t forks_refused, files_at_limit, scratch_was_full;
     uint32_t denial_count, padding;
     struct denial denials[VERDICT_MAX_DENIALS];

@@ -1,13 +1,16 @@
 """A result says truly how the program ended."""
 
 import errno
+import json
 import os
 import signal
+import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
-from support import MIB, SLOWDOWN, descendants, is_alive, patience, wait_until
+from support import CGROUP_VERSION, MIB, SLOWDOWN, descendants, is_alive, patience, unb64, wait_until
 
 SHORT_MS = int(400 * SLOWDOWN)
 
@@ -43,6 +46,31 @@ int main(int argc, char **argv) {
     }
     close(full[1]);
     while (wait(NULL) > 0) continue;
+}
+"""
+
+# Takes its cgroup to within 1 MiB of 256, gives that back, and when stdin ends takes 240 MiB.
+PEAK_THEN_GROW = r"""
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+static long used(void) {
+    char text[32] = "";
+    int file = open("/sys/fs/cgroup/memory.current", O_RDONLY);
+    if (file < 0) file = open("/sys/fs/cgroup/memory/memory.usage_in_bytes", O_RDONLY);
+    if (read(file, text, 31) <= 0) exit(1);
+    close(file);
+    return atol(text);
+}
+int main(void) {
+    char byte, *memory = mmap(NULL, 256 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(memory, 256 << 20, MADV_NOHUGEPAGE);
+    for (char *at = memory; used() < 255 << 20; at += 1 << 16) memset(at, 1, 1 << 16);
+    madvise(memory, 256 << 20, MADV_DONTNEED);
+    if (write(1, "peaked\n", 7) != 7 || read(0, &byte, 1) != 0) return 1;
+    memset(memory, 1, 240 << 20);
 }
 """
 
@@ -90,6 +118,55 @@ def test_a_small_run_after_a_big_one_has_its_own_peak(client, probe):
     small.check()
     assert big["usage"]["memory_peak_bytes"] >= 100 * MIB
     assert 0 < small["usage"]["memory_peak_bytes"] < 16 * MIB
+
+
+@pytest.mark.parametrize("no_cgroup", [False, True])
+def test_the_resident_peak_is_that_of_the_largest_process(make_daemon, probe, no_cgroup):
+    client = make_daemon(no_cgroup=no_cgroup).connect()
+    files = {"p": probe(TOUCH)}
+    result = client.run("head -c 40M /dev/zero > /tmp/big; ./p 48 2", files=files, cgroup="optional")
+    assert 23 * MIB < result["usage"]["rss_peak_bytes"] < 36 * MIB
+    assert json.loads(unb64(result["receipt"]["payload"]))["predicate"]["usage"] == result["usage"]
+
+
+def test_the_resident_peak_counts_a_process_that_was_left_behind(client):
+    script = "mkfifo f; dd if=/dev/zero bs=24M status=none > f & exec 3< f; head -c 1 <&3"
+    assert client.run(script)["usage"]["rss_peak_bytes"] > 23 * MIB
+
+
+@pytest.mark.cgroup
+def test_a_kill_for_a_limit_above_the_run_is_not_its_memory_limit(make_daemon, probe):
+    """The run's peak has been at its own limit, as page cache would take it there."""
+    daemon = make_daemon()
+    client = daemon.connect()
+    options = {"stream_stdin": True, "stream_output": True, "limits": {"memory_bytes": 256 * MIB}}
+    run = client.start(["./p"], files={"p": probe(PEAK_THEN_GROW)}, **options).wait_output(b"peaked\n")
+    workload = str(daemon.sandbox_of("p").workload)
+    name = "memory.max" if CGROUP_VERSION == "v2" else "memory.limit_in_bytes"
+    folders = [folder for folder in daemon.cgroup.children() if (folder / name).exists()]
+    (own,) = (folder for folder in folders if workload in (folder / "cgroup.procs").read_text().split())
+    Path(f"/proc/{workload}/oom_score_adj").write_text("1000")  # so that the daemon is never the one to go
+    for knob in (own.parent / name, own.parent / "memory.memsw.limit_in_bytes"):
+        if knob.exists():
+            knob.write_text(str(192 * MIB))
+    if (own.parent / "memory.swap.max").exists():
+        (own.parent / "memory.swap.max").write_text("0")
+    run.write(eof=True)
+    result = run.result()
+    assert result["usage"]["memory_peak_bytes"] >= 255 * MIB
+    assert verdict(result) == ("signaled", None, signal.SIGKILL, "kernel")
+
+
+@pytest.mark.parametrize("score", [-1000, 300])
+def test_a_sandbox_does_not_inherit_the_daemons_oom_score(make_daemon, score):
+    def scored(*scores):
+        return ["sh", "-c", "".join(f"echo {n} > /proc/self/oom_score_adj && " for n in scores) + 'exec "$@"', "sh"]
+
+    if subprocess.run([*scored(score, 0), "true"], capture_output=True, check=False).returncode != 0:
+        pytest.skip("the kernel does not let us set that score and take it back")
+    daemon = make_daemon(prefix=scored(score))
+    assert Path(f"/proc/{daemon.pid}/oom_score_adj").read_text() == f"{score}\n"
+    assert daemon.connect().run(["cat", "/proc/self/oom_score_adj"]).check() == "0\n"
 
 
 @pytest.mark.parametrize("arguments", [["spin"], pytest.param(["spin", "in four"], marks=pytest.mark.cgroup)], ids=str)

@@ -23,6 +23,8 @@ def test_reads_like_subprocess_run(client):
     assert (ours.returncode, ours.stdout, ours.stderr) == (theirs.returncode, theirs.stdout, theirs.stderr)
     assert (ours.outcome, ours.exit_code, ours.stdout_bytes) == ("exited", 3, b"a\r\nb\n/tmp\n")
     assert ours.usage.wall_seconds > 0
+    assert ours.usage.rss_peak_bytes == ours.fields["usage"]["rss_peak_bytes"] > 0
+    assert len(ours.usage) == 3
     assert client.run(["printf", r"\377"]).stdout == b"\xff"
     assert client.run(["printf", r"\377"], text=True).stdout == "\ufffd"
     assert client.run("cat", input="é", encoding="latin-1").stdout_bytes == b"\xe9"

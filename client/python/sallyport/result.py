@@ -31,10 +31,19 @@ _RESULT_FIELDS = (
 )
 
 
-class Usage(NamedTuple):
+class _UsageTuple(NamedTuple):
     wall_seconds: float
     cpu_seconds: float
     memory_peak_bytes: int
+
+
+class Usage(_UsageTuple):
+    """Unpacks as three values, which programs rely on. `rss_peak_bytes` is None from a daemon that does not send it."""
+
+    rss_peak_bytes: int | None = None
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, rss_peak_bytes={self.rss_peak_bytes})"
 
 
 class Changes(NamedTuple):
@@ -117,7 +126,9 @@ class Result:
     @property
     def usage(self) -> Usage:
         usage = self.fields["usage"]
-        return Usage(usage["wall_us"] / 1e6, usage["cpu_us"] / 1e6, usage["memory_peak_bytes"])
+        figures = Usage(usage["wall_us"] / 1e6, usage["cpu_us"] / 1e6, usage["memory_peak_bytes"])
+        figures.rss_peak_bytes = usage.get("rss_peak_bytes")
+        return figures
 
     @property
     def denied(self) -> list[dict[str, Any]]:

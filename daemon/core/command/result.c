@@ -116,6 +116,7 @@ struct json_object *result_build(struct command *command, const struct private_k
     put_integer(usage, "wall_us", (int64_t)verdict->wall_us);
     put_integer(usage, "cpu_us", (int64_t)verdict->cpu_us);
     put_integer(usage, "memory_peak_bytes", (int64_t)verdict->memory_peak_bytes);
+    put_integer(usage, "rss_peak_bytes", (int64_t)verdict->rss_peak_bytes);
     put_field(result, "limits", limits_to_json(&command->admitted.limits));
     put_bool(result, "built_ahead", sandbox->built_ahead);
     put_string(result, "cgroup", usage_cgroup_kind(sandbox->source->cgroups));
