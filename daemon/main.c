@@ -99,6 +99,21 @@ static int serve(struct daemon *daemon)
     return status;
 }
 
+/* Not through the log, which drops what a slow reader does not take. */
+static int report_check(const struct daemon *daemon)
+{
+    const struct config *config = daemon->config;
+    const char *keys = config->key_count == 1 ? "key" : "keys";
+    size_t count = 0;
+
+    for (const char *warning = NULL; (warning = config_next_warning(config, warning)); count++)
+        fprintf(stderr, "sallyportd: warning: %s\n", warning);
+    if (count == 0)
+        return printf("%s is in order, with %zu %s\n", daemon->options.config_dir, config->key_count, keys);
+    return printf("%s loads, with %zu %s and %zu %s\n", daemon->options.config_dir, config->key_count, keys, count,
+                  count == 1 ? "warning" : "warnings");
+}
+
 int main(int argc, char **argv)
 {
     static struct daemon daemon;
@@ -112,8 +127,7 @@ int main(int argc, char **argv)
     if (!daemon.config)
         log_line("%s", error.message);
     else if (daemon.options.check_config)
-        status = printf("%s is in order, with %zu %s\n", daemon.options.config_dir, daemon.config->key_count,
-                        daemon.config->key_count == 1 ? "key" : "keys");
+        status = report_check(&daemon);
     else
         status = serve(&daemon);
     config_free(daemon.config);

@@ -16,6 +16,8 @@ static const struct command *const commands[] = {
     &command_status,  //
     &command_cancel,  //
     &command_metrics, //
+    &command_keys,    //
+    &command_reload,  //
     &command_doctor,  //
     &command_verify,  //
     &command_audit,   //

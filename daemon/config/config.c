@@ -17,6 +17,35 @@ void grant_clear(struct grant *grant)
     *grant = (struct grant){ 0 };
 }
 
+static bool folders_equal(const struct granted_folder *one, const struct granted_folder *other, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(one[i].written, other[i].written) != 0 || strcmp(one[i].real, other[i].real) != 0)
+            return false;
+    return true;
+}
+
+static bool ports_equal(const struct port_list *one, const struct port_list *other)
+{
+    return one->count == other->count && memcmp(one->ports, other->ports, one->count * sizeof *one->ports) == 0;
+}
+
+bool grant_equals(const struct grant *one, const struct grant *other)
+{
+    if (one->read_count != other->read_count || one->write_count != other->write_count ||
+        one->host_count != other->host_count)
+        return false;
+    for (size_t i = 0; i < one->host_count; i++)
+        if (!destination_equals(&one->hosts[i], &other->hosts[i]))
+            return false;
+    return memcmp(&one->ceilings, &other->ceilings, sizeof one->ceilings) == 0 &&
+           folders_equal(one->read, other->read, one->read_count) &&
+           folders_equal(one->write, other->write, one->write_count) && ports_equal(&one->connect, &other->connect) &&
+           ports_equal(&one->bind, &other->bind) && one->debug_syscalls == other->debug_syscalls &&
+           one->write_root_owned == other->write_root_owned && one->max_running == other->max_running &&
+           one->expires_at == other->expires_at;
+}
+
 void settings_clear(struct settings *settings)
 {
     free(settings->audience);
@@ -30,6 +59,7 @@ void config_free(struct config *config)
     for (size_t i = 0; i < config->key_count; i++)
         grant_clear(&config->keys[i].grant);
     free(config->keys);
+    free(config->warnings);
     settings_clear(&config->settings);
     free(config);
 }
@@ -51,4 +81,11 @@ static int compare_id_to_key(const void *id, const void *key)
 const struct client_key *config_find_key(const struct config *config, const char *key_id)
 {
     return bsearch(key_id, config->keys, config->key_count, sizeof(*config->keys), compare_id_to_key);
+}
+
+const char *config_next_warning(const struct config *config, const char *previous)
+{
+    size_t offset = previous ? (size_t)(previous - config->warnings) + strlen(previous) + 1 : 0;
+
+    return offset < config->warnings_size ? config->warnings + offset : NULL;
 }

@@ -33,6 +33,7 @@ struct grant {
     struct port_list connect, bind;
     bool debug_syscalls, write_root_owned;
     uint32_t max_running; /* 0: only the daemon's own bound */
+    int64_t expires_at;   /* Unix seconds; 0: never */
 };
 
 struct client_key {
@@ -45,12 +46,23 @@ struct config {
     struct settings settings;
     size_t key_count;
     struct client_key *keys; /* in order of id */
+    char *warnings;          /* one string after another */
+    size_t warnings_size;
+
+    /* The last reload. After a failure, all else is as it was before, less the keys that have been removed. */
+    uint64_t reload_began_us;
+    bool reload_failed;
+    struct error reload_error;
 };
 
 void settings_clear(struct settings *settings);
 void grant_clear(struct grant *grant);
+bool grant_equals(const struct grant *one, const struct grant *other);
 void config_free(struct config *config);
 
 /* Takes the contents of `newer` and frees it. Pointers to `config` and its settings stay good, and none to a key. */
 void config_replace(struct config *config, struct config *newer);
 const struct client_key *config_find_key(const struct config *config, const char *key_id);
+
+/* The first warning if `previous` is NULL, and NULL after the last. */
+const char *config_next_warning(const struct config *config, const char *previous);

@@ -1,6 +1,7 @@
 #include "daemon/config/grant.h"
 
 #include "daemon/config/ceilings.h"
+#include "proto/base/timestamp.h"
 #include "proto/wire/scope_field.h"
 
 #include <inttypes.h>
@@ -160,14 +161,25 @@ static int check_result_size(const struct request *request, uint64_t *room, stru
     return 0;
 }
 
+int grant_check_expiry(const struct grant *grant, struct error *error)
+{
+    char when[TIMESTAMP_BYTES];
+
+    if (grant->expires_at == 0 || time(NULL) < grant->expires_at)
+        return 0;
+    timestamp_format(grant->expires_at, 0, when);
+    return error_set(error, REASON_REVOKED,
+                     "this key's grant expired at %.19sZ; the operator can change \"expires_at\" in it", when);
+}
+
 int grant_check(const struct grant *grant, const struct request *request, struct limits *effective, struct error *error)
 {
     const struct limits ceilings = grant_ceilings(grant);
     struct limits limits = request->scope.limits;
     uint64_t room = 0;
 
-    if (check_access(grant, &request->scope, error) < 0 || check_result_size(request, &room, error) < 0 ||
-        check_ceilings(&ceilings, &limits, error) < 0)
+    if (grant_check_expiry(grant, error) < 0 || check_access(grant, &request->scope, error) < 0 ||
+        check_result_size(request, &room, error) < 0 || check_ceilings(&ceilings, &limits, error) < 0)
         return -1;
 
     _Static_assert(LIMIT_WALL_MS < LIMIT_CPU_MS, "the CPU default follows from the wall limit");

@@ -10,6 +10,9 @@
 int grant_check(const struct grant *grant, const struct request *request, struct limits *effective,
                 struct error *error);
 
+/* Refuses with REASON_REVOKED once the grant has expired. grant_check begins with this. */
+int grant_check_expiry(const struct grant *grant, struct error *error);
+
 /* Whether a run admitted with `effective` limits is still allowed, after a reload. */
 bool grant_still_allows(const struct grant *grant, const struct request *request, const struct limits *effective);
 

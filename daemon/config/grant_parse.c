@@ -1,6 +1,9 @@
 /* keys/NAME.json. */
 #include "daemon/config/parse.h"
+#include "proto/base/timestamp.h"
 #include "proto/wire/scope_field.h"
+
+#define EXPIRY_MIN 100000000 /* a smaller number, such as 3600 or 20300131, was not meant as Unix seconds */
 
 static int read_folders(struct json_object *object, const char *name, struct granted_folder **out, size_t *count,
                         struct error *error)
@@ -62,10 +65,27 @@ static int read_syscalls(struct json_object *object, struct grant *out, struct e
     return 0;
 }
 
+static int read_expiry(struct json_object *object, struct grant *out, struct error *error)
+{
+    const char *field = "expires_at", *text = "";
+
+    if (!get_string(object, field)) {
+        if (field_integer(object, "", field, EXPIRY_MIN, TIMESTAMP_MAX, &out->expires_at, error) >= 0)
+            return 0;
+    } else if (field_string(object, "", field, 64, &text, error) > 0 && timestamp_parse(text, &out->expires_at) &&
+               out->expires_at > 0 && out->expires_at <= TIMESTAMP_MAX) {
+        return 0;
+    }
+    return error_invalid(error,
+                         "%s: %.80s is not a time; write a day in UTC (\"2030-01-31\"), a time with its zone "
+                         "(\"2030-01-31T18:00:00Z\" or \"2030-01-31T18:00+01:00\"), or Unix seconds without quotes",
+                         field, json_text(get_field(object, field), NULL));
+}
+
 int grant_from_json(struct json_object *object, struct grant *out, struct error *error)
 {
     static const char *const known[] = {
-        "limits", "read", "write", "write_root_owned", "hosts", "ports", "syscalls", "max_running", NULL,
+        "limits", "read", "write", "write_root_owned", "hosts", "ports", "syscalls", "max_running", "expires_at", NULL,
     };
     struct json_object *limits = NULL;
     int64_t max_running = 0;
@@ -77,7 +97,7 @@ int grant_from_json(struct json_object *object, struct grant *out, struct error 
         read_folders(object, "write", &out->write, &out->write_count, error) < 0 ||
         field_bool(object, "", "write_root_owned", &out->write_root_owned, error) < 0 ||
         read_hosts(object, out, error) < 0 || read_ports(object, out, error) < 0 ||
-        read_syscalls(object, out, error) < 0 ||
+        read_syscalls(object, out, error) < 0 || read_expiry(object, out, error) < 0 ||
         field_integer(object, "", "max_running", 1, RUNNING_MAX, &max_running, error) < 0)
         return -1;
     out->max_running = (uint32_t)max_running;

@@ -8,4 +8,5 @@ config_sources = files(
   'load.c',
   'settings_parse.c',
   'snapshot.c',
+  'warnings.c',
 )

@@ -32,6 +32,7 @@ int snapshot_write(int file, const struct config *config)
     FILE *out = must(open_memstream(&data, &size));
     put_part(out, config, sizeof *config);
     put_text(out, config->settings.audience);
+    put_part(out, config->warnings, config->warnings_size);
     put_part(out, config->keys, config->key_count * sizeof *config->keys);
     for (size_t i = 0; i < config->key_count; i++) {
         const struct grant *grant = &config->keys[i].grant;
@@ -83,6 +84,7 @@ struct config *snapshot_read(int file)
     auto_free char *audience = take_part(&in);
 
     config->settings.audience = *audience ? must(strdup(audience)) : NULL;
+    config->warnings = take_part(&in);
     config->keys = take_part(&in);
     for (size_t i = 0; i < config->key_count; i++) {
         struct grant *grant = &config->keys[i].grant;

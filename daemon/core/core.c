@@ -2,10 +2,12 @@
 
 #include "daemon/common/log.h"
 #include "daemon/config/snapshot.h"
+#include "daemon/core/audit/key_changes.h"
 #include "daemon/core/connection/acceptor.h"
 #include "daemon/core/rpc/methods.h"
 #include "daemon/core/rpc/server.h"
 #include "daemon/core/run/revoke.h"
+#include "proto/base/timestamp.h"
 
 #include <malloc.h>
 
@@ -74,22 +76,64 @@ static void drain(struct core *core)
     on_drain(-1, 0, core);
 }
 
+static void log_warnings(const struct core *core)
+{
+    const struct config *config = core->setup->config;
+    uint64_t wanted = connections_descriptors_reserved(&config->settings);
+
+    for (const char *warning = NULL; (warning = config_next_warning(config, warning));)
+        log_line("warning: %s", warning);
+    if (core->setup->max_descriptors < wanted)
+        log_line("warning: the limit on open files is %" PRIu64 ", and max_running and warm_sandboxes need %" PRIu64
+                 ", so runs may be refused as BUSY; raise the hard limit (ulimit -Hn, or LimitNOFILE= in the unit)",
+                 core->setup->max_descriptors, wanted);
+}
+
+/* Returns the names of the keys that differ. */
+static struct json_object *take_configuration(struct core *core, const union notice *outcome)
+{
+    struct config *config = core->setup->config;
+
+    if (outcome->type != NOTICE_RELOADED) {
+        config->reload_began_us = monotonic_us();
+        config->reload_failed = true;
+        config->reload_error = outcome->refusal.error;
+        return key_changes(config, config);
+    }
+    struct config *newer = snapshot_read(core->setup->snapshot);
+    struct json_object *changes = key_changes(config, newer);
+    config_replace(config, newer);
+    return changes;
+}
+
 /* It waits for the monitor to read the folder, so that a request sent after the signal meets the new configuration. */
 static void reload(struct core *core)
 {
-    const union notice *outcome = await_notice(core);
-    struct config *config = core->setup->config;
+    struct json_object *report = take_configuration(core, await_notice(core));
+    const struct config *config = core->setup->config;
+    const char *failure = config->reload_failed ? config->reload_error.message : NULL;
+    size_t removed = get_length(get_field(report, "keys_removed"));
+    char now[TIMESTAMP_BYTES];
 
-    core->server.reload_failed = outcome->type != NOTICE_RELOADED;
-    if (core->server.reload_failed) {
-        log_line("reload failed, and the old configuration stays: %s", outcome->refusal.error.message);
+    audit_reloaded(&core->audit, failure, report);
+    pool_flush(core->runs.pool);
+    unsigned revoked = runs_revoke(&core->runs);
+    scheduler_wake(core->runs.scheduler);
+
+    timestamp_now(now);
+    put_string(report, "time", now);
+    put_integer(report, "monotonic_us", (int64_t)config->reload_began_us);
+    json_object_put(core->server.last_reload);
+    core->server.last_reload = report;
+    core->server.reload_failed = config->reload_failed;
+    if (failure) {
+        put_string(report, "error", failure);
+        log_line("reload failed, and the old configuration stays: %s", failure);
+        if (removed > 0)
+            log_line("removals take effect all the same: keys removed %zu, runs revoked %u", removed, revoked);
     } else {
-        config_replace(config, snapshot_read(core->setup->snapshot));
-        audit_reloaded(&core->audit);
-        pool_flush(core->runs.pool);
-        unsigned revoked = runs_revoke(&core->runs);
-        scheduler_wake(core->runs.scheduler);
         log_line("reloaded: keys %zu, runs revoked %u", config->key_count, revoked);
+        log_warnings(core);
     }
     request(core, REQUEST_RELOADED);
 }
@@ -138,6 +182,7 @@ static void assemble(struct core *core)
 
 static void dismantle(struct core *core)
 {
+    json_object_put(core->server.last_reload);
     event_free(core->notices);
     event_free(core->watchdog);
     event_free(core->drain);
@@ -157,6 +202,7 @@ int core_run(struct core_setup *setup, struct error *error)
     int status = audit_open(&core.audit, core.base, &setup->config->settings, &setup->state, error);
     if (status == 0) {
         assemble(&core);
+        log_warnings(&core);
         request(&core, REQUEST_STARTED);
         await_notice(&core);
         event_base_dispatch(core.base);

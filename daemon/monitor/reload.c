@@ -11,44 +11,45 @@ static void announce(const struct reloader *reloader, enum phase *phase)
     channel_send_now(reloader->channel, &reloading, sizeof reloading, NULL);
 }
 
-/* A failure is always later than a change, so it goes second. */
 static void send_outcome(struct reloader *reloader)
 {
     const uint32_t reloaded = NOTICE_RELOADED;
-    struct refusal_notice failure = { NOTICE_RELOAD_FAILED, reloader->error };
-    bool changed = reloader->changed;
+    struct refusal_notice failure = { NOTICE_RELOAD_FAILED };
 
-    reloader->changed = false;
-    if (changed && snapshot_write(reloader->snapshot, reloader->config) == 0) {
+    reloader->untold = false;
+    if (snapshot_write(reloader->snapshot, reloader->config) == 0) {
         channel_send_now(reloader->channel, &reloaded, sizeof reloaded, NULL);
         return;
     }
-    if (changed)
-        error_invalid(&failure.error, "cannot pass the configuration on: %s", strerror(errno));
-    reloader->failed = false;
+    error_invalid(&failure.error, "cannot pass the configuration on: %s", strerror(errno));
     channel_send_now(reloader->channel, &failure, sizeof failure, NULL);
 }
 
 void reloader_load(struct reloader *reloader, enum phase *phase)
 {
     bool core_listens = *phase == PHASE_SERVING;
+    uint64_t began_us = monotonic_us();
+    struct config *config = reloader->config;
 
     if (core_listens)
         announce(reloader, phase);
-    struct config *config = config_load(reloader->options->config_dir, &reloader->error);
-    reloader->failed = !config || guard_survey(reloader->guard, reloader->options, &reloader->error) < 0;
-    reloader->changed |= !reloader->failed;
-    if (reloader->failed)
-        config_free(config);
-    else
-        config_replace(reloader->config, config);
+    struct config *newer = config_load(reloader->options->config_dir, &config->reload_error);
+    if (newer && guard_survey(reloader->guard, reloader->options, &config->reload_error) == 0) {
+        config_replace(config, newer);
+    } else {
+        config_free(newer);
+        config_drop_removed_keys(config, reloader->options->config_dir);
+        config->reload_failed = true;
+    }
+    config->reload_began_us = began_us;
+    reloader->untold = true;
     if (core_listens)
         send_outcome(reloader);
 }
 
 void reloader_catch_up(struct reloader *reloader, enum phase *phase)
 {
-    if (!reloader->changed && !reloader->failed)
+    if (!reloader->untold)
         return;
     announce(reloader, phase);
     send_outcome(reloader);

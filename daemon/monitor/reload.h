@@ -14,12 +14,10 @@ struct reloader {
     struct guard *guard;
     int channel, snapshot;
 
-    /* What the core has yet to be told. */
-    bool changed, failed;
-    struct error error;
+    bool untold; /* the core has yet to hear of the last reload */
 };
 
-/* `phase` is the main channel's. Any mistake in the folder keeps the old configuration whole. */
+/* `phase` is the main channel's. Any mistake in the folder keeps the old configuration, less any removed key. */
 void reloader_load(struct reloader *reloader, enum phase *phase);
 
 /* The core has dealt with one outcome, and may be told of the next. */

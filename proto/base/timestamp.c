@@ -18,3 +18,25 @@ void timestamp_now(char out[TIMESTAMP_BYTES])
     clock_gettime(CLOCK_REALTIME, &now);
     timestamp_format(now.tv_sec, now.tv_nsec / 1000, out);
 }
+
+bool timestamp_parse(const char *text, int64_t *seconds)
+{
+    struct tm written = { 0 }, zone = { 0 };
+
+    text += strspn(text, " ");
+    const char *at = strspn(text, "0123456789") == 4 ? strptime(text, "%Y-%m-%d", &written) : NULL;
+    if (at && at[strspn(at, " ")]) {
+        at = strchr("Tt ", *at) ? strptime(at + 1, "%H:%M", &written) : NULL;
+        if (at && *at == ':')
+            at = strptime(at, ":%S", &written);
+        if (at && *at == '.')
+            at += 1 + strspn(at + 1, "0123456789");
+        if (at)
+            at = *at == 'z' ? at + 1 : strptime(at, "%z", &zone);
+    }
+    if (!at || at[strspn(at, " ")])
+        return false;
+    int day = written.tm_mday;
+    *seconds = timegm(&written) - zone.tm_gmtoff;
+    return written.tm_mday == day; /* timegm moves 30 February into March */
+}

@@ -7,3 +7,8 @@
 
 void timestamp_format(time_t seconds, long microseconds, char out[TIMESTAMP_BYTES]);
 void timestamp_now(char out[TIMESTAMP_BYTES]);
+
+#define TIMESTAMP_MAX 253402300799 /* the last second of the year 9999 */
+
+/* RFC 3339, whose seconds may be left out, or a day alone, which begins in UTC. A fraction of a second is dropped. */
+bool timestamp_parse(const char *text, int64_t *seconds);

@@ -74,3 +74,35 @@ void utf8_make_printable(char *text)
         at += length;
     }
 }
+
+/* The length of the space or backslash at `text`, or 0. */
+static size_t separator_bytes(const char *text)
+{
+    static const char *const separators[] = { " ",      "\\",     "\u00a0", "\u1680", "\u202f",
+                                              "\u205f", "\u2800", "\u3000", "\u3164" };
+
+    for (size_t i = 0; i < COUNT(separators); i++)
+        if (strncmp(text, separators[i], strlen(separators[i])) == 0)
+            return strlen(separators[i]);
+    bool is_sized_space = strncmp(text, "\xe2\x80", 2) == 0 && (uint8_t)text[2] >= 0x80 && (uint8_t)text[2] <= 0x8a;
+    return is_sized_space ? 3 : 0; /* U+2000 to U+200A */
+}
+
+struct word utf8_as_word(const char *text)
+{
+    static const char digits[] = "0123456789abcdef";
+    struct word word = { "" };
+
+    for (size_t used = 0, to_escape = 0; *text && used + 4 < sizeof word.text; text++) {
+        to_escape = to_escape ? to_escape : separator_bytes(text);
+        if (to_escape == 0) {
+            word.text[used++] = *text;
+            continue;
+        }
+        const char escape[] = { '\\', 'x', digits[(uint8_t)*text >> 4], digits[*text & 15] };
+        memcpy(word.text + used, escape, sizeof escape);
+        used += sizeof escape;
+        to_escape--;
+    }
+    return word;
+}

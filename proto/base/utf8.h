@@ -17,3 +17,10 @@ size_t utf8_encode(uint32_t code, uint8_t out[4]);
 
 /* Of well-formed text. */
 size_t utf8_count_characters(const char *text, size_t size);
+
+struct word {
+    char text[4 * 64 + 1]; /* a key's name always fits; other text is cut */
+};
+
+/* As one field of a line: each byte of a space of any kind, and a backslash, is written as \x20 and so on. */
+struct word utf8_as_word(const char *text);

@@ -72,10 +72,10 @@ union request_message {
 
 enum notice_type {
     /* On the main channel. */
-    NOTICE_SERVE,     /* the answer to STARTED: the core has been seen in /proc to be confined */
-    NOTICE_RELOADING, /* one of the next two follows at once */
-    NOTICE_RELOADED,  /* the new configuration is in the file that the two share */
-    NOTICE_RELOAD_FAILED,
+    NOTICE_SERVE,         /* the answer to STARTED: the core has been seen in /proc to be confined */
+    NOTICE_RELOADING,     /* one of the next two follows at once */
+    NOTICE_RELOADED,      /* the file that the two share holds the configuration in force, and how the reload went */
+    NOTICE_RELOAD_FAILED, /* that file could not be written */
     NOTICE_STOP,
     /* On a sandbox's channel. */
     NOTICE_PARKED,  /* only if PREPARE has not come yet */

@@ -137,6 +137,14 @@ def test_it_cannot_keep_a_withdrawn_grant_by_ignoring_reloads(make_rig):
     assert "no grant in force" in rig.start().refusal().message
 
 
+def test_it_cannot_keep_a_removed_key_while_another_file_is_broken(make_rig):
+    rig = make_rig(lie="deaf")
+    (rig.daemon.config_dir / "sallyportd.json").write_text("{")
+    (rig.daemon.config_dir / "keys/default.pub").unlink()
+    rig.daemon.reload()
+    assert "no grant in force allows the run's key" in rig.start().refusal().message
+
+
 def test_it_cannot_hold_any_number_of_sandboxes(make_rig):
     rig = make_rig(lie="never_close")
     assert rig.start().refusal().reason == "BUSY"

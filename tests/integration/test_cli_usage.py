@@ -10,7 +10,7 @@ import pytest
 from support.host import REPOSITORY
 from support.keys import Key, open_envelope
 
-COMMANDS = ["run", "keygen", "sign", "send", "batch", "mcp", "status", "cancel", "metrics", "doctor"]
+COMMANDS = ["run", "keygen", "sign", "send", "batch", "mcp", "status", "cancel", "metrics", "keys", "reload", "doctor"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -71,7 +71,7 @@ def test_reaching_the_socket_does_not_make_an_operator(make_daemon):
     os.chown(daemon.socket, 0, SOCKET_GROUP)
     run = daemon.connect().hold()
     assert "result" in call_as_user(daemon, [SOCKET_GROUP], "hello", {})
-    for method, params in (("status", {}), ("metrics", {}), ("cancel", {"run": run.id})):
+    for method, params in (("status", {}), ("metrics", {}), ("keys", {}), ("cancel", {"run": run.id})):
         assert call_as_user(daemon, [SOCKET_GROUP], method, params)["error"]["data"]["reason"] == "FORBIDDEN"
     assert call_as_user(daemon, [SOCKET_GROUP, OPERATORS], "status", {})["result"]["running"] == 1
     assert call_as_user(daemon, [SOCKET_GROUP, OPERATORS], "cancel", {"run": run.id})["result"] == {}

@@ -113,6 +113,17 @@ def test_network_results(make_daemon, watch):
         assert client.run("true", network={"mode": "ports", "connect": [port]})["network"]["connect"] == [port]
 
 
+def test_keys_and_the_status_after_a_failed_reload(make_daemon, watch):
+    grant = {"read": ["/opt"], "hosts": ["example.org:443"], "ports": {"bind": [80]}, "syscalls": ["debug"]}
+    daemon = make_daemon(grant=grant | {"max_running": 1, "expires_at": "2001-01-01"})
+    client = watch(daemon.connect())
+    validator("keys").validate(client.call("keys"))
+    daemon.configure({"max_running": 0})
+    daemon.reload()
+    validator("status").validate(status := client.call("status"))
+    assert status["config"]["warnings"] and status["config"]["last_reload"]["error"]
+
+
 def test_hello_status_and_refusals(make_daemon, watch):
     daemon = make_daemon(settings={"max_running": 1, "max_queued": 1}, no_cgroup=True)
     client, other = watch(daemon.connect()), watch(daemon.connect())

@@ -155,6 +155,8 @@ def test_calls(client):
         *({"method": "hello", "params": params} for params in (None, [], {})),
         *({"method": "status", "id": number} for number in ("a" * 254, 1.5, -1)),
         {"method": "metrics"},
+        {"method": "keys"},
+        {"method": "keys", "params": {"after": "0"}},
         {"method": "run", "params": envelope},
         {"method": "cancel", "params": run},
         {"method": "stdin", "params": run | {"data": "", "eof": True}},
@@ -166,6 +168,7 @@ def test_calls(client):
         *({"method": name} for name in ("dance", "run", "stdin", "cancel")),
         *({"method": "run", "params": envelope | each} for each in spoiled),
         {"method": "cancel", "params": run | {"eof": True}},
+        {"method": "keys", "params": {"before": "0"}},
     ]
     for fields in good + bad:
         call = {"jsonrpc": "2.0", "id": 0} | fields

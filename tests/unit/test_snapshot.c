@@ -73,6 +73,7 @@ static void assert_round_trip(size_t key_count)
     copy = snapshot_read(file);
 
     assert_copied_text(copy->settings.audience, original->settings.audience);
+    assert_copied_text(config_next_warning(copy, NULL), config_next_warning(original, NULL));
     assert_same_span(copy, original, settings.max_running, &copy->keys);
     ck_assert(copy->key_count == key_count && copy->keys != original->keys);
     for (size_t i = 0; i < key_count; i++)

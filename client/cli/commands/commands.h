@@ -12,6 +12,8 @@ extern const struct command command_mcp;
 extern const struct command command_status;
 extern const struct command command_cancel;
 extern const struct command command_metrics;
+extern const struct command command_keys;
+extern const struct command command_reload;
 extern const struct command command_doctor;
 extern const struct command command_verify;
 extern const struct command command_audit;

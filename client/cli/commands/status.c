@@ -1,8 +1,10 @@
 #include "client/cli/base/fields.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/print/config.h"
 #include "client/cli/print/spelling.h"
 #include "client/cli/print/terminal.h"
 #include "client/cli/runs/client.h"
+#include "proto/base/utf8.h"
 
 #include <inttypes.h>
 
@@ -42,9 +44,10 @@ static void print_runs(struct json_object *runs)
     printf("\n" RUN_ROW "\n", "RUN", "KEY", "STATE", "AGE", "MEMORY", "CPU", "PROGRAM");
     for (size_t i = 0; i < list_length(runs); i++) {
         struct json_object *run = json_object_array_get_idx(runs, i);
-        print_line(RUN_ROW, text_or(run, "run", "-"), text_or(run, "key_name", "-"), text_or(run, "state", "-"),
-                   spell_field(run, "age_ms", UNIT_MS, 1).text, spell_field(run, "memory_bytes", UNIT_BYTES, 1).text,
-                   spell_field(run, "cpu_us", UNIT_MS, 1000).text, text_or(run, "program", "-"));
+        print_line(RUN_ROW, text_or(run, "run", "-"), utf8_as_word(text_or(run, "key_name", "-")).text,
+                   text_or(run, "state", "-"), spell_field(run, "age_ms", UNIT_MS, 1).text,
+                   spell_field(run, "memory_bytes", UNIT_BYTES, 1).text, spell_field(run, "cpu_us", UNIT_MS, 1000).text,
+                   text_or(run, "program", "-"));
     }
 }
 
@@ -67,6 +70,7 @@ static void print_status(struct json_object *status)
                get_integer(pool, "misses"));
     print_counts("outcomes", get_field(status, "outcomes"));
     print_counts("refusals", get_field(status, "refusals"));
+    print_config(get_field(status, "config"));
     print_runs(get_field(status, "runs"));
 }
 

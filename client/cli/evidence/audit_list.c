@@ -4,6 +4,7 @@
 #include "client/cli/print/pairs.h"
 #include "client/cli/print/terminal.h"
 #include "proto/audit/segment.h"
+#include "proto/base/utf8.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -23,8 +24,9 @@ static bool is_wanted(struct json_object *record, const struct audit_filter *fil
 
 static void print_record(struct json_object *record)
 {
-    static const char *const details[] = { "outcome", "exit_code", "reason",   "peer_uid",   "argv",   "cut",
-                                           "reasons", "audience",  "unsealed", "torn_bytes", "message" };
+    static const char *const details[] = { "outcome", "exit_code",  "reason",       "peer_uid",    "argv",
+                                           "cut",     "reasons",    "audience",     "unsealed",    "torn_bytes",
+                                           "message", "keys_added", "keys_removed", "keys_changed" };
     char text[COUNT(details) * (VALUE_SHOWN_BYTES + 32)] = "";
     size_t used = 0;
 
@@ -36,7 +38,8 @@ static void print_record(struct json_object *record)
                                  strlen(value) > VALUE_SHOWN_BYTES ? "..." : "");
     }
     print_line("%6" PRId64 "  %.19sZ  %-10s  %-32s  %-10s%s", get_integer(record, "seq"), text_or(record, "time", "?"),
-               text_or(record, "type", "?"), text_or(record, "run", "-"), text_or(record, "key_name", "-"), text);
+               text_or(record, "type", "?"), text_or(record, "run", "-"),
+               utf8_as_word(text_or(record, "key_name", "-")).text, text);
 }
 
 /* Returns 1 if part of it could not be shown, and more if the output failed. */

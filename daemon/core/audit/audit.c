@@ -3,6 +3,8 @@
 #include "daemon/common/log.h"
 #include "daemon/core/audit/recover.h"
 
+#define LISTS_BYTES 64 /* the three lists of a reload's record, when empty */
+
 static struct json_object *describe_daemon(const struct chain *chain)
 {
     struct json_object *fields = must(json_object_new_object());
@@ -68,11 +70,32 @@ int audit_open(struct audit *audit, struct event_base *base, const struct settin
     return 0;
 }
 
-void audit_reloaded(struct audit *audit)
+/* Names that do not fit go on in further records of the same type. */
+void audit_reloaded(struct audit *audit, const char *failure, struct json_object *changes)
 {
+    const char *type = failure ? "reload_failed" : "reloaded";
     auto_json struct json_object *fields = describe_daemon(&audit->writer.chain);
+    size_t used;
 
-    writer_append(&audit->writer, "reloaded", fields);
+    if (failure)
+        put_string(fields, "message", failure);
+    json_text(fields, &used);
+    json_object_object_foreach(changes, kind, names) {
+        for (size_t i = 0; i < get_length(names); i++) {
+            const char *name = json_object_get_string(json_object_array_get_idx(names, i));
+            size_t size = 2 * strlen(name) + sizeof "\"\","; /* at most, when escaped */
+            if (used + size + LISTS_BYTES > chain_fields_max_bytes(&audit->writer.chain)) {
+                writer_append(&audit->writer, type, fields);
+                json_object_put(fields);
+                fields = describe_daemon(&audit->writer.chain);
+                put_bool(fields, "continued", true);
+                json_text(fields, &used);
+            }
+            append_string(get_field(fields, kind) ? get_field(fields, kind) : put_array(fields, kind), name);
+            used += size;
+        }
+    }
+    writer_append(&audit->writer, type, fields);
     apply_bound(&audit->writer);
 }
 

@@ -14,4 +14,6 @@ struct audit {
 int audit_open(struct audit *audit, struct event_base *base, const struct settings *settings, const struct state *state,
                struct error *error);
 void audit_close(struct audit *audit);
-void audit_reloaded(struct audit *audit);
+
+/* `failure` is NULL, or why the reload failed. `changes` is from key_changes. */
+void audit_reloaded(struct audit *audit, const char *failure, struct json_object *changes);

@@ -111,11 +111,15 @@ void connections_clear(struct connections *set)
     close(set->hangups);
 }
 
+uint64_t connections_descriptors_reserved(const struct settings *settings)
+{
+    return ((uint64_t)settings->max_running + settings->warm_sandboxes) * DESCRIPTORS_A_SANDBOX + DESCRIPTORS_SPARE;
+}
+
 /* Connections leave the descriptors that sandboxes need, though they always get a quarter. */
 static uint64_t connections_allowed(const struct settings *settings, uint64_t descriptors)
 {
-    uint64_t reserved =
-        ((uint64_t)settings->max_running + settings->warm_sandboxes) * DESCRIPTORS_A_SANDBOX + DESCRIPTORS_SPARE;
+    uint64_t reserved = connections_descriptors_reserved(settings);
 
     return MIN(settings->max_connections, MAX(descriptors / 4, descriptors - MIN(descriptors, reserved)));
 }

@@ -9,3 +9,6 @@ void connections_clear(struct connections *set);
 
 /* At the limit, the connection that has been idle longest gives way. Returns whether another fits. */
 bool connections_make_room(struct connections *set, uint64_t max_descriptors);
+
+/* How many descriptors the daemon needs to fill every place with a sandbox. */
+uint64_t connections_descriptors_reserved(const struct settings *settings);

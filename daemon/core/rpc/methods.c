@@ -1,5 +1,6 @@
 #include "daemon/core/rpc/methods.h"
 
+#include "daemon/core/rpc/keys.h"
 #include "daemon/core/rpc/metrics.h"
 #include "daemon/core/rpc/run_call.h"
 #include "daemon/core/rpc/status.h"
@@ -117,9 +118,21 @@ static int call_metrics(struct call *call, struct json_object *params, struct er
     return 0;
 }
 
-static const char *const method_names[] = { "hello", "run", "stdin", "cancel", "status", "metrics", NULL };
-static method *const methods[COUNT(method_names) - 1] = { call_hello,  call_run,    call_stdin,
-                                                          call_cancel, call_status, call_metrics };
+static int call_keys(struct call *call, struct json_object *params, struct error *error)
+{
+    static const char *const fields[] = { "after", NULL };
+    const char *after = "";
+
+    if (require_operator(call, "keys", error) < 0 || fields_known(params, "params", fields, error) < 0 ||
+        field_string(params, "params", "after", ID_MAX_BYTES, &after, error) < 0)
+        return -1;
+    reply_result(call, keys_report(server_of(call->connection)->runs->admission.config, after));
+    return 0;
+}
+
+static const char *const method_names[] = { "hello", "run", "stdin", "cancel", "status", "metrics", "keys", NULL };
+static method *const methods[COUNT(method_names) - 1] = { call_hello,  call_run,     call_stdin, call_cancel,
+                                                          call_status, call_metrics, call_keys };
 
 /* Takes the id as soon as it is known to be one, so that an error can carry it. */
 static int read_call(struct json_object *message, struct call *call, const char **name, struct error *error)

@@ -13,6 +13,7 @@ struct server {
     uid_t uid; /* likewise: that user is an operator, and the core's own is not */
     uint64_t started_us;
     bool reload_failed;
+    struct json_object *last_reload; /* as `status` gives it; NULL before the first */
 };
 
 static inline struct server *server_of(const struct connection *connection)

@@ -1,5 +1,7 @@
 #include "daemon/core/rpc/status.h"
 
+#include "daemon/core/rpc/keys.h"
+
 static struct json_object *describe(const struct server *server)
 {
     struct json_object *object = must(json_object_new_object());
@@ -50,6 +52,7 @@ struct json_object *status_report(const struct server *server)
     put_integer(status, "pid", server->pid);
     put_integer(status, "uptime_ms", (int64_t)((now_us - server->started_us) / 1000));
     put_bool(status, "draining", server->runs->admission.draining);
+    keys_describe_config(status, server);
     struct json_object *capacity = put_object(status, "capacity");
     put_integer(capacity, "max_running", settings->max_running);
     put_integer(capacity, "max_queued", settings->max_queued);

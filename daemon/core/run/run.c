@@ -41,7 +41,8 @@ static void on_refused(void *context, const struct error *error)
     const struct sink *sink = &run->command.sink;
 
     if (error->reason == REASON_ENFORCEMENT_UNAVAILABLE)
-        log_line("run %s key %s refused: %s", admitted->id, admitted->principal.key_name, error->message);
+        log_line("run %s key %s refused: %s", admitted->id, utf8_as_word(admitted->principal.key_name).text,
+                 error->message);
     audit_refusal(&run->runs->audit->refusals, admitted, error);
     replay_cache_forget(run->runs->admission.replay_cache, run->entry);
     sink->calls->refused(sink->context, error);
@@ -60,9 +61,9 @@ static void on_finished(void *context)
     audit_finish(&run->runs->audit->writer, admitted, run->entry, verdict->outcome, result);
     sink->calls->finished(sink->context, result);
     log_line("run %s key %s uid %u %s %d wall %" PRIu64 " ms cpu %" PRIu64 " ms peak %" PRIu64 " KiB program %s",
-             admitted->id, admitted->principal.key_name, admitted->principal.peer_uid, outcome_names[verdict->outcome],
-             verdict->code, verdict->wall_us / 1000, verdict->cpu_us / 1000, verdict->memory_peak_bytes / 1024,
-             run->program);
+             admitted->id, utf8_as_word(admitted->principal.key_name).text, admitted->principal.peer_uid,
+             outcome_names[verdict->outcome], verdict->code, verdict->wall_us / 1000, verdict->cpu_us / 1000,
+             verdict->memory_peak_bytes / 1024, run->program);
     run_free(run);
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/monitor/sandbox/authorize.h"
 
 #include "daemon/config/ceilings.h"
+#include "daemon/config/grant.h"
 
 /* The launcher follows no symlink to `granted` and resolves the rest beneath it, so the text is all there is to check.
  */
@@ -70,6 +71,8 @@ int authorize(const struct config *config, const char *key_id, const struct sand
 
     if (!key)
         return refuse(error, "key");
+    if (grant_check_expiry(&key->grant, error) < 0)
+        return -1;
     if (!allows_folders(&key->grant, spec))
         return refuse(error, "folders");
     if (!allows_network(&key->grant, spec, hosts))

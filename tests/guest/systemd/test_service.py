@@ -46,6 +46,24 @@ def test_reload_rereads_the_settings_and_spares_a_running_task(service):
         assert service.show("ActiveState") == "active"
 
 
+def test_reload_fails_for_a_broken_file_and_still_removes_a_key(service):
+    reload = f"systemctl {'--user' if service.user else ''} reload sallyport.service"
+    with service.connect() as client:
+        run = client.hold(limits=LONG)
+        pid = service.show("MainPID")
+        service.systemctl("stop sallyport-reload.path")
+        (service.config / "sallyportd.json").write_text("{")
+        (service.config / "keys/test.pub").unlink()
+        assert shell(reload, service.user, check=False).returncode != 0
+        assert run.result()["killed_by"] == "revocation"
+        (service.config / "sallyportd.json").write_text("{}")
+        shell(reload, service.user)
+        assert (service.show("ActiveState"), service.show("MainPID")) == ("active", pid)
+    service.systemctl("stop sallyport.service")
+    assert shell(reload, service.user, check=False).returncode != 0
+    assert service.show("ActiveState") == "inactive"
+
+
 def test_a_stop_lets_a_running_task_finish(service):
     with service.connect() as client:
         run = client.hold(limits=LONG)
