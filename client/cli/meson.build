@@ -58,6 +58,7 @@ cli_sources = files(
   'results/save.c',
   'rpc/connection.c',
   'rpc/signing.c',
+  'rpc/slips.c',
   'runs/attached.c',
   'runs/client.c',
   'runs/dispatcher.c',

@@ -104,9 +104,35 @@ static int check_file_name(struct json_object *files, const char *name, struct e
     return 0;
 }
 
+/*
+ * Bytes that are given either in base64 or as text. Returns as field_bytes does. The field is then removed, so that a
+ * queued request does not hold them twice.
+ */
+static int take_content(struct json_object *object, const char *where, const char *base64_name, const char *text_name,
+                        struct bytes *out, struct error *error)
+{
+    const char *text = NULL;
+    int found = field_string(object, where, text_name, MESSAGE_MAX_BYTES, &text, error);
+
+    if (found < 0)
+        return -1;
+    if (text && json_object_object_get_ex(object, base64_name, NULL))
+        return error_invalid(error, "%s: has both %s and %s; give one of them", where, base64_name, text_name);
+    if (text)
+        *out = (struct bytes){ .data = must(strdup(text)), .size = strlen(text) };
+    else
+        found = field_bytes(object, where, base64_name, MESSAGE_MAX_BYTES, out, error);
+    if (found < 0 && get_string(object, base64_name)) {
+        struct error cause = *error;
+        error_set(error, cause.reason, "%s; plain text goes in \"%s\"", cause.message, text_name);
+    }
+    json_object_object_del(object, text ? text_name : base64_name);
+    return found;
+}
+
 static int decode_files(struct json_object *task, struct task *out, struct error *error)
 {
-    static const char *const known[] = { "data", "executable", NULL };
+    static const char *const known[] = { "data", "text", "executable", NULL };
     struct json_object *files = NULL;
     int found = field_map(task, "files", TASK_MAX_FILES, &files, error);
 
@@ -124,10 +150,11 @@ static int decode_files(struct json_object *task, struct task *out, struct error
         if (fields_known(entry, where, known, error) < 0 ||
             field_bool(entry, where, "executable", &file->executable, error) < 0)
             return -1;
-        found = field_bytes(entry, where, "data", MESSAGE_MAX_BYTES, &file->content, error);
-        if (field_required(found, where, "data", error) < 0)
+        found = take_content(entry, where, "data", "text", &file->content, error);
+        if (found == 0)
+            return error_invalid(error, "%s.data: is required but missing; give it in base64, or give \"text\"", where);
+        if (found < 0)
             return -1;
-        json_object_object_del(entry, "data");
     }
     return 0;
 }
@@ -169,7 +196,7 @@ static int decode_patterns(struct json_object *task, struct task *out, struct er
 int request_decode_task(struct json_object *object, struct task *out, struct error *error)
 {
     static const char *const known[] = {
-        "argv", "env", "cwd", "stdin", "stream_stdin", "stream_output", "files", "collect", NULL,
+        "argv", "env", "cwd", "stdin", "stdin_text", "stream_stdin", "stream_output", "files", "collect", NULL,
     };
     size_t string_bytes = 0;
 
@@ -177,14 +204,13 @@ int request_decode_task(struct json_object *object, struct task *out, struct err
     if (fields_known(object, "task", known, error) < 0 || decode_args(object, out, &string_bytes, error) < 0 ||
         decode_variables(object, out, &string_bytes, error) < 0 || check_string_bytes(string_bytes, error) < 0 ||
         field_string(object, "task", "cwd", SCOPE_PATH_BYTES - 1, &out->cwd, error) < 0 ||
-        field_bytes(object, "task", "stdin", MESSAGE_MAX_BYTES, &out->input, error) < 0 ||
+        take_content(object, "task", "stdin", "stdin_text", &out->input, error) < 0 ||
         field_bool(object, "task", "stream_stdin", &out->stream_stdin, error) < 0 ||
         field_bool(object, "task", "stream_output", &out->stream_output, error) < 0 ||
         decode_files(object, out, error) < 0 || decode_patterns(object, out, error) < 0)
         return -1;
     if (out->cwd && !out->cwd[0])
         return error_invalid(error, "task.cwd: must not be empty; leave it out to start in /work");
-    json_object_object_del(object, "stdin");
     return 0;
 }
 

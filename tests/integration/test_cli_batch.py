@@ -95,6 +95,38 @@ def test_broken_utf16_spoils_only_its_own_line(scripted, encoding):
     assert b"is UTF-16 that ends in half a character" in done.stdout
 
 
+def test_text_arrives_as_it_is_written(daemon):
+    files = {"a": {"text": "#!/bin/sh\ncat - b c # é", "executable": True}, "b": {"text": "é\r\n"}, "c": {"text": ""}}
+    text = line(1, task={"argv": ["./a"], "stdin_text": "1234", "files": files})
+    done = daemon.cli(*BATCH, "-", input=text + line(2, task={"argv": ["cat"], "stdin": "1 2"}))
+    first, second = answers(done.stdout)
+    assert unb64(first["result"]["stdout"]) == "1234é\r\n".encode()
+    assert 'plain text goes in "stdin_text"' in second["error"]["message"]
+    assert "warning" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("task", "limits", "warning"),
+    [
+        ({"stdin": "1234"}, {}, "use stdin_text"),
+        ({"stdin": "AAAA"}, {}, "use stdin_text"),
+        ({"files": {"a": {"text": ""}, "b": {"data": "1234"}}}, {}, 'task.files["b"].data is read as base64'),
+        ({}, {"wall_ms": "2"}, 'wall_ms: "2" has no unit, so it is 2 ms'),
+        ({}, {"cpu_ms": "1.5"}, 'cpu_ms: "1.5" has no unit'),
+        ({"stdin": "w6kK", "files": {"a": {"data": "1234" * 99}}}, {"wall_ms": 2, "cpu_ms": "2ms"}, None),
+        ({}, {"stack_bytes": "65536"}, None),
+    ],
+)
+def test_a_likely_slip_is_warned_of_once(scripted, task, limits, warning):
+    request = {"task": {"argv": ["true"]} | task, "scope": {"limits": limits}}
+    batch = scripted.cli([result()] * 3, "batch", "-", input=line(1) + line(2, **request) * 2)
+    sign = scripted.cli([], "sign", "-", input=json.dumps(request))
+    for done in (batch, sign):
+        assert (done.returncode, done.stderr.count("warning")) == (0, int(bool(warning)))
+        assert (warning or "") in done.stderr
+    assert not warning or "line 2," in batch.stderr
+
+
 def test_flags_are_defaults(scripted):
     own = line(2, scope={"limits": {"wall_ms": "3s"}, "syscalls": "default"})
     flags = ["--timeout", "2s", "--memory", "64M", "--syscalls", "debug", "--env", "A=1"]

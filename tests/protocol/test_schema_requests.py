@@ -74,6 +74,13 @@ TABLE = [
     ),
     ("task.cwd", ["a", "/tmp", "..", "a" * 1023], ["", "a" * 1024, 1]),
     ("task.stdin", ["", "YQ==", "YQ", "-_-_", "+/+/"], ["!", "+_+_", "Y Q=", 1]),
+    ("task.stdin_text", ["", "1234", "é\n"], ["\0", 1, None]),
+    ("task", [], [{"argv": ["a"], "stdin": "", "stdin_text": ""}]),
+    (
+        "task.files",
+        [{"a": {"text": ""}}, {"a": {"text": "é\n", "executable": True}}],
+        [{"a": FILE | {"text": ""}}, {"a": {"text": "\0"}}, {"a": {"text": 1}}, {"a": {"text": None}}],
+    ),
     ("task.stream_stdin", [True, False], [1, None]),
     ("task.stream_output", [True, False], ["true"]),
     (

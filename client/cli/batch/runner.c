@@ -6,8 +6,10 @@
 #include "client/cli/flags/request_flags.h"
 #include "client/cli/print/terminal.h"
 #include "client/cli/results/explain.h"
+#include "client/cli/rpc/slips.h"
 #include "client/cli/runs/dispatcher.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #define HELD_MAX_BYTES (32 * MIB) /* of the lines that are not answered yet */
@@ -17,6 +19,7 @@ struct runner {
     struct batch *batch;
     struct dispatcher dispatcher;
     struct lines lines;
+    struct slips slips;
     uint64_t previous; /* the number of the last line that was not blank */
     size_t held_bytes;
     bool input_is_done, input_failed, shares_terminal;
@@ -95,6 +98,10 @@ static void on_end(void *owner, struct job *job, struct json_object *result, str
 
 static void start_entry(struct runner *runner, struct entry *entry, size_t size)
 {
+    for (struct error warning; slips_next(&runner->slips, entry->request, &warning);) {
+        progress_erase(&runner->batch->progress);
+        say("warning: line %" PRIu64 ", and any like it: %s", runner->lines.number, warning.message);
+    }
     if (entry->request)
         request_add_defaults(entry->request, runner->batch->defaults);
     if (!entry->request ||

@@ -1,6 +1,7 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/print/terminal.h"
 #include "client/cli/rpc/signing.h"
+#include "client/cli/rpc/slips.h"
 #include "client/cli/runs/client.h"
 #include "proto/base/text.h"
 
@@ -42,6 +43,8 @@ static int sign_main(int argc, char **argv)
     arguments_parse(&command_sign, groups, argc, argv);
     if (client_load_key(&client, &error) < 0 || json_read_file(argv[0], MESSAGE_MAX_BYTES, &request, &error) < 0)
         return fail(&error);
+    for (struct slips slips = { 0 }; slips_next(&slips, request, &error);)
+        say("warning: %s", error.message);
     if (sign.audience)
         put_string(request, "audience", sign.audience);
     if (!get_field(request, "audience") && (client_connect(&client, &error) < 0 || client_greet(&client, &error) < 0)) {
@@ -61,7 +64,8 @@ const struct command command_sign = {
     .synopsis = "[OPTIONS] FILE|-",
     .summary = "turn a request into a signed envelope",
     .details = "Reads a request, fills in the header fields that it lacks, checks it and prints its signed\n"
-               "envelope. Limits may be spelled as in \"wall_ms\": \"2s\" and \"memory_bytes\": \"256M\".",
+               "envelope. Limits may be spelled as in \"wall_ms\": \"2s\" and \"memory_bytes\": \"256M\".\n"
+               "Give text as task.stdin_text and as a file's \"text\"; task.stdin and \"data\" are base64.",
     .examples = "  echo '{\"task\": {\"argv\": [\"uname\", \"-a\"]}}' | sallyport sign - | sallyport send -\n"
                 "  sallyport sign --key ci.key --audience build-host --lifetime 5m job.json > job.envelope\n",
     .min_operands = 1,
