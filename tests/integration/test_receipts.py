@@ -165,6 +165,27 @@ def test_verify_finds_an_altered_result(daemon, client):
     assert "outcome" in problems(record | {"outcome": "cancelled"})
 
 
+def test_a_saved_receipt_shows_its_command(daemon, folder):
+    flags = [] if CGROUP_VERSION else ["--no-cgroup"]
+    path, beside = folder / "r", folder / "r.request"
+    verify = ["verify", path, "--key", daemon.state_dir / "receipt.pub"]
+    for word in ("a longer first run", "é"):
+        assert daemon.cli("run", *flags, "--timeout", "1m", "--receipt", path, "echo", word).returncode == 0
+        assert f'["echo","{word}"]' in daemon.cli(*verify).stdout
+    assert beside.stat().st_mode & 0o777 == 0o600
+
+    beside.write_bytes(beside.read_bytes().replace(b"echo", b"true"))
+    forged = daemon.cli(*verify)
+    assert (forged.returncode, forged.stdout) == (1, "")
+    assert "r.request differs" in forged.stderr
+
+    beside.unlink()
+    beside.mkdir()
+    ran = daemon.cli("run", *flags, "--receipt", path, "true")
+    assert (ran.returncode, "the request will not be saved" in ran.stderr) == (0, True)
+    assert daemon.cli(*verify).returncode == 0
+
+
 def test_a_standalone_receipt_comes_with_its_key(cli, folder):
     flags = [] if CGROUP_VERSION else ["--no-cgroup"]
     for word in ("a longer first run", "second"):

@@ -32,6 +32,19 @@ def test_a_receipt_verifies_with_the_daemons_key_only(daemon, client, connect, f
     assert daemon.cli("verify", folder / "receipt", "--key", pinned).returncode == 0
 
 
+def test_a_saved_receipt_shows_its_command(daemon, client, folder):
+    path, beside, key = folder / "receipt", folder / "receipt.request", daemon.state_dir / "receipt.pub"
+    receipt = client.run(["echo", "é"]).receipt
+    receipt.save(path)
+    assert '["echo","é"]' in daemon.cli("verify", path, "--key", key).stdout
+    assert (sallyport.Receipt.load(path).request, beside.stat().st_mode & 0o777) == (receipt.request, 0o600)
+    beside.write_bytes(receipt.request.replace(b"echo", b"true"))
+    with pytest.raises(sallyport.VerificationError, match="another request"):
+        sallyport.Receipt.load(path).verify(key)
+    sallyport.Receipt(receipt.envelope).save(path)
+    assert not beside.exists()
+
+
 def test_every_change_to_a_result_is_caught(daemon, client, connect, make_relay):
     other = client.run(SCRIPT, shell=True, input=b"in", collect=["f"]).receipt.envelope
     changes = [

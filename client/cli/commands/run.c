@@ -27,7 +27,7 @@ static const struct flag run_flags[] = {
       offsetof(struct run, no_stdin) },
     { "--out", "DIR", "save collected files and an overlay's new contents here", flag_set_text,
       offsetof(struct run, out) },
-    { "--receipt", "FILE", "save the daemon's signed receipt; with --standalone, also its key as FILE.pub",
+    { "--receipt", "FILE", "save the signed receipt, FILE.request and, with --standalone, the key as FILE.pub",
       flag_set_text, offsetof(struct run, receipt) },
     { 0 },
 };
@@ -53,7 +53,10 @@ static int open_destinations(struct run *run, const struct client *client, struc
             return -1;
     }
     const char *key_pem = client->standalone ? get_string(client->hello, "receipt_key") : NULL;
-    return run->receipt ? receipt_file_open(&run->receipt_file, run->receipt, key_pem, error) : 0;
+    if (!run->receipt)
+        return 0;
+    /* Signing completed the request in place, so this is the very payload. */
+    return receipt_file_open(&run->receipt_file, run->receipt, json_text(request, NULL), key_pem, error);
 }
 
 static bool save_files(const struct run *run, struct json_object *files)

@@ -1,5 +1,6 @@
 #include "client/cli/base/fields.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/evidence/receipt_file.h"
 #include "client/cli/evidence/statement.h"
 #include "client/cli/flags/arguments.h"
 #include "client/cli/print/pairs.h"
@@ -7,6 +8,7 @@
 #include "proto/wire/receipt.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #define INPUT_MAX_BYTES (128 * MIB) /* a result into which `send` has put streamed output */
 
@@ -37,7 +39,7 @@ static int set_file(void *target, UNUSED const struct flag *flag, const char *va
 
 static const struct flag verify_flags[] = {
     { "--key", "PUB", "the daemon's receipt.pub (required)", flag_set_text, offsetof(struct verify, key) },
-    { "--request", "FILE", "compare the request (an envelope or its payload), and show its command", flag_set_text,
+    { "--request", "FILE", "compare the request, and show its command (default: RECEIPT.request)", flag_set_text,
       offsetof(struct verify, request) },
     { "--stdin", "FILE", "compare the program's input", set_stream },
     { "--stdout", "FILE", "compare its output", set_stream },
@@ -61,6 +63,20 @@ static struct json_object *find_receipt(struct json_object *saved, struct json_o
     if (holder != saved || !get_field(saved, "seq")) /* an audit record has one */
         *result = holder;
     return get_field(holder, "receipt");
+}
+
+/* The request that was saved beside the receipt, or NULL. */
+static char *saved_request(const char *receipt)
+{
+    char *path = NULL;
+    struct stat status;
+
+    if (asprintf(&path, "%s" REQUEST_FILE_ENDING, receipt) < 0)
+        abort();
+    if (strcmp(receipt, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, R_OK) == 0)
+        return path;
+    free(path);
+    return NULL;
 }
 
 static void compare_all(const struct verify *verify, struct statement *statement, struct json_object *result)
@@ -145,6 +161,9 @@ static int verify_main(int argc, char **argv)
         usage_error(&command_verify, "--key is missing: give receipt.pub from the daemon's state folder");
     if (public_key_load(verify.key, &key, &error) < 0 || json_read_file(argv[0], INPUT_MAX_BYTES, &saved, &error) < 0)
         return fail(&error);
+    auto_free char *beside = verify.request ? NULL : saved_request(argv[0]);
+    if (beside)
+        verify.request = beside;
     if (statement_open(&statement, find_receipt(saved, &result), &key, &error) == 0) {
         if (saved != result)
             statement_check_wrapper(&statement, saved);

@@ -1,7 +1,9 @@
-/* Where `run --receipt` saves a receipt and, for a private daemon, the only key that can check it. */
+/* Where `run --receipt` saves a receipt, its request and, for a private daemon, the only key that can check it. */
 #pragma once
 
 #include "proto/json/json.h"
+
+#define REQUEST_FILE_ENDING ".request"
 
 struct reserved_file {
     char *path; /* NULL if it is not in use */
@@ -10,12 +12,13 @@ struct reserved_file {
 };
 
 struct receipt_file {
-    struct reserved_file receipt, key;
-    const char *key_pem;
+    struct reserved_file receipt, request, key;
+    const char *payload, *key_pem;
 };
 
-/* Call it before the run. `key_pem` is borrowed, and NULL if the key need not be saved. */
-int receipt_file_open(struct receipt_file *file, const char *path, const char *key_pem, struct error *error);
+/* Call it before the run. Both texts are borrowed. `key_pem` is NULL if the key need not be saved. */
+int receipt_file_open(struct receipt_file *file, const char *path, const char *payload, const char *key_pem,
+                      struct error *error);
 
 /* Says why, if it fails. `receipt` may be NULL. */
 bool receipt_file_save(struct receipt_file *file, struct json_object *receipt);

@@ -200,6 +200,7 @@ class AsyncRun:
             stdin=(self._input_taken, self._input_digest.hexdigest()),
             handed_over={stream: self._digests[stream].hexdigest() for stream in self._handed_over},
             receipt_key=self._delivery.signed.receipt_key,
+            payload=self._delivery.signed.payload(),
         )
         request, receipt = self._request, answer.get("receipt")
         return Result(request.args, fields, stdout, stderr, files, receipt, observed, request.encoding, request.errors)

@@ -11,6 +11,7 @@ from . import errors
 from .connection import Connection, Listener
 from .link import Backoff, Link
 from .receipt import Receipt
+from .signing import decode
 
 # The daemon may give these without knowing whether it ran the envelope earlier: it has forgotten, or never looked.
 _INCONCLUSIVE = (errors.Expired, errors.UnknownKey, errors.WrongAudience)
@@ -20,6 +21,9 @@ class Signed(NamedTuple):
     envelope: dict[str, Any]
     sha256: str
     receipt_key: bytes
+
+    def payload(self) -> bytes:
+        return decode(self.envelope["payload"])
 
 
 class Delivery:
@@ -126,7 +130,7 @@ class Delivery:
 
     def _result_lost(self, replayed: errors.Replayed) -> errors.ResultLost:
         state = str(replayed.data.get("state"))
-        receipt = Receipt(replayed.data["receipt"]) if replayed.data.get("receipt") else None
+        receipt = Receipt(replayed.data["receipt"], self.signed.payload()) if replayed.data.get("receipt") else None
         ending = f"the daemon has it as {state!r} and cannot tell how it ended"
         if receipt:
             receipt.verify(self.signed.receipt_key, request_sha256=self.signed.sha256)

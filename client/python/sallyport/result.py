@@ -56,12 +56,13 @@ class Changes(NamedTuple):
 
 
 class Observed(NamedTuple):
-    """What the client itself saw of a run: SHA-256 digests, and the key that it expects on the receipt."""
+    """What the client itself saw of a run: SHA-256 digests, its payload, and the key that it expects on the receipt."""
 
     request: str
     stdin: tuple[str, ...]  # two, when the program closed its input while a write was on its way
     handed_over: dict[str, str]  # of each whole stream that the caller read from, and so the result lacks
     receipt_key: bytes
+    payload: bytes | None = None
 
 
 def _differing(ours: dict[str, Any], signed: dict[str, Any]) -> list[str]:
@@ -145,7 +146,7 @@ class Result:
 
     @property
     def receipt(self) -> Receipt:
-        return Receipt(self._receipt)
+        return Receipt(self._receipt, self._observed.payload)
 
     def describe(self) -> str:
         """How the run ended, in words that follow the program's name."""
