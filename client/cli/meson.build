@@ -15,6 +15,7 @@ cli_sources = files(
   'base/interrupt.c',
   'base/lines.c',
   'base/queue.c',
+  'base/sweeper.c',
   'batch/earlier.c',
   'batch/entry.c',
   'batch/output.c',

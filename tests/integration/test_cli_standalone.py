@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import stat
+import time
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,8 @@ STANDALONE = ["run", "--standalone", *CGROUP_FLAGS]
 
 def private_folder(client):
     """The folder of the daemon that this client started."""
-    arguments = Path(f"/proc/{descendants(client.pid)[0]}/cmdline").read_text().split("\0")
+    commands = (Path(f"/proc/{pid}/cmdline").read_text().split("\0") for pid in descendants(client.pid))
+    arguments = next(command for command in commands if "--socket" in command)
     return Path(arguments[arguments.index("--socket") + 1]).parent
 
 
@@ -70,6 +72,18 @@ def test_nothing_is_left_however_the_client_ends(number, status):
         wait_until(lambda: not any(map(is_alive, family)), "the private daemon to end")
     assert not any(map(is_alive, family))
     assert not private.exists()
+
+
+@pytest.mark.parametrize("command", [[*STANDALONE, "cat"], ["mcp", "--standalone", *CGROUP_FLAGS]])
+def test_nothing_is_left_if_the_client_is_killed_as_it_starts(folder, command):
+    for pause_ms in (0, 0, 0, 0, 0, 1, 2, 4, 8):
+        with start_cli(*command, env={"XDG_RUNTIME_DIR": folder, "TMPDIR": folder}, start_new_session=True) as process:
+            while not os.listdir(folder):
+                assert process.poll() is None
+            if pause_ms:
+                time.sleep(pause_ms / 1000)
+            os.killpg(process.pid, signal.SIGKILL)
+        wait_until(lambda: not os.listdir(folder), "the folder to go")
 
 
 def test_its_folder_is_outside_what_is_mounted(folder):

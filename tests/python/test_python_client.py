@@ -157,6 +157,24 @@ def test_standalone_says_why_it_cannot_start(folder):
         sallyport.Client.standalone(program=programs().daemon, no_cgroup=True, raed=[])
 
 
+def test_standalone_goes_when_its_process_is_killed_as_it_starts(folder):
+    code = (
+        "import os; make = os.mkdir; "
+        "os.mkdir = lambda *arguments: (make(*arguments), os.kill(os.getpid(), 9)); "
+        "sallyport.Client.standalone(no_cgroup=True)"
+    )
+    with start_python(code, XDG_RUNTIME_DIR=folder, PATH=f"{programs().daemon.parent}:/usr/bin:/bin") as process:
+        assert process.wait() == -9
+    wait_until(lambda: not os.listdir(folder), "the folder to go")
+
+
+def test_standalone_passes_over_a_folder_that_it_cannot_use(folder, monkeypatch):
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(folder / "absent"))
+    monkeypatch.setenv("TMPDIR", str(folder))
+    with sallyport.Client.standalone(program=programs().daemon, no_cgroup=True):
+        assert len(os.listdir(folder)) == 1
+
+
 def test_standalone_goes_when_its_process_is_killed(folder):
     code = "client = sallyport.Client.standalone(no_cgroup=True); print(flush=True); client.run(['sleep', '60'])"
     with start_python(code, XDG_RUNTIME_DIR=folder, PATH=f"{programs().daemon.parent}:/usr/bin:/bin") as process:

@@ -6,9 +6,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #define SWEEP_TRIES 50 /* a killed client's runs may write for a moment longer */
 #define SWEEP_PAUSE_US 100000
@@ -90,20 +88,10 @@ static bool remove_tree(const char *path)
     return rmdir(path) == 0;
 }
 
-static _Noreturn void become_sweeper(const char *holder, int lifeline)
+static void sweep(const char *holder)
 {
-    char nothing;
-
-    setpgid(0, 0);
-    (void)signal(SIGTERM, SIG_IGN);
-    (void)signal(SIGHUP, SIG_IGN);
-    dup2(lifeline, 0);
-    close_range(1, ~0U, 0);
-    while (read(0, &nothing, 1) < 0 && errno == EINTR)
-        continue;
     for (int i = 0; i < SWEEP_TRIES && !remove_tree(holder); i++)
         usleep(SWEEP_PAUSE_US);
-    _exit(0);
 }
 
 int scratch_create(struct scratch *scratch, struct error *error)
@@ -112,30 +100,24 @@ int scratch_create(struct scratch *scratch, struct error *error)
     const char *parent = named && *named ? named : "/tmp";
     auto_free char *real = realpath(parent, NULL);
     auto_free char *holder = real ? path_join(real, "sallyport-mcp-XXXXXX") : NULL;
-    int ends[2];
 
-    if (!holder || !mkdtemp(holder))
+    if (!holder || sweeper_start(&scratch->sweeper, holder, sweep) < 0)
         return error_invalid(error, "cannot make a workspace in %s: %s; set TMPDIR, or give --workspace", parent,
                              strerror(errno));
     scratch->holder = must(strdup(holder));
     scratch->workspace = path_join(holder, "work");
-    if (mkdir(scratch->workspace, 0700) == 0 && pipe2(ends, O_CLOEXEC) == 0) {
-        auto_fd int reading_end = ends[0];
-        scratch->lifeline = ends[1];
-        scratch->sweeper = fork();
-        if (scratch->sweeper == 0)
-            become_sweeper(holder, reading_end);
-    }
-    return scratch->sweeper > 0 ? 0 : error_invalid(error, "cannot prepare %s: %s", holder, strerror(errno));
+    if (mkdir(scratch->workspace, 0700) < 0)
+        return error_invalid(error, "cannot prepare %s: %s", holder, strerror(errno));
+    return 0;
 }
 
 void scratch_remove(struct scratch *scratch)
 {
-    fd_drop(&scratch->lifeline);
-    while (scratch->sweeper > 0 && waitpid(scratch->sweeper, NULL, 0) < 0 && errno == EINTR)
-        continue;
+    if (scratch->holder)
+        sweep(scratch->holder);
     if (scratch->holder && !remove_tree(scratch->holder))
         say("cannot remove the temporary workspace %s: %s", scratch->holder, strerror(errno));
+    sweeper_stop(&scratch->sweeper);
     free(scratch->holder);
     free(scratch->workspace);
     *scratch = SCRATCH_INIT;

@@ -14,7 +14,7 @@
 #define FOLDER_TEMPLATE "sallyport-XXXXXX"
 #define PARENT_MAX_BYTES (sizeof(((struct sockaddr_un *)0)->sun_path) - sizeof("/" FOLDER_TEMPLATE "/socket"))
 
-static char *make_folder(struct json_object *scope, struct error *error)
+static char *make_folder(struct json_object *scope, struct sweeper *sweeper, struct error *error)
 {
     const char *parents[] = { getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR"), "/tmp", "/dev/shm", "/var/tmp", "/run" };
 
@@ -23,7 +23,7 @@ static char *make_folder(struct json_object *scope, struct error *error)
         if (!parent || strlen(parent) > PARENT_MAX_BYTES || scope_folder_holding(scope, parent))
             continue;
         char *folder = path_join(parent, FOLDER_TEMPLATE);
-        if (mkdtemp(folder))
+        if (sweeper_start(sweeper, folder, private_folder_remove) == 0)
             return folder;
         free(folder);
     }
@@ -87,9 +87,10 @@ static int write_configuration(const char *path, const struct public_key *key, s
     return create_file(folder, "config/keys/standalone.json", json_text(grant, NULL));
 }
 
-char *private_folder_create(const struct public_key *key, struct json_object *scope, struct error *error)
+char *private_folder_create(const struct public_key *key, struct json_object *scope, struct sweeper *sweeper,
+                            struct error *error)
 {
-    char *folder = make_folder(scope, error);
+    char *folder = make_folder(scope, sweeper, error);
 
     if (folder && write_configuration(folder, key, scope) < 0) {
         error_invalid(error, "cannot configure the private daemon in %s: %s", folder, strerror(errno));

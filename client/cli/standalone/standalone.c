@@ -35,31 +35,15 @@ static _Noreturn void become_daemon(const struct standalone *daemon, pid_t clien
     int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
 
     /* Its own process group: Ctrl-C must reach only the client, which then cancels the run. */
-    if (null < 0 || setpgid(0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != client ||
-        dup2(null, STDIN_FILENO) < 0 || dup2(daemon->log, STDOUT_FILENO) < 0 || dup2(daemon->log, STDERR_FILENO) < 0)
+    if (null < 0 || sweeper_wait_for_me(&daemon->sweeper) < 0 || setpgid(0, 0) < 0 ||
+        prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != client || dup2(null, STDIN_FILENO) < 0 ||
+        dup2(daemon->log, STDOUT_FILENO) < 0 || dup2(daemon->log, STDERR_FILENO) < 0)
         _exit(1);
     close_range(3, ~0U, 0);
     unsetenv("NOTIFY_SOCKET"); /* our caller's service manager is not waiting for this daemon */
     execvp(argv[0], argv);
     dprintf(STDERR_FILENO, "cannot execute %s: %s\n", argv[0], strerror(errno));
     _exit(1);
-}
-
-/* A client that is killed outright cannot tidy up, so this process waits to remove the folder after the daemon. */
-static _Noreturn void become_sweeper(const struct standalone *daemon, pid_t client)
-{
-    setpgid(0, 0);
-    (void)signal(SIGTERM, SIG_IGN);
-    (void)signal(SIGHUP, SIG_IGN);
-    dup2(daemon->pidfd, 0);
-    close_range(1, ~0U, 0);
-    struct pollfd ended[] = { { .fd = 0, .events = POLLIN },
-                              { .fd = (int)syscall(SYS_pidfd_open, client, 0), .events = POLLIN } };
-    for (size_t i = 0; i < COUNT(ended); i++)
-        while (ended[i].fd >= 0 && poll(&ended[i], 1, -1) < 0 && errno == EINTR)
-            continue;
-    private_folder_remove(daemon->folder);
-    _exit(0);
 }
 
 static int spawn(struct standalone *daemon, char **argv)
@@ -72,11 +56,7 @@ static int spawn(struct standalone *daemon, char **argv)
     if (daemon->pid == 0)
         become_daemon(daemon, client, argv);
     daemon->pidfd = (int)syscall(SYS_pidfd_open, daemon->pid, 0);
-    if (daemon->pidfd < 0 || (daemon->sweeper = fork()) < 0)
-        return -1;
-    if (daemon->sweeper == 0)
-        become_sweeper(daemon, client);
-    return 0;
+    return daemon->pidfd < 0 ? -1 : 0;
 }
 
 static void kill_and_reap(pid_t *pid)
@@ -94,7 +74,6 @@ static void end_processes(struct standalone *daemon)
     if (daemon->pidfd >= 0 && kill(daemon->pid, SIGTERM) == 0)
         has_ended(daemon, STOP_TIMEOUT_MS);
     kill_and_reap(&daemon->pid);
-    kill_and_reap(&daemon->sweeper);
     fd_drop(&daemon->pidfd);
     fd_drop(&daemon->log);
 }
@@ -138,10 +117,9 @@ int standalone_start(struct standalone *daemon, const struct public_key *key, st
 
     if (!program)
         return error_invalid(error, "--standalone needs sallyportd beside sallyport, and it is not there");
-    daemon->folder = private_folder_create(key, scope, error);
+    daemon->folder = private_folder_create(key, scope, &daemon->sweeper, error);
     if (!daemon->folder)
         return -1;
-    (void)signal(SIGCHLD, SIG_DFL); /* if it is ignored, children vanish unreaped and their pids can be reused */
 
     auto_free char *socket = path_join(daemon->folder, "socket");
     auto_free char *config = path_join(daemon->folder, "config");
@@ -171,6 +149,7 @@ void standalone_stop(struct standalone *daemon)
     end_processes(daemon);
     if (daemon->folder)
         private_folder_remove(daemon->folder);
+    sweeper_stop(&daemon->sweeper);
     free(daemon->folder);
     *daemon = STANDALONE_INIT;
 }

@@ -1,12 +1,14 @@
 /* A private daemon that lasts as long as this process, and leaves nothing behind however this process ends. */
 #pragma once
 
+#include "client/cli/base/sweeper.h"
 #include "client/cli/rpc/connection.h"
 #include "proto/wire/keys.h"
 
 struct standalone {
     char *folder;
-    pid_t pid, sweeper;
+    struct sweeper sweeper;
+    pid_t pid;
     int pidfd, log;
 };
 

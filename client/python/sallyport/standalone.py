@@ -6,11 +6,12 @@ import asyncio
 import contextlib
 import json
 import os
+import secrets
 import shutil
 import socket
 import subprocess
-import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,23 +25,23 @@ from .signing import public_pem
 _START_TIMEOUT_S = 30
 _PARENT_MAX_BYTES = 80  # leaves room in a socket's address
 
-# Stops the daemon when its own stdin gives a line or ends, as it does however we die, and then removes the folder.
+# Runs before the folder exists, so that the folder is never without it. It starts the daemon at the word "start",
+# stops it when its stdin gives another line or ends, as it does however we die, and then removes the folder.
 _KEEPER = """
 folder=$1; shift
-exec 3<&0
+read -r word; [ "$word" = start ] || exec rm -rf -- "$folder"
+exec 3<&0 >>"$folder/log" 2>&1
 "$@" 3<&- </dev/null & daemon=$!
 { read -r _ <&3; kill $daemon; } & watcher=$!
 wait $daemon; kill $watcher 2>/dev/null; rm -rf -- "$folder"
 """
 
 
-def _make_folder(granted: list[str]) -> Path:
+def _folder_names(granted: list[str]) -> Iterator[Path]:
     parents = [os.environ.get("XDG_RUNTIME_DIR"), os.environ.get("TMPDIR"), "/tmp", "/dev/shm", "/var/tmp", "/run"]
     for parent in (os.path.realpath(parent) for parent in parents if parent):
         if len(os.fsencode(parent)) <= _PARENT_MAX_BYTES and not any(folder_holds(each, parent) for each in granted):
-            with contextlib.suppress(OSError):
-                return Path(tempfile.mkdtemp(prefix="sallyport-", dir=parent))
-    raise SetupError("no writable temporary folder lies outside the granted ones; grant narrower folders")
+            yield Path(parent, f"sallyport-{secrets.token_urlsafe(6)}")
 
 
 def _ways_to_start(no_cgroup: bool) -> list[list[str]]:
@@ -62,16 +63,15 @@ class PrivateDaemon:
         self._owner = os.getpid()
 
         for prefix in _ways_to_start(no_cgroup):
-            self.folder = _make_folder(folders["read"] + folders["write"])
-            self.socket = self.folder / "socket"
+            command = [*prefix, os.path.abspath(found), *(["--no-cgroup"] if no_cgroup else [])]
+            self._make_folder(folders["read"] + folders["write"], command)
             keys = self.folder / "config/keys"
             for folder in (self.folder / "state", keys.parent, keys):
                 folder.mkdir(0o700)
             for name, data in (("standalone.pub", public_pem(key)), ("standalone.json", grant_text.encode())):
                 (keys / name).touch(0o600)
                 (keys / name).write_bytes(data)
-            places = [f"--socket={self.socket}", f"--config-dir={keys.parent}", f"--state-dir={self.folder}/state"]
-            failure = self._start([*prefix, os.path.abspath(found), *places, *(["--no-cgroup"] if no_cgroup else [])])
+            failure = self._start()
             if failure is None:
                 return
         raise SetupError(f"the private daemon did not start: {failure}")
@@ -82,20 +82,34 @@ class PrivateDaemon:
             while self._keeper.poll() is None:
                 await asyncio.sleep(0.005)
 
-    def _start(self, command: list[str]) -> str | None:
-        """Returns the end of the log if it fails."""
+    def _make_folder(self, granted: list[str], command: list[str]) -> None:
+        """Starts the keeper too, which will give `command` the places in the folder."""
         environment = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
-        with open(self.folder / "log", "a+b") as log:
+        for folder in _folder_names(granted):
+            self.folder, self.socket = folder, folder / "socket"
+            places = [f"--socket={self.socket}", f"--config-dir={folder}/config", f"--state-dir={folder}/state"]
             self._keeper = subprocess.Popen(
-                ["/bin/sh", "-c", _KEEPER, "sallyport-keeper", self.folder, *command],
+                ["/bin/sh", "-c", _KEEPER, "sallyport-keeper", folder, *command, *places],
                 stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
                 bufsize=0,
                 cwd="/",
                 env=environment,
                 start_new_session=True,  # Ctrl-C is for the client, which then cancels its runs
             )
+            with contextlib.suppress(OSError):
+                folder.mkdir(0o700)
+                return
+            self._keeper.kill()  # whatever has that name is not ours to remove
+            self._keeper.communicate()
+        raise SetupError("no writable temporary folder lies outside the granted ones; grant narrower folders")
+
+    def _start(self) -> str | None:
+        """Returns the end of the log if it fails."""
+        with open(self.folder / "log", "a+b") as log:
+            if self._keeper.stdin:
+                self._keeper.stdin.write(b"start\n")
             deadline = time.monotonic() + _START_TIMEOUT_S
             while self._keeper.poll() is None and time.monotonic() < deadline:
                 with socket.socket(socket.AF_UNIX) as probe:
