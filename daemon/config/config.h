@@ -10,6 +10,7 @@
 struct settings {
     char *audience; /* NULL: use the one kept in the state folder */
     uint32_t max_running, max_queued, warm_sandboxes;
+    bool max_running_is_set; /* and so a hard cap */
     uint32_t uid_first, uid_count;
     bool has_operator_group;
     gid_t operator_group;

@@ -129,6 +129,7 @@ int settings_from_json(struct json_object *object, struct settings *out, struct 
     };
 
     *out = default_settings();
+    out->max_running_is_set = get_field(object, "max_running") != NULL;
     if (fields_known(object, "", known, error) < 0 || read_audience(object, out, error) < 0 ||
         field_count(object, "", "max_running", 1, RUNNING_MAX, &out->max_running, error) < 0 ||
         field_count(object, "", "max_queued", 0, 1000000, &out->max_queued, error) < 0 ||

@@ -2,6 +2,8 @@
 
 import pytest
 
+from support import MIB, wait_until
+
 
 @pytest.fixture
 def make_clients(make_daemon):
@@ -77,3 +79,45 @@ def test_a_grants_max_running_counts_all_of_the_keys_connections(make_daemon):
     daemon.reload()
     waiting[1].wait_started()
     assert queued() == waiting[2:]
+
+
+def test_one_keys_sleepers_leave_room_for_a_key_that_has_nothing_running(make_clients):
+    flooder, other = make_clients({})
+    for _ in range(flooder.call("status")["capacity"]["max_running"]):
+        flooder.hold(limits={"wall_ms": 600_000})
+    waiting = start_held(flooder)
+    other.run(["true"]).check()
+    assert states(flooder)[waiting.id] == "queued"
+
+
+def test_a_flood_of_connections_leaves_room_for_operators_and_other_keys(make_daemon):
+    daemon = make_daemon(settings={"max_connections": 3}, start=False)
+    other_key = daemon.add_key("other")
+    daemon.start()
+    holders = [daemon.connect().hold(limits={"wall_ms": 600_000}) for _ in range(3)]
+    flood = [daemon.connect() for _ in range(20)]
+    client = daemon.connect()
+    refused = client.start(["true"])
+    assert refused.refusal().reason == "BUSY"
+    assert client.submit(holders[0].envelope).refusal().reason == "REPLAYED"
+    assert daemon.status()["running"] == 3
+    daemon.connect(other_key).run(["true"]).check()
+    assert daemon.log().count("all 3 connections are in use") == 1
+    for each in flood + [holder.client for holder in holders]:
+        each.close()
+    wait_until(lambda: daemon.status()["running"] == 0, "the flood to end")
+    daemon.connect().submit(refused.envelope).result().check()
+
+
+def test_metrics_tell_each_keys_load(make_daemon):
+    daemon = make_daemon(settings={"max_running": 1}, start=False)
+    other_key = daemon.add_key("other")
+    holder = daemon.start().connect().hold()
+    other = daemon.connect(other_key)
+    queued = [other.start(["true"], stdin=bytes(MIB)) for _ in range(2)]
+    keys = {entry["run"]: entry["key"] for entry in other.call("status")["runs"]}
+    first, second = (f'{{key="{keys[run.id]}"}}' for run in (holder, queued[0]))
+    metrics = daemon.metrics()
+    assert [metrics[name + first] for name in ("key_running", "key_queued", "key_queued_bytes")] == [1, 0, 0]
+    assert [metrics[name + second] for name in ("key_running", "key_queued")] == [0, 2]
+    assert 2 * MIB < metrics["key_queued_bytes" + second] <= metrics["buffered_bytes"]

@@ -31,6 +31,19 @@ START_TEST(the_shares_make_up_the_whole)
 }
 END_TEST
 
+START_TEST(a_middling_line_goes_on_beside_the_longest_up_to_its_allowance)
+{
+    spend_input_on_two_long_lines();
+    ck_assert(account_may_send(&first));
+    account_note_input(&third, INPUT_BYTES / 16 / 3 - 1, false);
+    ck_assert(account_may_send(&third));
+    account_note_input(&third, INPUT_BYTES / 16 / 3, false);
+    ck_assert(!account_may_send(&third));
+    account_close(&second);
+    ck_assert(account_may_send(&third) && budget.finisher == &first);
+}
+END_TEST
+
 START_TEST(one_long_line_at_a_time_is_finished)
 {
     spend_input_on_two_long_lines();
@@ -38,7 +51,7 @@ START_TEST(one_long_line_at_a_time_is_finished)
     ck_assert(!account_note_input(&first, INPUT_BYTES + MIB, false));
     ck_assert(!account_may_send(&second) && account_may_send(&first));
 
-    ck_assert(account_note_input(&first, LONG_LINE_BYTES, true));
+    ck_assert(account_note_input(&first, 2 * MIB, true));
     ck_assert(account_may_send(&second) && !account_may_send(&first));
 }
 END_TEST
@@ -47,6 +60,7 @@ START_TEST(short_lines_are_read_whatever_others_hold)
 {
     spend_input_on_two_long_lines();
     ck_assert(account_may_send(&first));
+    budget.long_lines += 1000;
     account_note_input(&third, LONG_LINE_BYTES - 1, false);
     ck_assert(account_may_send(&third));
     account_note_input(&third, LONG_LINE_BYTES, false);
@@ -157,6 +171,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_shares_make_up_the_whole);
+    tcase_add_test(tests, a_middling_line_goes_on_beside_the_longest_up_to_its_allowance);
     tcase_add_test(tests, one_long_line_at_a_time_is_finished);
     tcase_add_test(tests, short_lines_are_read_whatever_others_hold);
     tcase_add_test(tests, all_go_on_when_memory_comes_back);

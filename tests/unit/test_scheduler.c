@@ -18,6 +18,7 @@ static struct event_base *base;
 static struct scheduler *scheduler;
 static struct run *runs[16];
 static struct error error;
+static const char *keys_behind = "";
 static char history[128]; /* "+a1" for a start and "-a1" for a refusal */
 
 static struct run **find(const char *name)
@@ -67,6 +68,11 @@ static void refuse(void *owner, const struct error *why)
     end(run->name);
 }
 
+static bool key_is_behind(void *owner)
+{
+    return strchr(keys_behind, ((struct run *)owner)->name[0]);
+}
+
 static void add_run(struct run model, uint64_t bytes)
 {
     struct run *run = *find(NULL) = must(malloc(sizeof *run));
@@ -95,9 +101,9 @@ static const char *happened(void)
 
 static void set_up(void)
 {
-    static const struct job_handlers handlers = { may_start, start, refuse };
+    static const struct job_handlers handlers = { may_start, start, refuse, key_is_behind };
 
-    config = (struct config){ { .max_running = 1, .max_queued = 10 }, COUNT(keys), keys };
+    config = (struct config){ { .max_running = 1, .max_running_is_set = true, .max_queued = 10 }, COUNT(keys), keys };
     config.settings.max_buffered_bytes = 2 * QUEUE_BYTES;
     budget = (struct budget){ &config.settings };
     base = must(event_base_new());
@@ -231,14 +237,31 @@ START_TEST(only_a_queued_job_is_charged)
 }
 END_TEST
 
-START_TEST(nothing_starts_while_answers_fill_their_budget)
+START_TEST(half_as_many_places_again_are_kept_for_idle_keys_unless_the_cap_was_set)
 {
-    budget.output_bytes = budget_answer_bytes(&budget) + 1;
-    add("a1", 1);
+    config.settings.max_running = 2;
+    add("a1", 1), add("a2", 1), add("a3", 1), add("b1", 1), add("b2", 1), add("c1", 1);
+    ck_assert_str_eq(happened(), "+a1+a2");
+    config.settings.max_running_is_set = false;
+    scheduler_wake(scheduler);
+    ck_assert_str_eq(happened(), "+c1");
+    end("c1");
+    ck_assert_str_eq(happened(), "+b1");
+    end("a1");
     ck_assert_str_eq(happened(), "");
+}
+END_TEST
+
+START_TEST(while_answers_fill_their_budget_only_an_idle_key_that_has_read_its_own_starts)
+{
+    config.settings.max_running = 4;
+    budget.output_bytes = budget_answer_bytes(&budget) + 1;
+    keys_behind = "a";
+    add("a1", 1), add("b1", 1), add("b2", 1);
+    ck_assert_str_eq(happened(), "+b1");
     budget.output_bytes--;
     scheduler_wake(scheduler);
-    ck_assert_str_eq(happened(), "+a1");
+    ck_assert_str_eq(happened(), "+a1+b2");
 }
 END_TEST
 
@@ -276,7 +299,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_job_that_starts_needs_no_room_in_the_queue);
     tcase_add_test(tests, over_the_memory_bound_the_largest_key_gives_way_until_it_fits);
     tcase_add_test(tests, only_a_queued_job_is_charged);
-    tcase_add_test(tests, nothing_starts_while_answers_fill_their_budget);
+    tcase_add_test(tests, half_as_many_places_again_are_kept_for_idle_keys_unless_the_cap_was_set);
+    tcase_add_test(tests, while_answers_fill_their_budget_only_an_idle_key_that_has_read_its_own_starts);
     tcase_add_test(tests, a_job_may_end_within_start);
     tcase_add_test(tests, the_queue_is_trimmed_after_the_newcomers_key_has_left);
 }

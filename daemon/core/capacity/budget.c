@@ -62,13 +62,24 @@ bool account_is_slow_to_read(const struct account *account)
     return account->output_bytes > 0 && account->budget->waited_us - account->reading.since_us >= PROGRESS_US;
 }
 
+/*
+ * Lines of middling length go on beside the longest. Each one's allowance shrinks with their number, so that together
+ * they add no more than a sixteenth of the share, times the logarithm of that number.
+ */
+static bool is_within_allowance(const struct account *account)
+{
+    const struct budget *budget = account->budget;
+
+    return !account_holds_long_line(account) || account->input_bytes < eighths(budget, 1) / 16 / budget->long_lines;
+}
+
 bool account_may_send(struct account *account)
 {
     struct budget *budget = account->budget;
 
     if (account->output_bytes > (budget_output_is_spent(budget) ? SHORT_LINE_BYTES : UNREAD_MAX_BYTES))
         return false;
-    if (!budget_input_is_spent(budget) || !account_holds_long_line(account))
+    if (!budget_input_is_spent(budget) || is_within_allowance(account))
         return true;
     /* One line at a time goes on, so that long lines cannot all wait for each other. */
     if (!budget->finisher)
@@ -101,7 +112,9 @@ bool account_note_input(struct account *account, size_t held_bytes, bool line_en
         progress_restart(budget, &account->sending);
     else if (held_bytes > before)
         progress_add(budget, &account->sending, held_bytes - before);
+    budget->long_lines -= account_holds_long_line(account);
     account->input_bytes = held_bytes;
+    budget->long_lines += account_holds_long_line(account);
     budget->input_bytes = budget->input_bytes - before + held_bytes;
     if (turn_is_over || !budget_input_is_spent(budget))
         budget->finisher = NULL;

@@ -10,6 +10,7 @@
 struct budget {
     const struct settings *settings;
     uint64_t input_bytes, output_bytes;
+    uint32_t long_lines;
     const struct account *finisher; /* may go on with a long line while the others wait for memory */
     uint64_t waited_us;             /* a clock that runs only while something is short and the loop keeps up */
 };
@@ -30,7 +31,7 @@ uint64_t budget_queue_bytes(const struct budget *budget);
 uint64_t budget_answer_bytes(const struct budget *budget);
 bool budget_input_is_spent(const struct budget *budget);
 
-/* While this holds, no run starts. */
+/* While this holds, a run starts only for a key that has nothing running and nothing unread. */
 bool budget_output_is_spent(const struct budget *budget);
 
 /* Whether to read from the client now, and how much. Asking may make it the finisher. */

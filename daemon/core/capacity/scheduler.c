@@ -1,14 +1,5 @@
 #include "daemon/core/capacity/scheduler.h"
 
-/* A key's part of the daemon, for as long as it has a job. */
-struct share {
-    TAILQ_ENTRY(share) link; /* the one served longest ago comes first */
-    char key_id[SHA256_HEX_BYTES];
-    TAILQ_HEAD(job_queue, job) queue;
-    uint32_t running, queued;
-    uint64_t waiting_bytes;
-};
-
 static struct share *find_share(const struct scheduler *scheduler, const char *key_id)
 {
     struct share *share;
@@ -61,16 +52,31 @@ static struct job *first_startable(const struct scheduler *scheduler, const stru
     return NULL;
 }
 
+uint32_t scheduler_places(const struct settings *settings)
+{
+    return settings->max_running + (settings->max_running_is_set ? 0 : settings->max_running / 2);
+}
+
+/*
+ * A key with nothing running is not held up by what other keys have taken. It may go beyond the default number of
+ * places, and it waits for unread answers only if some are its own.
+ */
 static struct job *choose(const struct scheduler *scheduler)
 {
+    const struct settings *settings = &scheduler->config->settings;
+    bool short_of_memory = budget_output_is_spent(scheduler->budget);
+    bool only_idle_keys = short_of_memory || scheduler->running >= settings->max_running;
     const struct share *share;
     struct job *best = NULL;
 
-    if (scheduler->running >= scheduler->config->settings.max_running || budget_output_is_spent(scheduler->budget))
+    if (scheduler->running >= scheduler_places(settings))
         return NULL;
     TAILQ_FOREACH(share, &scheduler->shares, link) {
-        struct job *job = !best || share->running < best->share->running ? first_startable(scheduler, share) : NULL;
-        best = job ? job : best;
+        if ((only_idle_keys && share->running > 0) || (best && share->running >= best->share->running))
+            continue;
+        struct job *job = first_startable(scheduler, share);
+        if (job && !(short_of_memory && scheduler->handlers->key_is_behind(job->owner)))
+            best = job;
     }
     return best;
 }
@@ -166,6 +172,11 @@ void scheduler_remove(struct scheduler *scheduler, struct job *job)
         free(share);
     }
     scheduler_wake(scheduler);
+}
+
+bool scheduler_has_key(const struct scheduler *scheduler, const char *key_id)
+{
+    return find_share(scheduler, key_id) != NULL;
 }
 
 static void on_wake(EVENT_ARGUMENTS(context))

@@ -20,6 +20,16 @@ struct job_handlers {
     bool (*may_start)(void *owner);
     void (*start)(void *owner);
     void (*refuse)(void *owner, const struct error *error);
+    bool (*key_is_behind)(void *owner); /* in reading its answers */
+};
+
+/* A key's part of the daemon, for as long as it has a job. */
+struct share {
+    TAILQ_ENTRY(share) link; /* the one served longest ago comes first */
+    char key_id[SHA256_HEX_BYTES];
+    TAILQ_HEAD(job_queue, job) queue;
+    uint32_t running, queued;
+    uint64_t waiting_bytes;
 };
 
 struct scheduler {
@@ -42,6 +52,12 @@ void scheduler_remove(struct scheduler *scheduler, struct job *job);
 
 /* Counts more memory against a job, if it is still queued. */
 int scheduler_charge(struct scheduler *scheduler, struct job *job, uint64_t bytes, struct error *error);
+
+/* The most that run at once. Unless the operator has set max_running, half as many again are kept for idle keys. */
+uint32_t scheduler_places(const struct settings *settings);
+
+/* Whether the key has a job, running or queued. */
+bool scheduler_has_key(const struct scheduler *scheduler, const char *key_id);
 
 /* Something has changed that may let a queued job start. */
 void scheduler_wake(struct scheduler *scheduler);

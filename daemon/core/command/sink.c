@@ -8,7 +8,7 @@ static void drop_output(UNUSED void *context, UNUSED const char *stream, UNUSED 
 {
 }
 
-static bool is_never_full(UNUSED void *context)
+static bool never(UNUSED void *context)
 {
     return false;
 }
@@ -23,7 +23,7 @@ static void drop_result(UNUSED void *context, struct json_object *result)
 }
 
 static const struct sink_calls dropping = {
-    drop_start, drop_output, is_never_full, drop_error, drop_result, drop_error
+    drop_start, drop_output, never, never, drop_error, drop_result, drop_error
 };
 
 const struct sink no_sink = { &dropping, NULL };

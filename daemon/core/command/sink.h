@@ -8,6 +8,8 @@ struct sink_calls {
     void (*output)(void *context, const char *stream, const void *data, size_t size);
     /* Whether to hold back. A sink that has said so resumes the command once it has room. */
     bool (*is_full)(void *context);
+    /* Whether the same key has left answers unread, here or anywhere. */
+    bool (*key_is_behind)(void *context);
     /* What input_add took has been written, or else `error` says why not. */
     void (*input_taken)(void *context, const struct error *error);
     /* The last call is one of these. `finished` takes the result. */

@@ -203,7 +203,7 @@ void connection_open(struct connections *set, int fd)
     connection->line_timer = must(evtimer_new(set->base, on_line_timeout, connection));
     connection->closer = must(evtimer_new(set->base, on_close, connection));
     TAILQ_INSERT_TAIL(&set->all, connection, link);
-    set->count++;
+    connection->spare = ++set->count > set->allowed;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &connection->peer, &size) < 0 ||
         event_add(connection->readable, NULL) < 0)
         connection_destroy(connection);

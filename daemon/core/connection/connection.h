@@ -14,7 +14,9 @@ struct connection {
     struct connections *set;
     int fd;
     struct ucred peer;
+    bool spare;                        /* taken in beyond the limit */
     LIST_HEAD(, open_call) open_calls; /* the handlers' own; while there is one, the connection is not idle */
+    char reader[SHA256_HEX_BYTES];     /* likewise: the key whose output or result was queued last */
 
     struct framer framer;
     struct evbuffer *output;
@@ -42,11 +44,11 @@ struct connections {
     void *context; /* for the handlers */
 
     TAILQ_HEAD(, connection) all;
-    size_t count;
+    uint64_t count, allowed;
     uint64_t refusals[REASON_COUNT];
     int hangups; /* an epoll set of the sockets that are not being read */
     struct event *hangup, *relief;
-    uint64_t relief_asked_us;
+    uint64_t relief_asked_us, crowding_logged_us;
 };
 
 #define RELIEF_MS 250

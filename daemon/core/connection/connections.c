@@ -1,12 +1,15 @@
 #include "daemon/core/connection/connections.h"
 
 #include "daemon/common/log.h"
+#include "daemon/core/capacity/scheduler.h"
 
 #include <poll.h>
 #include <sys/epoll.h>
 
 #define DESCRIPTORS_A_SANDBOX 12
 #define DESCRIPTORS_SPARE 64
+#define SPARE_CONNECTIONS 8
+#define CROWDED_LOG_US 60000000
 #define RELIEF_LATE_MS (RELIEF_MS + 50)
 
 /* While the socket is ready, it is the client that waits for us. */
@@ -113,7 +116,8 @@ void connections_clear(struct connections *set)
 
 uint64_t connections_descriptors_reserved(const struct settings *settings)
 {
-    return ((uint64_t)settings->max_running + settings->warm_sandboxes) * DESCRIPTORS_A_SANDBOX + DESCRIPTORS_SPARE;
+    return ((uint64_t)scheduler_places(settings) + settings->warm_sandboxes) * DESCRIPTORS_A_SANDBOX +
+           DESCRIPTORS_SPARE;
 }
 
 /* Connections leave the descriptors that sandboxes need, though they always get a quarter. */
@@ -135,18 +139,39 @@ static bool is_idle(const struct connection *connection)
     return recv(connection->fd, &unread, 1, MSG_PEEK) <= 0;
 }
 
-bool connections_make_room(struct connections *set, uint64_t max_descriptors)
+static bool close_longest_idle(struct connections *set, bool spare)
 {
     struct connection *connection;
 
-    if (set->count < connections_allowed(set->settings, max_descriptors))
-        return true;
     TAILQ_FOREACH(connection, &set->all, link) {
-        if (is_idle(connection)) {
+        if (connection->spare == spare && is_idle(connection)) {
             connection_destroy(connection);
             return true;
         }
     }
-    connections_expect_relief(set);
     return false;
+}
+
+static void log_crowding(struct connections *set)
+{
+    uint64_t now_us = monotonic_us();
+
+    if (set->crowding_logged_us && now_us - set->crowding_logged_us < CROWDED_LOG_US)
+        return;
+    set->crowding_logged_us = now_us;
+    log_line("all %" PRIu64 " connections are in use, so a new one may run only for a key that has no other run; "
+             "raise %s",
+             set->allowed,
+             set->allowed < set->settings->max_connections ? "the limit on open files" : "max_connections");
+}
+
+/* A spare connection gives way last, or a flood would close an operator's between two calls. */
+bool connections_make_room(struct connections *set, uint64_t max_descriptors)
+{
+    set->allowed = connections_allowed(set->settings, max_descriptors);
+    if (set->count < set->allowed || close_longest_idle(set, false))
+        return true;
+    log_crowding(set);
+    connections_expect_relief(set);
+    return set->count < set->allowed + SPARE_CONNECTIONS || close_longest_idle(set, true);
 }

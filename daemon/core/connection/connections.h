@@ -7,7 +7,10 @@
 void connections_init(struct connections *set);
 void connections_clear(struct connections *set);
 
-/* At the limit, the connection that has been idle longest gives way. Returns whether another fits. */
+/*
+ * At the limit, the connection that has been idle longest gives way. If none is idle, a few spare ones are taken in, so
+ * that operators and other keys are still heard. Returns whether another fits.
+ */
 bool connections_make_room(struct connections *set, uint64_t max_descriptors);
 
 /* How many descriptors the daemon needs to fill every place with a sandbox. */

@@ -58,6 +58,25 @@ static void write_gauges(FILE *out, const struct server *server)
            "Time since the daemon started.");
 }
 
+/* Labelled by id, since a name can pass to another key. Keys that have no run are left out. */
+static void write_keys(FILE *out, const struct scheduler *scheduler)
+{
+    static const char *const gauges[][2] = {
+        { "key_running", "A key's runs that have a sandbox." },
+        { "key_queued", "A key's runs that wait for a place." },
+        { "key_queued_bytes", "Memory for a key's queued requests." },
+    };
+    const struct share *share;
+
+    for (size_t i = 0; i < COUNT(gauges); i++) {
+        family(out, gauges[i][0], "gauge", gauges[i][1]);
+        TAILQ_FOREACH(share, &scheduler->shares, link) {
+            uint64_t values[COUNT(gauges)] = { share->running, share->queued, share->waiting_bytes };
+            fprintf(out, "sallyport_%s{key=\"%s\"} %" PRIu64 "\n", gauges[i][0], share->key_id, values[i]);
+        }
+    }
+}
+
 static void write_pool(FILE *out, struct pool_figures pool)
 {
     single(out, "pool_waiting", "gauge", pool.waiting, "Sandboxes that were built ahead and wait for a run.");
@@ -74,6 +93,7 @@ struct json_object *metrics_report(const struct server *server)
     FILE *out = must(open_memstream(&text, &size));
     write_counters(out, server);
     write_gauges(out, server);
+    write_keys(out, server->runs->scheduler);
     write_pool(out, pool_figures(server->runs->pool));
     (void)fclose(out);
     put_string(metrics, "text", text);

@@ -7,6 +7,27 @@ struct open_call {
     struct call call, stdin_call;
 };
 
+static const char *key_of(const struct open_call *open)
+{
+    return open->run->command.admitted.principal.key_id;
+}
+
+static void note_reader(const struct open_call *open)
+{
+    memcpy(open->connection->reader, key_of(open), sizeof open->connection->reader);
+}
+
+static bool key_is_behind(void *context)
+{
+    const struct open_call *open = context;
+    const struct connection *connection;
+
+    TAILQ_FOREACH(connection, &open->connection->set->all, link)
+        if (connection->account.output_bytes > 0 && strcmp(connection->reader, key_of(open)) == 0)
+            return true;
+    return false;
+}
+
 static void on_started(void *context)
 {
     const struct open_call *open = context;
@@ -18,6 +39,7 @@ static void on_output(void *context, const char *stream, const void *data, size_
 {
     const struct open_call *open = context;
 
+    note_reader(open);
     notify_output(open->connection, open->run->command.admitted.id, stream, data, size);
 }
 
@@ -62,6 +84,7 @@ static void on_finished(void *context, struct json_object *result)
 {
     struct open_call *open = context;
 
+    note_reader(open);
     reply_result(&open->call, result);
     conclude(open);
 }
@@ -74,7 +97,8 @@ static void on_refused(void *context, const struct error *error)
     conclude(open);
 }
 
-static const struct sink_calls sink_calls = { on_started, on_output, is_full, on_input_taken, on_finished, on_refused };
+static const struct sink_calls sink_calls = { on_started,     on_output,   is_full,   key_is_behind,
+                                              on_input_taken, on_finished, on_refused };
 
 static struct json_object *describe_earlier(const struct connection *connection, const struct replay_entry *entry)
 {
@@ -96,7 +120,8 @@ void run_call_open(struct call *call, struct json_object *envelope)
     const struct replay_entry *earlier = NULL;
     struct error error;
 
-    open->run = run_admit(server_of(connection)->runs, envelope, connection->peer.uid,
+    bool crowded = connection->spare && connection->set->count > connection->set->allowed;
+    open->run = run_admit(server_of(connection)->runs, envelope, connection->peer.uid, crowded,
                           (struct sink){ &sink_calls, open }, &earlier, &error);
     if (!open->run) {
         reply_error(call, RPC_REFUSED, &error, earlier ? describe_earlier(connection, earlier) : NULL);

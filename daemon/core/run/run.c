@@ -7,6 +7,8 @@
 
 #include <stdio.h>
 
+#define QUEUED_RUN_BYTES (8 * KIB) /* what the smallest request holds while it waits */
+
 static void run_free(struct run *run)
 {
     struct runs *runs = run->runs;
@@ -104,9 +106,27 @@ static void refuse(void *context, const struct error *error)
     command_refuse(&((struct run *)context)->command, error);
 }
 
-const struct job_handlers run_job_handlers = { may_start, start, refuse };
+static bool key_is_behind(void *context)
+{
+    const struct sink *sink = &((struct run *)context)->command.sink;
 
-struct run *run_admit(struct runs *runs, struct json_object *envelope, uid_t peer_uid, struct sink sink,
+    return sink->calls->key_is_behind(sink->context);
+}
+
+const struct job_handlers run_job_handlers = { may_start, start, refuse, key_is_behind };
+
+static int require_idle_key(const struct runs *runs, const struct admitted *admitted, struct error *error)
+{
+    /* A request that is sent again is still told what became of it. */
+    if (!scheduler_has_key(runs->scheduler, admitted->principal.key_id) ||
+        replay_cache_find(runs->admission.replay_cache, admitted->id))
+        return 0;
+    return error_set(
+        error, REASON_BUSY,
+        "all of the daemon's connections are in use; send this again shortly, or on one that is open already");
+}
+
+struct run *run_admit(struct runs *runs, struct json_object *envelope, uid_t peer_uid, bool crowded, struct sink sink,
                       const struct replay_entry **earlier, struct error *error)
 {
     struct replay_cache *cache = runs->admission.replay_cache;
@@ -115,6 +135,7 @@ struct run *run_admit(struct runs *runs, struct json_object *envelope, uid_t pee
     struct replay_entry *entry = NULL;
 
     if (admit(&runs->admission, envelope, &admitted, error) < 0 ||
+        (crowded && require_idle_key(runs, &admitted, error) < 0) ||
         !(entry = replay_cache_reserve(cache, admitted.id, admitted.request.expires_at, error))) {
         *earlier = error->reason == REASON_REPLAYED ? replay_cache_find(cache, admitted.id) : NULL;
         audit_refusal(&runs->audit->refusals, &admitted, error);
@@ -124,6 +145,7 @@ struct run *run_admit(struct runs *runs, struct json_object *envelope, uid_t pee
     struct run *run = must(malloc(sizeof *run));
     *run = (struct run){ .runs = runs, .job.owner = run, .entry = entry, .admitted_us = arrived_us };
     entry->owner = run;
+    run->number = ++runs->admitted;
     snprintf(run->program, sizeof run->program, "%s", admitted.request.task.args[0]);
     utf8_make_printable(run->program);
     command_init(&run->command, &admitted, sink, &owner, run);
@@ -135,7 +157,8 @@ void run_enqueue(struct run *run)
     const struct admitted *admitted = &run->command.admitted;
     const struct task *task = &admitted->request.task;
     /* Parsed, each argument, variable and file costs far more than its text. */
-    uint64_t bytes = admitted->payload_bytes + (task->arg_count + task->variable_count) * 128 + task->file_count * KIB;
+    uint64_t bytes = QUEUED_RUN_BYTES + admitted->payload_bytes + (task->arg_count + task->variable_count) * 128 +
+                     task->file_count * KIB;
 
     TAILQ_INSERT_TAIL(&run->runs->all, run, link);
     scheduler_add(run->runs->scheduler, &run->job, admitted->principal.key_id, bytes);

@@ -15,6 +15,7 @@ struct run {
     struct job job;
     struct replay_entry *entry;
     char program[64]; /* argv[0], cut and made printable */
+    uint64_t number;  /* in order of admission, from 1 */
     uint64_t admitted_us, started_us;
 };
 
@@ -27,6 +28,7 @@ struct runs {
     struct scheduler *scheduler;
 
     TAILQ_HEAD(, run) all;
+    uint64_t admitted;
     uint64_t outcomes[OUTCOME_COUNT];
     struct histogram launch, queue_wait;
 };
@@ -34,8 +36,11 @@ struct runs {
 /* For the scheduler that `runs` is given. */
 extern const struct job_handlers run_job_handlers;
 
-/* A refusal is put on record. With REPLAYED, *earlier is the entry of the request's first admission. */
-struct run *run_admit(struct runs *runs, struct json_object *envelope, uid_t peer_uid, struct sink sink,
+/*
+ * A refusal is put on record. With REPLAYED, *earlier is the entry of the request's first admission. `crowded` says
+ * that the request came through a spare connection, which is only for a key that has no other run.
+ */
+struct run *run_admit(struct runs *runs, struct json_object *envelope, uid_t peer_uid, bool crowded, struct sink sink,
                       const struct replay_entry **earlier, struct error *error);
 
 /* Follows run_admit. From here on the sink gets the answer, perhaps at once, and the run frees itself. */
