@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import MIB, Client, Result, patience, wait_until
+import sallyport
+from support import MIB, SLOWDOWN, Client, Result, patience, wait_until
 
 BUDGET = 128 * MIB
 RESULT_BYTES = 4 * MIB
@@ -231,3 +232,25 @@ def test_a_burst_of_replays_cannot_multiply_a_large_receipt(daemon, client):
         data = client.receive()["error"]["data"]
         assert (data["reason"], data["state"], data.get("receipt", receipt)) == ("REPLAYED", "finished", receipt)
     assert client.submit(run.envelope).refusal().data["receipt"] == receipt
+
+
+@pytest.mark.skipif(SLOWDOWN > 1, reason="the first requests would expire before the last were sent")
+def test_a_long_queue_is_charged_what_it_costs_and_listed_in_pages(make_daemon):
+    daemon = make_daemon(settings={"max_running": 1, "max_queued": 30_000, "max_buffered_bytes": "1G"})
+    client = daemon.connect()
+    holder = client.hold(limits={"wall_ms": 600_000})
+    before = daemon.memory_bytes()
+    ids = [holder.id] + [client.start(["true"]).id for _ in range(24_000)]
+    client.call("hello")
+    charged = daemon.metrics()["buffered_bytes"]
+    if before:
+        assert 0.8 < charged / (daemon.memory_bytes() - before) < 1.5
+    first = client.call("status")
+    rest = client.call("status", {"after": first["next"]})
+    assert len(first["runs"]) == 20_000 and "next" not in rest
+    assert [entry["run"] for entry in first["runs"] + rest["runs"]] == ids
+    listed = json.loads(daemon.cli("status", "--json").stdout)
+    assert [entry["run"] for entry in listed["runs"]] == ids and "next" not in listed
+    with sallyport.Client(socket=daemon.socket, key=daemon.key_file) as package:
+        assert [entry["run"] for entry in package.status()["runs"]] == ids
+    assert daemon.cli("cancel", ids[-1][:20]).stdout == f"cancelled {ids[-1]}\n"

@@ -10,7 +10,7 @@ static int complete_id(struct client *client, const char *prefix, struct json_ob
     auto_json struct json_object *status = NULL;
     size_t matches = 0;
 
-    if (client_ask(client, "status", NULL, &status, error) < 0)
+    if (client_ask_status(client, &status, error) < 0)
         return -1;
     struct json_object *runs = get_field(status, "runs");
     for (size_t i = 0; i < list_length(runs); i++) {

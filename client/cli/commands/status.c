@@ -83,7 +83,7 @@ static int status_main(int argc, char **argv)
     struct error error;
 
     arguments_parse(&command_status, groups, argc, argv);
-    if (client_connect(&client, &error) < 0 || client_ask(&client, "status", NULL, &status, &error) < 0)
+    if (client_connect(&client, &error) < 0 || client_ask_status(&client, &status, &error) < 0)
         return fail(&error);
     if (json)
         return print_json(status, 0);

@@ -96,6 +96,27 @@ int client_ask(struct client *client, const char *method, struct json_object *pa
     return 0;
 }
 
+int client_ask_status(struct client *client, struct json_object **status, struct error *error)
+{
+    if (client_ask(client, "status", NULL, status, error) < 0)
+        return -1;
+    struct json_object *runs = get_field(*status, "runs");
+    for (int64_t after = get_integer(*status, "next"); after > 0 && get_length(runs) > 0;) {
+        auto_json struct json_object *params = must(json_object_new_object());
+        auto_json struct json_object *page = NULL;
+
+        put_integer(params, "after", after);
+        if (client_ask(client, "status", params, &page, error) < 0)
+            return -1;
+        for (size_t i = 0; i < get_length(get_field(page, "runs")); i++)
+            json_object_array_add(runs, json_object_get(json_object_array_get_idx(get_field(page, "runs"), i)));
+        after = get_integer(page, "next");
+    }
+    if (get_field(*status, "next"))
+        json_object_object_del(*status, "next");
+    return 0;
+}
+
 int client_greet(struct client *client, struct error *error)
 {
     if (client_ask(client, "hello", NULL, &client->hello, error) < 0)

@@ -41,4 +41,7 @@ int client_check_scope(const struct client *client, struct json_object *scope, s
 int client_ask(struct client *client, const char *method, struct json_object *params, struct json_object **result,
                struct error *error);
 
+/* The daemon's status, with the runs of all its pages. */
+int client_ask_status(struct client *client, struct json_object **status, struct error *error);
+
 void client_close(struct client *client);

@@ -98,7 +98,12 @@ class AsyncClient:
 
     async def status(self) -> dict[str, Any]:
         """The daemon's load and live runs. For operators."""
-        return await (await self._current_link().connect_patiently()).call("status", {})
+        connection = await self._current_link().connect_patiently()
+        status = page = await connection.call("status", {})
+        while (after := page.pop("next", None)) is not None:
+            page = await connection.call("status", {"after": after})
+            status["runs"] += page["runs"]
+        return status
 
     async def close(self) -> None:
         """Hangs up, which cancels every run in flight, and stops a private daemon."""

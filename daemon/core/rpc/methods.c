@@ -104,9 +104,13 @@ static int call_cancel(struct call *call, struct json_object *params, struct err
 
 static int call_status(struct call *call, struct json_object *params, struct error *error)
 {
-    if (require_operator(call, "status", error) < 0 || fields_known(params, "params", no_fields, error) < 0)
+    static const char *const fields[] = { "after", NULL };
+    int64_t after = 0;
+
+    if (require_operator(call, "status", error) < 0 || fields_known(params, "params", fields, error) < 0 ||
+        field_integer(params, "params", "after", 0, INT64_MAX, &after, error) < 0)
         return -1;
-    reply_result(call, status_report(server_of(call->connection)));
+    reply_result(call, status_report(server_of(call->connection), (uint64_t)after));
     return 0;
 }
 

@@ -2,6 +2,8 @@
 
 #include "daemon/core/rpc/keys.h"
 
+#define RUNS_A_PAGE (JSON_MAX_VALUES / 10) /* each is nine values */
+
 static struct json_object *describe(const struct server *server)
 {
     struct json_object *object = must(json_object_new_object());
@@ -42,12 +44,27 @@ static void describe_run(struct json_object *object, const struct run *run, uint
     put_integer(object, "cpu_us", (int64_t)cpu_us);
 }
 
-struct json_object *status_report(const struct server *server)
+static void describe_runs(struct json_object *status, const struct runs *runs, uint64_t after, uint64_t now_us)
+{
+    struct json_object *page = put_array(status, "runs");
+    const struct run *run;
+
+    TAILQ_FOREACH(run, &runs->all, link) {
+        if (run->number <= after)
+            continue;
+        if (get_length(page) == RUNS_A_PAGE) {
+            put_integer(status, "next", (int64_t)run->number - 1);
+            return;
+        }
+        describe_run(append_object(page), run, now_us);
+    }
+}
+
+struct json_object *status_report(const struct server *server, uint64_t after)
 {
     const struct settings *settings = server->settings;
     struct json_object *status = describe(server);
     uint64_t now_us = monotonic_us();
-    const struct run *run;
 
     put_integer(status, "pid", server->pid);
     put_integer(status, "uptime_ms", (int64_t)((now_us - server->started_us) / 1000));
@@ -67,9 +84,7 @@ struct json_object *status_report(const struct server *server)
     uint64_t percent = figures.hits * 100 / MAX(figures.hits + figures.misses, 1);
     put_integer(pool, "hit_percent", (int64_t)percent);
 
-    struct json_object *runs = put_array(status, "runs");
-    TAILQ_FOREACH(run, &server->runs->all, link)
-        describe_run(append_object(runs), run, now_us);
+    describe_runs(status, server->runs, after, now_us);
     struct json_object *outcomes = put_object(status, "outcomes");
     for (int i = 0; i < OUTCOME_COUNT; i++)
         if (server->runs->outcomes[i] > 0)
