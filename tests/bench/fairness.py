@@ -1,0 +1,146 @@
+"""How long one key waits while another does its worst within its grant. See docs/performance.md."""
+
+import argparse
+import contextlib
+import json
+import multiprocessing
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from support import MIB, Daemon
+
+SLOW_BYTES_PER_S = 4 * MIB
+CONNECTIONS = 64
+LONG = {"wall_ms": 600_000}
+COUNTING = "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done"
+
+
+def large_call(client):
+    call = {"jsonrpc": "2.0", "id": 1, "method": "run", "params": client.envelope(["true"], stdin=bytes(17 * MIB))}
+    return json.dumps(call).encode() + b"\n"
+
+
+def at_once(count, work):
+    with ThreadPoolExecutor(count) as threads:
+        list(threads.map(lambda _: work(), range(count)))
+
+
+def nothing(daemon):
+    pass
+
+
+def sleepers(daemon):
+    client = daemon.connect()
+    for _ in range(200):
+        client.start(["sleep", "600"], limits=LONG)
+
+
+def spinners(daemon):
+    client = daemon.connect()
+    for _ in range(200):
+        client.start("while :; do :; done", limits=LONG)
+
+
+def slow_readers(daemon):
+    def read():
+        while True:
+            with daemon.connect() as client:
+                client.start(f"head -c {19 * MIB} /dev/zero", limits={"output_bytes": 19 * MIB})
+                while (data := client.socket.recv(MIB)) and not data.endswith(b"\n"):
+                    time.sleep(len(data) / SLOW_BYTES_PER_S)
+
+    at_once(8, read)
+
+
+def slow_uploads(daemon):
+    line = large_call(daemon.connect())
+
+    def upload():
+        while True:
+            with daemon.connect() as client, contextlib.suppress(ConnectionError):
+                for start in range(0, len(line), MIB):
+                    client.send_raw(line[start : start + MIB])
+                    time.sleep(MIB / SLOW_BYTES_PER_S)
+
+    at_once(4, upload)
+
+
+def large_requests(daemon):
+    client = daemon.connect()
+    while True:
+        client.send_raw(large_call(client))
+        client.wait(1)
+
+
+def connections(daemon):
+    first = daemon.connect()
+    for _ in range(4 * CONNECTIONS):
+        daemon.connect().submit(first.envelope(["sleep", "600"], limits=LONG))
+
+
+CASES = [nothing, sleepers, slow_readers, slow_uploads, large_requests, connections, spinners]
+
+
+def misbehave(case, daemon):
+    case(daemon)
+    time.sleep(3600)
+
+
+def milliseconds(daemon, key, patience_s, action):
+    """On a new connection each time. An action that takes longer than `patience_s` counts as infinite."""
+    start = time.perf_counter()
+    with daemon.connect(key) as client:
+        client.socket.settimeout(patience_s)
+        try:
+            action(client)
+        except (TimeoutError, EOFError, ConnectionError):
+            return float("inf")
+    return (time.perf_counter() - start) * 1000
+
+
+def measure(case, options):
+    daemon = Daemon(settings={"max_connections": CONNECTIONS}, build=options.build)
+    key = daemon.add_key("other")
+    actions = [
+        lambda client: client.run(["true"], stdin=bytes(20_000)).check(),
+        lambda client: client.call("status"),
+        lambda client: client.run(COUNTING).check(),
+    ]
+    times = [[] for _ in actions]
+    with daemon:
+        neighbour = multiprocessing.get_context("fork").Process(target=misbehave, args=(case, daemon))
+        neighbour.start()
+        try:
+            time.sleep(3)
+            end = time.monotonic() + options.seconds
+            while time.monotonic() < end:
+                for action, seen in zip(actions, times, strict=True):
+                    seen.append(milliseconds(daemon, key, options.seconds, action))
+            assert neighbour.is_alive(), f"{case.__name__} failed"
+        finally:
+            neighbour.kill()
+            neighbour.join()
+    return times
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=6, help="for each case (default: %(default)s)")
+    parser.add_argument("--build", type=Path, help="another folder of programs to measure")
+    options = parser.parse_args()
+    print(f"{'the neighbour':16}{'true, median/worst ms':>24}{'status, median/worst ms':>26}{'a job, times alone':>20}")
+    alone = None
+    for case in CASES:
+        true, status, job = measure(case, options)
+        alone = alone or statistics.median(job)
+        true, status = (f"{statistics.median(seen):.0f} / {max(seen):.0f}" for seen in (true, status))
+        print(f"{case.__name__:16}{true:>24}{status:>26}{statistics.median(job) / alone:>20.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
