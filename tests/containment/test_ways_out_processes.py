@@ -61,7 +61,7 @@ def test_a_host_process_can_be_neither_seen_nor_touched(client, bystander):
 
 
 def test_nor_can_another_sandboxs(daemon, client):
-    neighbour = client.hold()
+    neighbour = client.hold(limits={"wall_ms": 600_000})  # it must outlast three runs on a slow host
     sandbox = daemon.sandbox_of("cat")
     for pid in sandbox:
         assert succeeded(inside(client, SEEING + TOUCHING + TRACING, f"{SETUP}pid = {pid}", syscalls="debug")) == []
