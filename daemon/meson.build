@@ -38,6 +38,7 @@ core_sources = files(
   'core/audit/audit.c',
   'core/audit/chain.c',
   'core/audit/key_changes.c',
+  'core/audit/reconcile.c',
   'core/audit/recover.c',
   'core/audit/refusals.c',
   'core/audit/runs.c',

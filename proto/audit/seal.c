@@ -8,6 +8,30 @@
 
 #define SEAL_MAX_BYTES (4 * KIB)
 
+static void put_tally(struct json_object *object, const struct spent_tally *tally)
+{
+    put_integer(object, "slots", (int64_t)tally->slots);
+    put_integer(object, "used", (int64_t)tally->used);
+    put_integer(object, "sum", (int64_t)tally->sum);
+    put_integer(object, "serial", (int64_t)tally->serial);
+    put_integer(object, "issued_at", tally->held.issued_at);
+    put_integer(object, "expires_at", tally->held.expires_at);
+    put_integer(object, "missing_issued_at", tally->missing.issued_at);
+    put_integer(object, "missing_expires_at", tally->missing.expires_at);
+}
+
+static struct spent_tally get_tally(struct json_object *object)
+{
+    return (struct spent_tally){
+        .slots = (uint64_t)get_integer(object, "slots"),
+        .used = (uint64_t)get_integer(object, "used"),
+        .sum = (uint64_t)get_integer(object, "sum"),
+        .serial = (uint64_t)get_integer(object, "serial"),
+        .held = { get_integer(object, "issued_at"), get_integer(object, "expires_at") },
+        .missing = { get_integer(object, "missing_issued_at"), get_integer(object, "missing_expires_at") },
+    };
+}
+
 struct json_object *seal_sign(const struct seal *seal, const struct private_key *key)
 {
     auto_json struct json_object *payload = must(json_object_new_object());
@@ -19,6 +43,7 @@ struct json_object *seal_sign(const struct seal *seal, const struct private_key 
     put_string(payload, "last_hash", seal->last.hash);
     put_integer(payload, "last_segment", (int64_t)seal->place.segment);
     put_integer(payload, "last_offset", (int64_t)seal->place.offset);
+    put_tally(put_object(payload, "spent"), &seal->spent);
     const char *text = json_text(payload, &size);
     return envelope_sign(PAYLOAD_TYPE_SEAL, text, size, key);
 }
@@ -45,6 +70,7 @@ static int decode(const struct bytes *text, const struct public_key *key, struct
     memcpy(out->last.hash, hash, sizeof out->last.hash);
     out->place.segment = (uint64_t)get_integer(payload, "last_segment");
     out->place.offset = (uint64_t)get_integer(payload, "last_offset");
+    out->spent = get_tally(get_field(payload, "spent"));
     return 0;
 }
 

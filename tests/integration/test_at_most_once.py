@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import Refusal, wait_until
-from support.audit import assert_intact, records, verify
+from support.audit import assert_intact, records, segments, verify
 from support.processes import set_soft_limit
 
 
@@ -156,3 +156,32 @@ def test_lowering_the_bound_frees_a_disk_that_the_log_has_filled(make_daemon):
     daemon.signal(signal.SIGHUP)
     wait_until(is_served, "old segments to go")
     wait_until(lambda: verify(state)["ok"], "a seal that names the oldest record left")
+
+
+@pytest.mark.root
+def test_lowering_the_bound_frees_a_disk_that_the_only_segment_has_filled(make_daemon):
+    daemon = make_daemon(start=False)
+    client, state = start_on_small_disk(daemon)
+    runs = []
+
+    def is_refused():
+        runs.append(client.start(["true", "x" * 20000]))
+        try:
+            runs[-1].result()
+        except Refusal as refusal:
+            return refusal.reason == "AUDIT_UNAVAILABLE"
+        return False
+
+    wait_until(is_refused, "the disk to fill")
+    fill(state / "filler")
+    (only,) = segments(state)
+    daemon.reload()
+    assert only.exists()
+
+    daemon.configure({"audit_max_bytes": "128K"})
+    daemon.reload()
+    client.submit(runs[-1].envelope).result().check()
+    assert not only.exists()
+    assert replay(daemon, runs[0])["state"] == "finished"
+    wait_until(lambda: verify(state)["ok"], "a seal that names the oldest record left")
+    assert records(state, "reloaded")[-1]["audit_max_bytes"] == 128 * 1024

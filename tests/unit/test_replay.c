@@ -3,6 +3,7 @@
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>
+#include <sodium.h>
 #include <stdio.h>
 
 #define SLOT_BYTES 64L
@@ -31,7 +32,7 @@ static struct replay_entry *find(unsigned number)
 
 static struct replay_entry *reserve(unsigned number)
 {
-    return must(replay_cache_reserve(cache, id_of(number), time(NULL) + 60, &error));
+    return must(replay_cache_reserve(cache, id_of(number), "key", time(NULL) + 60, &error));
 }
 
 static struct replay_entry *spend(unsigned number)
@@ -168,15 +169,121 @@ START_TEST(another_boots_clock_keeps_an_id_for_one_lifetime_at_most)
 }
 END_TEST
 
-START_TEST(a_full_cache_refuses_rather_than_forgets)
+/* Reserves ids for the key until it is refused, and returns how many it got. */
+static unsigned fill(const char *key, unsigned *next)
 {
-    for (unsigned i = 0; i < REPLAY_CACHE_MAX_ENTRIES; i++)
-        reserve(i);
-    ck_assert_ptr_null(replay_cache_reserve(cache, id_of(REPLAY_CACHE_MAX_ENTRIES), 0, &error));
+    unsigned first = *next;
+
+    while (replay_cache_reserve(cache, id_of(*next), key, 0, &error))
+        ++*next;
     assert_refused(-1, &error, REASON_BUSY, "sign shorter lifetimes");
+    return *next - first;
+}
+
+START_TEST(a_full_cache_refuses_rather_than_forgets_and_has_room_for_each_key)
+{
+    unsigned next = 0;
+
+    ck_assert_uint_eq(fill("a", &next), 900000);
+    ck_assert_uint_eq(fill("b", &next), 90000);
+    ck_assert_uint_eq(fill("c", &next), 9000);
+    ck_assert_uint_eq(fill("d", &next), 900);
+    ck_assert_uint_eq(fill("e", &next), REPLAY_CACHE_KEY_ENTRIES);
+    ck_assert_uint_eq(next, REPLAY_CACHE_MAX_ENTRIES);
+    ck_assert_uint_eq(fill("f", &next), REPLAY_CACHE_KEY_ENTRIES);
     ck_assert_ptr_nonnull(find(0));
-    expire(0);
-    ck_assert_ptr_nonnull(replay_cache_reserve(cache, id_of(REPLAY_CACHE_MAX_ENTRIES), 0, &error));
+    expire(next - 1);
+    ck_assert_uint_eq(fill("a", &next), 0);
+    ck_assert_uint_eq(fill("f", &next), 1);
+}
+END_TEST
+
+START_TEST(ids_expire_in_slices_with_the_loop_running_between_them)
+{
+    for (unsigned i = 0; i < 3 * REPLAY_SWEEP_ENTRIES; i++) {
+        struct replay_entry *entry = i == 0 ? reserve(i) : replay_cache_add(cache, id_of(i), 0);
+        replay_cache_settle(cache, entry);
+        entry->keep_until_us = 0;
+    }
+    ck_assert(replay_cache_sweep(cache, time(NULL), monotonic_us()));
+    ck_assert_uint_eq(expired_count, REPLAY_SWEEP_ENTRIES - 1);
+    event_base_loop(base, EVLOOP_ONCE);
+    ck_assert_uint_eq(expired_count, 2 * REPLAY_SWEEP_ENTRIES - 1);
+    event_base_loop(base, EVLOOP_ONCE);
+    ck_assert(expired_count == 3 * REPLAY_SWEEP_ENTRIES - 1 && find(0));
+}
+END_TEST
+
+static struct spent_tally tally_now(void)
+{
+    struct spent_tally tally = spent.tally;
+
+    tally.held.expires_at = time(NULL) + 60;
+    return tally;
+}
+
+START_TEST(no_write_after_a_tally_looks_like_damage)
+{
+    spend(1), spend(2), spend(3);
+    struct spent_tally sealed = tally_now();
+
+    expire(1);
+    expire(2);
+    spend(4);
+    spent_erase(&spent, spend(5));
+    find(3)->state = REPLAY_FINISHED;
+    ck_assert_int_eq(spent_write(&spent, find(3)), 0);
+    assert_accepted(restart(), &error);
+    ck_assert(!spent_lacks(&spent, &sealed));
+}
+END_TEST
+
+START_TEST(later_ids_do_not_hide_a_blank_slot)
+{
+    static const char blank[SLOT_BYTES];
+
+    spend(1), spend(2), spend(3);
+    struct spent_tally sealed = tally_now();
+    expire(2);
+    spend(4);
+    ck_assert_int_eq(pwrite(file, blank, sizeof blank, SLOT_BYTES), SLOT_BYTES);
+    assert_accepted(restart(), &error);
+    ck_assert(spent_lacks(&spent, &sealed));
+
+    spent_retire(&spent, (uint32_t)sealed.slots);
+    spend(5);
+    assert_accepted(restart(), &error);
+    ck_assert(spent_lacks(&spent, &sealed));
+    sealed.held.expires_at = time(NULL);
+    ck_assert(!spent_lacks(&spent, &sealed));
+}
+END_TEST
+
+START_TEST(a_slots_earlier_id_does_not_pass_for_its_later_one)
+{
+    char old[SLOT_BYTES];
+
+    spend(1), spend(2);
+    ck_assert_int_eq(pread(file, old, sizeof old, SLOT_BYTES), SLOT_BYTES);
+    expire(1);
+    spend(3);
+    struct spent_tally sealed = tally_now();
+    ck_assert_int_eq(pwrite(file, old, sizeof old, SLOT_BYTES), SLOT_BYTES);
+    assert_accepted(restart(), &error);
+    ck_assert(spent_lacks(&spent, &sealed));
+}
+END_TEST
+
+START_TEST(a_slot_with_a_serial_is_read_as_the_manual_describes_it)
+{
+    static const char hex[] = "0000000000000000000000000000000102000000268037f400d2496b00000000"
+                              "050000000000000001000000000000002c010000000000000700000000000000";
+    uint8_t slot[SLOT_BYTES];
+
+    ck_assert_int_eq(sodium_hex2bin(slot, sizeof slot, hex, sizeof hex - 1, NULL, NULL, NULL), 0);
+    ck_assert_int_eq(pwrite(file, slot, sizeof slot, SLOT_BYTES), SLOT_BYTES);
+    assert_accepted(restart(), &error);
+    ck_assert(find(1) && spent.tally.used == 1 && spent.tally.sum == 7 && spent.tally.held.expires_at == 1800000000);
 }
 END_TEST
 
@@ -274,7 +381,12 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_id_expires_only_once_settled);
     tcase_add_test(tests, a_later_expiry_holds_back_no_earlier_one);
     tcase_add_test(tests, another_boots_clock_keeps_an_id_for_one_lifetime_at_most);
-    tcase_add_test(tests, a_full_cache_refuses_rather_than_forgets);
+    tcase_add_test(tests, a_full_cache_refuses_rather_than_forgets_and_has_room_for_each_key);
+    tcase_add_test(tests, ids_expire_in_slices_with_the_loop_running_between_them);
+    tcase_add_test(tests, no_write_after_a_tally_looks_like_damage);
+    tcase_add_test(tests, later_ids_do_not_hide_a_blank_slot);
+    tcase_add_test(tests, a_slots_earlier_id_does_not_pass_for_its_later_one);
+    tcase_add_test(tests, a_slot_with_a_serial_is_read_as_the_manual_describes_it);
     tcase_add_test(tests, a_slot_is_rewritten_in_place_and_survives_a_restart);
     tcase_add_test(tests, more_slots_survive_than_one_read_takes);
     tcase_add_test(tests, an_erased_id_is_not_spent_after_a_restart);

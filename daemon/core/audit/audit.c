@@ -1,7 +1,7 @@
 #include "daemon/core/audit/audit.h"
 
 #include "daemon/common/log.h"
-#include "daemon/core/audit/recover.h"
+#include "daemon/core/audit/reconcile.h"
 
 #define LISTS_BYTES 64 /* the three lists of a reload's record, when empty */
 
@@ -31,18 +31,43 @@ static void owe_start(struct writer *writer, const struct recovery *recovery)
     put_string(writer->owed_damage, "message", recovery->damage.message);
 }
 
+static void report_spent(struct writer *writer, const struct reconciled *found)
+{
+    struct error damage;
+
+    put_integer(writer->owed_start, "restored_ids", (int64_t)found->restored);
+    if (found->restored > 0)
+        log_line("audit: %s lacked the ids of the latest runs; restored %zu from the log",
+                 writer->chain.state->spent_path, (size_t)found->restored);
+    if (!found->damaged)
+        return;
+    const char *also = get_string(writer->owed_damage, "message");
+    error_invalid(&damage,
+                  "spent: ids are missing, as the file was emptied, cut, changed or replaced; requests issued up to "
+                  "Unix time %lld are refused, since they may have run%s%s",
+                  (long long)writer->spent.tally.missing.issued_at, also ? "; " : "", also ? also : "");
+    log_line("audit: %s", damage.message);
+    json_object_put(writer->owed_damage);
+    writer->owed_damage = must(json_object_new_object());
+    put_string(writer->owed_damage, "message", damage.message);
+}
+
 /* Also when no record could be written: lowering the bound is a way out of a full disk. */
 static void apply_bound(struct writer *writer)
 {
     const struct chain *chain = &writer->chain;
 
     if (!writer->owed_damage && chain->last.seq > 0)
-        sealer_note(chain->sealer, &chain->last, chain->last_place, chain->settings->audit_max_bytes);
+        chain_seal(chain);
 }
 
 static void on_expired(void *context, const struct replay_entry *entry)
 {
-    spent_recycle(context, entry->slot);
+    struct writer *writer = context;
+
+    /* The old tally would look like damage if the clock were set back. */
+    if (spent_recycle(&writer->spent, entry->slot))
+        apply_bound(writer);
 }
 
 int audit_open(struct audit *audit, struct event_base *base, const struct settings *settings, const struct state *state,
@@ -50,21 +75,22 @@ int audit_open(struct audit *audit, struct event_base *base, const struct settin
 {
     struct writer *writer = &audit->writer;
     struct recovery recovery;
+    struct reconciled reconciled;
 
     audit->started_us = monotonic_us();
-    *writer = (struct writer){ .chain = { settings, state, .fd = -1 },
-                               .replay_cache = replay_cache_new(base, settings, on_expired, &writer->spent) };
+    *writer = (struct writer){ .chain = { settings, state, .fd = -1, .spent = &writer->spent.tally },
+                               .replay_cache = replay_cache_new(base, settings, on_expired, writer) };
     TAILQ_INIT(&writer->owed_ends);
     refusals_init(&audit->refusals, base, writer);
 
     chain_recover(&writer->chain, SEAL_NAME, &recovery);
-    if (spent_load(&writer->spent, state->spent, state->spent_path, writer->replay_cache, audit_restore, writer,
-                   error) < 0)
+    if (spent_reconcile(writer, &recovery, &reconciled, error) < 0)
         return -1;
     writer->chain.sealer = sealer_start(state->log, state->spent, &state->receipt_key, &recovery.seal);
     if (!writer->chain.sealer)
         return error_invalid(error, "cannot start the audit log's thread: %s", strerror(errno));
     owe_start(writer, &recovery);
+    report_spent(writer, &reconciled);
     writer_observe(writer, writer_catch_up(writer));
     apply_bound(writer);
     return 0;

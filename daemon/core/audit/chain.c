@@ -31,7 +31,14 @@ static int open_end(struct chain *chain)
     return 0;
 }
 
-int chain_append(struct chain *chain, const char *type, const char *fields, size_t size)
+void chain_seal(const struct chain *chain)
+{
+    struct seal seal = { chain->first_seq, chain->last, chain->last_place, *chain->spent };
+
+    sealer_note(chain->sealer, &seal, chain->settings->audit_max_bytes);
+}
+
+static int append(struct chain *chain, const char *type, const char *fields, size_t size)
 {
     struct audit_place place = chain_next_place(chain, size);
     struct audit_link own;
@@ -60,8 +67,35 @@ int chain_append(struct chain *chain, const char *type, const char *fields, size
     chain->last = own;
     chain->last_place = place;
     chain->end.offset += line.size;
-    sealer_note(chain->sealer, &own, place, chain->settings->audit_max_bytes);
+    chain_seal(chain);
     return 0;
+}
+
+/* The sealer spares the segment of the last record, so it cannot help if that is the one which the bound excludes. */
+static bool make_room(struct chain *chain)
+{
+    auto_segment_list struct segment_list list = { 0 };
+    int folder = chain->state->log, saved = errno;
+    size_t surplus = 0;
+
+    if (segment_list_read(folder, &list) == 0)
+        surplus = segments_surplus(folder, &list, chain->end.segment, chain->settings->audit_max_bytes);
+    for (size_t i = 0; i < surplus; i++) {
+        char name[SEGMENT_NAME_BYTES];
+        segment_name(list.numbers[i], name);
+        unlinkat(folder, name, 0);
+        chain->first_seq = i + 1 < list.count ? list.numbers[i + 1] : chain->end.segment;
+    }
+    errno = saved;
+    return surplus > 0;
+}
+
+int chain_append(struct chain *chain, const char *type, const char *fields, size_t size)
+{
+    if (append(chain, type, fields, size) == 0)
+        return 0;
+    bool cannot_begin_segment = (errno == ENOSPC || errno == EDQUOT) && chain->end.offset == 0;
+    return cannot_begin_segment && make_room(chain) ? append(chain, type, fields, size) : -1;
 }
 
 struct json_object *chain_read(const struct chain *chain, struct audit_place place, const char *run)

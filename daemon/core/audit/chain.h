@@ -13,6 +13,8 @@ struct chain {
     bool torn;              /* part of a line lies beyond `end` */
     struct audit_link last;
     struct audit_place last_place;
+    uint64_t first_seq; /* older records were removed to make room, ahead of the sealer */
+    const struct spent_tally *spent;
 };
 
 /* The most that a record's fields may take. */
@@ -23,6 +25,9 @@ struct audit_place chain_next_place(const struct chain *chain, size_t size);
 
 /* Writes the whole record or none of it. `fields` is the text of an object. Returns -1 with errno. */
 int chain_append(struct chain *chain, const char *type, const char *fields, size_t size);
+
+/* Has the log sealed as it is now, and brought within its bound. */
+void chain_seal(const struct chain *chain);
 
 /* The record at that place if it is there, intact and about that run; otherwise NULL. */
 struct json_object *chain_read(const struct chain *chain, struct audit_place place, const char *run);

@@ -91,6 +91,7 @@ void chain_recover(struct chain *chain, const char *seal_path, struct recovery *
         out->damaged = true;
     }
     find_seal(chain, seal_path, &list, out);
+    out->tail = chain->end;
     chain->last = out->seal.last;
     chain->last_place = out->seal.place;
 

@@ -6,8 +6,9 @@
 /* What start-up made of the log. */
 struct recovery {
     struct seal seal;
-    uint64_t unsealed;   /* whole records after the seal, which nothing vouches for */
-    uint64_t torn_bytes; /* of a last line that was dropped */
+    struct audit_place tail; /* where the records after the seal begin */
+    uint64_t unsealed;       /* whole records after the seal, which nothing vouches for */
+    uint64_t torn_bytes;     /* of a last line that was dropped */
     bool damaged;
     struct error damage; /* the first thing that was wrong */
 };

@@ -73,6 +73,8 @@ static int record_release(struct writer *writer, const struct admitted *admitted
     audit_name_run(fields, admitted);
     put_integer(fields, "peer_uid", admitted->principal.peer_uid);
     put_string(fields, "request_sha256", admitted->digest);
+    put_integer(fields, "issued_at", request->issued_at);
+    put_integer(fields, "expires_at", request->expires_at);
     put_field(fields, "scope", scope ? json_object_get(scope) : must(json_object_new_object()));
     if (!put_argv(fields, &request->task, MIN(max_bytes / 2, ARGV_MAX_BYTES))) {
         put_integer(fields, "argv_count", (int64_t)request->task.arg_count);
@@ -82,7 +84,12 @@ static int record_release(struct writer *writer, const struct admitted *admitted
 
     entry->state = REPLAY_RUNNING;
     entry->place = chain_next_place(&writer->chain, size);
-    return spent_write(&writer->spent, entry) < 0 ? -1 : chain_append(&writer->chain, "released", text, size);
+    struct request_span *held = &writer->spent.tally.held, before = *held;
+    request_span_widen(held, request->issued_at, request->expires_at);
+    if (spent_write(&writer->spent, entry) == 0 && chain_append(&writer->chain, "released", text, size) == 0)
+        return 0;
+    *held = before;
+    return -1;
 }
 
 int audit_release(struct writer *writer, const struct admitted *admitted, struct replay_entry *entry,
@@ -129,16 +136,22 @@ void audit_finish(struct writer *writer, const struct admitted *admitted, struct
     TAILQ_INSERT_TAIL(&writer->owed_ends, entry, link);
 }
 
-/* A run's last record is written before its slot, so the log's last record, and no other, may be news to a slot. */
-static bool ended_in_last_record(struct writer *writer, struct replay_entry *entry)
+bool audit_read_end(struct json_object *record, struct replay_entry *entry)
 {
-    auto_json struct json_object *record = chain_read(&writer->chain, writer->chain.last_place, entry->id);
     const char *name = get_string(record, "outcome");
 
     for (int outcome = 0; name && outcome < OUTCOME_COUNT; outcome++)
         if (strcmp(name, outcome_names[outcome]) == 0)
             set_outcome(entry, outcome);
     return name != NULL;
+}
+
+/* A run's last record is written before its slot, so the log's last record, and no other, may be news to a slot. */
+static bool ended_in_last_record(struct writer *writer, struct replay_entry *entry)
+{
+    auto_json struct json_object *record = chain_read(&writer->chain, writer->chain.last_place, entry->id);
+
+    return audit_read_end(record, entry);
 }
 
 void audit_restore(void *context, struct replay_entry *entry)

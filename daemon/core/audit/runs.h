@@ -19,5 +19,8 @@ struct json_object *audit_find_receipt(struct writer *writer, const struct repla
 /* At start, for each spent id: settles it, or owes the record of its end. `context` is the writer. */
 void audit_restore(void *context, struct replay_entry *entry);
 
+/* If the record is one that ends a run, gives the entry its outcome and returns true. */
+bool audit_read_end(struct json_object *record, struct replay_entry *entry);
+
 /* Adds the fields by which a record names its run. */
 void audit_name_run(struct json_object *fields, const struct admitted *admitted);

@@ -12,8 +12,7 @@
 #define RETRY_US 1000000
 
 struct batch {
-    struct audit_link last;
-    struct audit_place place;
+    struct seal seal;
     uint64_t max_bytes;
 };
 
@@ -41,18 +40,17 @@ int seal_store(int folder, const struct seal *seal, const struct private_key *ke
     return status;
 }
 
-/* How many of the oldest segments must go, leaving room for the current one and the next. */
-static size_t count_surplus(int folder, const struct segment_list *list, const struct batch *batch)
+size_t segments_surplus(int folder, const struct segment_list *list, uint64_t current, uint64_t max_bytes)
 {
-    uint64_t total = 2 * (batch->max_bytes / SEGMENTS_IN_LOG);
+    uint64_t total = 2 * (max_bytes / SEGMENTS_IN_LOG);
 
     for (size_t count = list->count; count > 0; count--) {
         char name[SEGMENT_NAME_BYTES];
         struct stat status;
         segment_name(list->numbers[count - 1], name);
-        if (list->numbers[count - 1] < batch->place.segment && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        if (list->numbers[count - 1] < current && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
             total += (uint64_t)status.st_size;
-        if (total > batch->max_bytes)
+        if (total > max_bytes)
             return count;
     }
     return 0;
@@ -70,7 +68,7 @@ static int sync_unsealed(struct sealer *sealer, const uint64_t *numbers, size_t 
 {
     if (sync_file(sealer, sealer->spent_fd) < 0)
         return -1;
-    for (size_t i = 0; i < count && numbers[i] <= batch->place.segment; i++) {
+    for (size_t i = 0; i < count && numbers[i] <= batch->seal.place.segment; i++) {
         if (numbers[i] < sealer->sealed.place.segment)
             continue;
         auto_fd int fd = segment_open(sealer->folder, numbers[i], O_RDONLY);
@@ -78,20 +76,21 @@ static int sync_unsealed(struct sealer *sealer, const uint64_t *numbers, size_t 
             return -1;
     }
     sealer->failure = 0;
-    return batch->place.segment == sealer->sealed.place.segment ? 0 : fsync(sealer->folder);
+    return batch->seal.place.segment == sealer->sealed.place.segment ? 0 : fsync(sealer->folder);
 }
 
 /* Segments go only once the seal no longer names them, unless there is no room for the seal until they do. */
 static int seal_batch(struct sealer *sealer, const struct batch *batch)
 {
     auto_segment_list struct segment_list list;
-    struct seal seal = { sealer->sealed.first_seq, batch->last, batch->place };
+    struct seal seal = batch->seal;
 
+    seal.first_seq = MAX(seal.first_seq, sealer->sealed.first_seq);
     if (segment_list_read(sealer->folder, &list) < 0)
         return -1;
-    size_t surplus = count_surplus(sealer->folder, &list, batch);
+    size_t surplus = segments_surplus(sealer->folder, &list, seal.place.segment, batch->max_bytes);
     if (surplus > 0)
-        seal.first_seq = MAX(seal.first_seq, surplus < list.count ? list.numbers[surplus] : batch->place.segment);
+        seal.first_seq = MAX(seal.first_seq, surplus < list.count ? list.numbers[surplus] : seal.place.segment);
     if (sync_unsealed(sealer, list.numbers + surplus, list.count - surplus, batch) < 0)
         return -1;
     int status = seal_store(sealer->folder, &seal, sealer->key);
@@ -169,13 +168,13 @@ void sealer_stop(struct sealer *sealer)
     free(sealer);
 }
 
-void sealer_note(struct sealer *sealer, const struct audit_link *last, struct audit_place place, uint64_t max_bytes)
+void sealer_note(struct sealer *sealer, const struct seal *seal, uint64_t max_bytes)
 {
-    bool rotated = place.offset == 0 && place.segment > 1;
+    bool rotated = seal->place.offset == 0 && seal->place.segment > 1;
 
     pthread_mutex_lock(&sealer->lock);
     bool wake = !sealer->pending || rotated;
-    sealer->batch = (struct batch){ *last, place, max_bytes };
+    sealer->batch = (struct batch){ *seal, max_bytes };
     sealer->pending = true;
     sealer->urgent |= rotated;
     pthread_mutex_unlock(&sealer->lock);

@@ -12,8 +12,11 @@ struct sealer *sealer_start(int folder, int spent_fd, const struct private_key *
 /* Seals what it has been told of, and ends. */
 void sealer_stop(struct sealer *sealer);
 
-/* There is a newer record. This makes a system call only if it begins a batch or a segment. */
-void sealer_note(struct sealer *sealer, const struct audit_link *last, struct audit_place place, uint64_t max_bytes);
+/* There is more to seal. This makes a system call only if it begins a batch or a segment. */
+void sealer_note(struct sealer *sealer, const struct seal *seal, uint64_t max_bytes);
+
+/* How many of the oldest segments must go, leaving room for the current one and the next. */
+size_t segments_surplus(int folder, const struct segment_list *list, uint64_t current, uint64_t max_bytes);
 
 /* The errno of the latest sync, if that failed. */
 int sealer_failure(struct sealer *sealer);

@@ -11,6 +11,10 @@ struct spent {
     uint32_t slot_count; /* the header is slot 0 */
     uint32_t free_count, free_capacity;
     uint32_t *free_slots;
+    uint32_t retired_count; /* free, but left as they were found */
+    uint32_t serial_capacity;
+    uint64_t *serials; /* of each slot, or 0 */
+    struct spent_tally tally;
 };
 
 /* Puts every id of the open file into the cache, and calls `found` with each entry, which is not settled yet. */
@@ -18,11 +22,17 @@ int spent_load(struct spent *spent, int file, const char *path, struct replay_ca
                void (*found)(void *context, struct replay_entry *entry), void *context, struct error *error);
 void spent_clear(struct spent *spent);
 
+/* After loading and before any write: whether ids that were sealed, and may be unexpired, are gone. */
+bool spent_lacks(const struct spent *spent, const struct spent_tally *sealed);
+
+/* Puts new ids beyond the first `slots` slots, so that they cannot hide a gap before it is on record. */
+void spent_retire(struct spent *spent, uint32_t slots);
+
 /* Gives the entry a slot if it has none. Returns -1 with errno. */
 int spent_write(struct spent *spent, struct replay_entry *entry);
 
 /* For a run that was not released after all. Keeps errno. */
 void spent_erase(struct spent *spent, struct replay_entry *entry);
 
-/* For an id that has expired. */
-void spent_recycle(struct spent *spent, uint32_t slot);
+/* For an id that has expired. Returns whether it was the last, so that the file has shrunk. */
+bool spent_recycle(struct spent *spent, uint32_t slot);

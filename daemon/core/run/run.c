@@ -136,8 +136,9 @@ struct run *run_admit(struct runs *runs, struct json_object *envelope, uid_t pee
 
     if (admit(&runs->admission, envelope, &admitted, error) < 0 ||
         (crowded && require_idle_key(runs, &admitted, error) < 0) ||
-        !(entry = replay_cache_reserve(cache, admitted.id, admitted.request.expires_at, error))) {
-        *earlier = error->reason == REASON_REPLAYED ? replay_cache_find(cache, admitted.id) : NULL;
+        !(entry = replay_cache_reserve(cache, admitted.id, admitted.principal.key_id, admitted.request.expires_at,
+                                       error))) {
+        *earlier = error->reason == REASON_REPLAYED ? replay_cache_recall(cache, admitted.id) : NULL;
         audit_refusal(&runs->audit->refusals, &admitted, error);
         request_clear(&admitted.request);
         return NULL;
