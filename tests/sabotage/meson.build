@@ -1,5 +1,5 @@
-# Programs for tests/containment/. None is installed: the shipped code is linked unchanged, and the linker's --wrap
-# puts the faults around it.
+# Programs for tests that need a fault. None is installed: the shipped code is linked unchanged, and the linker's
+# --wrap puts the faults around it.
 launcher_wraps = []
 foreach name : ['main', 'control_apply', 'control_measure', 'channel_send', 'sandbox_fork', 'pins_close',
                 'mount_setattr', 'open_tree', 'setns', 'filter_compile', 'watch_run', 'write']
@@ -13,6 +13,10 @@ executable('sabotaged-launcher', 'launcher/controls.c', 'launcher/faults.c', 'la
 
 executable('trusting-daemon', 'trusting_daemon.c', link_whole: daemon_code, dependencies: daemon_dependencies,
   link_args: ['-Wl,--wrap=inspect_parked', '-Wl,--wrap=inspect_waiting', '-Wl,--wrap=inspect_ready'])
+
+executable('faulty-host-daemon', 'faulty_host.c', link_whole: daemon_code, dependencies: daemon_dependencies,
+  link_args: ['-Wl,--wrap=time', '-Wl,--wrap=clock_gettime', '-Wl,--wrap=fdatasync',
+              '-Wl,--wrap=replay_cache_find'])
 
 core_wraps = []
 foreach name : ['core_confine', 'privilege_become', 'seccomp_load', 'syscall', 'channel_send', 'channel_receive']

@@ -1,0 +1,59 @@
+/*
+ * A daemon whose core has a clock and a disk of its own. Files in the log's folder, where the core works, set them:
+ * `clock` holds the seconds to add to the time of day, and no sync succeeds while `no-sync` exists.
+ */
+#include "daemon/core/replay/replay_cache.h"
+#include "tests/sabotage/wrap.h"
+
+#include <fcntl.h>
+
+WRAPPED(time);
+WRAPPED(clock_gettime);
+WRAPPED(fdatasync);
+WRAPPED(replay_cache_find);
+
+static time_t step(void)
+{
+    char text[32] = "";
+    int saved = errno;
+    auto_fd int fd = openat(AT_FDCWD, "clock", O_RDONLY | O_CLOEXEC);
+    bool is_set = fd >= 0 && read(fd, text, sizeof text - 1) > 0;
+
+    errno = saved;
+    return is_set ? strtol(text, NULL, 10) : 0;
+}
+
+time_t __wrap_time(time_t *out)
+{
+    time_t now = __real_time(NULL) + step();
+
+    if (out)
+        *out = now;
+    return now;
+}
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *out)
+{
+    int status = __real_clock_gettime(clock, out);
+
+    if (clock == CLOCK_REALTIME)
+        out->tv_sec += step();
+    return status;
+}
+
+int __wrap_fdatasync(int fd)
+{
+    if (faccessat(AT_FDCWD, "no-sync", F_OK, 0) < 0)
+        return __real_fdatasync(fd);
+    errno = EIO;
+    return -1;
+}
+
+/* Asking for the run whose id is all zeros brings the sweep that is REPLAY_REMEMBER_S away, to spare the wait. */
+struct replay_entry *__wrap_replay_cache_find(const struct replay_cache *cache, const char *id)
+{
+    if (strspn(id, "0") == RUN_ID_BYTES - 1)
+        replay_cache_sweep((struct replay_cache *)cache, __wrap_time(NULL),
+                           monotonic_us() + REPLAY_REMEMBER_S * 1000000ULL);
+    return __real_replay_cache_find(cache, id);
+}
