@@ -238,3 +238,21 @@ def test_the_temporary_workspace_goes_whatever_is_in_it(serve, folder, ordinary_
     wait_until(lambda: not any((folder / "tmp").iterdir()), "the workspace to go")
     assert (folder / "outside/canary").exists()
     assert (folder / "outside").stat().st_mode & 0o777 == 0o750
+
+
+def test_a_queued_call_outlasts_any_number_of_restarts(serve, make_daemon):
+    daemon, kills = make_daemon(settings={"max_running": 1}), 4
+    server = serve(daemon)
+    for id in range(kills):
+        server.send(call(id, argv=["sleep", "60"]))
+    server.send(call(kills, command="echo late"))
+    for left in range(kills, 0, -1):
+        daemon.sandbox_of("sleep")
+        wait_until(lambda left=left: daemon.status()["queued"] == left, "the other calls to queue")
+        daemon.kill()
+        daemon.start()
+    texts = {
+        reply["id"]: reply["result"]["content"][0]["text"] for reply in (server.receive() for _ in range(kills + 1))
+    }
+    assert texts.pop(kills).endswith("late\n")
+    assert all("may have run" in text for text in texts.values())
