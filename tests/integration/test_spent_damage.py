@@ -1,13 +1,16 @@
 """A damaged file of spent ids lets no request run twice, and what a crash leaves of it is not taken for damage."""
 
+import json
 import os
+import shutil
 
 import pytest
 
-from support import wait_until
+from support import REPOSITORY, wait_until
 from support.audit import assert_intact, records, segments, verify
 
 SLOT = 64
+FIXTURE = REPOSITORY / "tests/fixtures/state-v1.1"  # its requests are dated 2100, so that they have not expired
 
 
 def zero(path, start, size):
@@ -125,3 +128,16 @@ def test_a_log_begun_afresh_is_no_damage(daemon):
     runs += finished_runs(daemon.start(), 1)
     assert_spent(daemon.restart(), runs)
     assert_intact(daemon.state_dir)
+
+
+@pytest.mark.parametrize("emptied", [False, True])
+def test_the_first_format_with_a_tally_is_still_read(make_daemon, emptied):
+    daemon = make_daemon(start=False)
+    shutil.copytree(FIXTURE / "state", daemon.state_dir, dirs_exist_ok=True)
+    shutil.copy(FIXTURE / "client.pub", daemon.config_dir / "keys/fixture.pub")
+    if emptied:
+        (daemon.state_dir / "spent").write_bytes(b"")
+    refusal = daemon.start().connect().submit(json.loads((FIXTURE / "request.json").read_text())).refusal()
+    assert refusal.data.get("state") == (None if emptied else "finished")  # unknown, it is refused for its date
+    daemon.stop()
+    assert len(records(daemon.state_dir, "damage")) == emptied
