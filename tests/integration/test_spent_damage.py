@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 
 import pytest
 
@@ -141,3 +142,15 @@ def test_the_first_format_with_a_tally_is_still_read(make_daemon, emptied):
     assert refusal.data.get("state") == (None if emptied else "finished")  # unknown, it is refused for its date
     daemon.stop()
     assert len(records(daemon.state_dir, "damage")) == emptied
+
+
+def test_a_run_that_outlived_its_request_is_not_called_expired_when_its_id_is_gone(daemon, client):
+    payload = client.payload(["true"])
+    expires_at = payload["issued_at"] + 3
+    run = client.submit(client.key.sign(payload | {"expires_at": expires_at}))
+    run.result().check()
+    daemon.stop()
+    wait_until(lambda: time.time() > expires_at + 0.1, "the request to expire")
+    (daemon.state_dir / "spent").unlink()
+    assert_spent(daemon.start(), [run])
+    finished_runs(daemon, 1)

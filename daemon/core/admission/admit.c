@@ -79,7 +79,7 @@ int admit(const struct admission *admission, struct json_object *envelope, struc
                          "this request was already admitted; to run the task again, sign it with a new nonce");
     if (replay_cache_may_miss(admission->replay_cache, request->issued_at, request->expires_at))
         return error_set(error, REASON_REPLAYED,
-                         "the daemon's file of spent ids was damaged, and this request is old enough to have run "
+                         "some ids are gone from the daemon's spent file, and this request is old enough to have run "
                          "before that; to run the task in any case, sign it again");
     if (check_lifetime(&admission->config->settings, request, error) < 0)
         return -1;

@@ -77,6 +77,16 @@ static void wait_out_second(int64_t second)
         poll(NULL, 0, PAUSE_MS);
 }
 
+/* Expired ids may be gone for good reason, so that is no damage. But a client would take EXPIRED for "never ran". */
+static void note_forgotten(struct writer *writer, const struct spent_tally *sealed)
+{
+    struct spent_tally unexpired = *sealed;
+
+    unexpired.held.expires_at = INT64_MAX;
+    if (spent_lacks(&writer->spent, &unexpired))
+        replay_cache_set_forgotten(writer->replay_cache, sealed->held.expires_at);
+}
+
 int spent_reconcile(struct writer *writer, const struct recovery *recovery, struct reconciled *out, struct error *error)
 {
     const struct state *state = writer->chain.state;
@@ -97,6 +107,8 @@ int spent_reconcile(struct writer *writer, const struct recovery *recovery, stru
         request_span_widen(&tally->missing, MIN(sealed->held.issued_at, latest_issue), sealed->held.expires_at);
         spent_retire(&writer->spent, (uint32_t)sealed->slots);
         wait_out_second(tally->missing.issued_at);
+    } else {
+        note_forgotten(writer, sealed);
     }
     replay_cache_set_missing(writer->replay_cache, tally->missing);
     out->restored = restore_unsealed(writer, recovery->tail);

@@ -22,6 +22,7 @@ struct replay_cache {
     struct event *sweep;
     struct replay_entry *unswept; /* where the sweep goes on, if one is under way */
     struct request_span missing;
+    int64_t forgotten_expires_at;
 };
 
 /* An entry begins with its id, and so does a holder. */
@@ -91,8 +92,15 @@ void replay_cache_set_missing(struct replay_cache *cache, struct request_span mi
     cache->missing = missing;
 }
 
+void replay_cache_set_forgotten(struct replay_cache *cache, int64_t expires_at)
+{
+    cache->forgotten_expires_at = expires_at;
+}
+
 bool replay_cache_may_miss(const struct replay_cache *cache, int64_t issued_at, int64_t expires_at)
 {
+    if (cache->forgotten_expires_at > 0 && expires_at <= MIN(cache->forgotten_expires_at, time(NULL)))
+        return true;
     return issued_at <= cache->missing.issued_at && expires_at <= cache->missing.expires_at;
 }
 

@@ -44,6 +44,8 @@ const struct replay_entry *replay_cache_recall(const struct replay_cache *cache,
 
 /* Says which requests may have run although their ids are not here. */
 void replay_cache_set_missing(struct replay_cache *cache, struct request_span missing);
+/* The same for requests that expired by `expires_at`. It holds only while they are expired, so it stops no run. */
+void replay_cache_set_forgotten(struct replay_cache *cache, int64_t expires_at);
 bool replay_cache_may_miss(const struct replay_cache *cache, int64_t issued_at, int64_t expires_at);
 
 /* NULL, with BUSY, when the key has used up its share. */
