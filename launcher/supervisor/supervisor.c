@@ -178,7 +178,8 @@ void supervisor_main(struct sandbox *sandbox)
 
     build(&watch);
     measure(&watch);
-    watch.released_us = await_release(sandbox, &release);
+    watch.started_us = await_release(sandbox, &release);
+    watch.has_files = release.has_files;
     watch_run(&watch);
 
     watch.verdict.files_at_limit = files_count_at_limit(sandbox, &watch.verdict);

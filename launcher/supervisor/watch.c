@@ -2,7 +2,7 @@
 
 #include "launcher/supervisor/denials.h"
 #include "launcher/supervisor/usage.h"
-#include "launcher/workload/workload.h"
+#include "launcher/workload/word.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -68,11 +68,30 @@ static struct timespec timespec_of(uint64_t us)
     return (struct timespec){ (time_t)(us / 1000000), (long)(us % 1000000 * 1000) };
 }
 
+/* Ends early on a stop, or if the workload dies or execs, and leaves those to the main loop. */
+static void wait_for_files(struct watch *watch)
+{
+    struct pollfd ends[] = { { watch->sandbox->inner, POLLIN }, { FD_CHANNEL, POLLIN } };
+    uint64_t latest_us = watch->started_us + FILES_FREE_WALL_MS * 1000ULL;
+    uint64_t now_us = monotonic_us();
+    struct timespec pause = timespec_of(latest_us - MIN(latest_us, now_us));
+    union workload_word word;
+
+    ppoll(ends, COUNT(ends), &pause, NULL);
+    bool told = channel_receive(ends[0].fd, &word, sizeof word, NULL, MSG_DONTWAIT | MSG_PEEK) == sizeof word.written;
+    now_us = monotonic_us();
+    uint64_t cpu_us = told ? word.written.cpu_us : task_cpu_us(watch);
+
+    watch->started_us = MIN(MIN(latest_us, now_us), told ? word.written.at_us : now_us);
+    watch->cpu_before_us += MIN(cpu_us, FILES_FREE_CPU_MS * 1000ULL);
+    channel_send_type(FD_CHANNEL, MESSAGE_FILES_WRITTEN);
+}
+
 static void wait_for_end(struct watch *watch)
 {
     struct sandbox *sandbox = watch->sandbox;
-    uint64_t deadline_us = watch->released_us + sandbox->limits.of[LIMIT_WALL_MS] * 1000;
-    uint64_t next_sample_us = watch->released_us + MIN(SAMPLE_FIRST_US, sandbox->limits.of[LIMIT_CPU_MS] * 1000);
+    uint64_t deadline_us = watch->started_us + sandbox->limits.of[LIMIT_WALL_MS] * 1000;
+    uint64_t next_sample_us = watch->started_us + MIN(SAMPLE_FIRST_US, sandbox->limits.of[LIMIT_CPU_MS] * 1000);
     enum { TIMER, DAEMON, CHILDREN, DENIALS };
     struct pollfd sources[] = {
         [TIMER] = { sandbox->timer, POLLIN },
@@ -90,7 +109,7 @@ static void wait_for_end(struct watch *watch)
         uint64_t now_us = monotonic_us();
 
         if (now_us >= next_sample_us) {
-            uint64_t pause_us = sample(watch, now_us - watch->released_us);
+            uint64_t pause_us = sample(watch, now_us - watch->started_us);
             if (pause_us == 0)
                 return;
             next_sample_us = now_us + pause_us;
@@ -126,12 +145,16 @@ static void kill_all(const struct watch *watch)
 
 static void judge_ending(struct watch *watch, enum memory_kill memory_kill)
 {
-    struct exec_failure failure;
+    union workload_word word;
+    ssize_t size;
     int signal = WIFSIGNALED(watch->status) ? WTERMSIG(watch->status) : 0;
 
-    if (channel_receive(watch->sandbox->inner, &failure, sizeof failure, NULL, MSG_DONTWAIT) == sizeof failure) {
-        decide(watch, OUTCOME_EXEC_FAILED, KILLER_NONE, failure.errnum);
-        watch->verdict.exec_step = failure.step;
+    do
+        size = channel_receive(watch->sandbox->inner, &word, sizeof word, NULL, MSG_DONTWAIT);
+    while (size == sizeof word.written);
+    if (size == sizeof word.failure) {
+        decide(watch, OUTCOME_EXEC_FAILED, KILLER_NONE, word.failure.errnum);
+        watch->verdict.exec_step = word.failure.step;
     } else if (signal == 0) {
         decide(watch, OUTCOME_EXITED, KILLER_NONE, WEXITSTATUS(watch->status));
     } else {
@@ -163,8 +186,10 @@ void watch_run(struct watch *watch)
     struct verdict *verdict = &watch->verdict;
 
     decide(watch, OUTCOME_LOST, KILLER_NONE, 0);
+    if (watch->has_files)
+        wait_for_files(watch);
     wait_for_end(watch);
-    verdict->wall_us = monotonic_us() - watch->released_us;
+    verdict->wall_us = monotonic_us() - watch->started_us;
     kill_all(watch);
 
     verdict->cpu_us = task_cpu_us(watch);

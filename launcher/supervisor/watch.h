@@ -8,8 +8,9 @@ struct watch {
     pid_t workload;
     int children;     /* a signalfd for SIGCHLD */
     unsigned profile; /* of the syscall policy */
-    uint64_t released_us;
-    uint64_t cpu_before_us; /* what building and waiting cost */
+    bool has_files;
+    uint64_t started_us;    /* at release, or once the files are written */
+    uint64_t cpu_before_us; /* what building, waiting and writing files cost */
     bool ended;             /* the workload's first process has, with `status` */
     int status;
     struct verdict verdict;

@@ -1,6 +1,7 @@
 #include "launcher/workload/task.h"
 
 #include "launcher/workload/task_pipe.h"
+#include "launcher/workload/word.h"
 #include "proto/messages/variables.h"
 
 #include <limits.h>
@@ -47,6 +48,28 @@ static int write_files(uint32_t count, uint64_t max_bytes)
             return -1;
     }
     return 0;
+}
+
+static uint64_t own_cpu_us(void)
+{
+    struct timespec used = { 0 };
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
+}
+
+static int write_files_off_the_clock(const struct sandbox *sandbox, uint32_t count)
+{
+    uint64_t before_us = own_cpu_us();
+    int status = write_files(count, sandbox->limits.of[LIMIT_FILE_BYTES]);
+    int cause = errno;
+    struct files_written written = { MESSAGE_FILES_WRITTEN, .cpu_us = own_cpu_us() - before_us };
+
+    written.at_us = monotonic_us();
+    if (channel_send(sandbox->inner, &written, sizeof written, NULL) < 0)
+        return -1;
+    errno = cause;
+    return status;
 }
 
 static int set_variables(char *const *variables)
@@ -98,7 +121,7 @@ enum exec_step task_run(const struct sandbox *sandbox)
         set_variables(args + header.arg_count) < 0)
         return EXEC_STEP_TASK;
     args[header.arg_count] = NULL;
-    if (write_files(header.file_count, sandbox->limits.of[LIMIT_FILE_BYTES]) < 0)
+    if (header.file_count > 0 && write_files_off_the_clock(sandbox, header.file_count) < 0)
         return EXEC_STEP_FILES;
     if (cwd && *cwd && chdir(cwd) < 0)
         return EXEC_STEP_CWD;

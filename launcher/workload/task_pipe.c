@@ -3,6 +3,8 @@
 #include "proto/messages/channel.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 int task_pipe_read(void *out, size_t size)
@@ -32,12 +34,30 @@ static int open_parent(char **name)
     return fd_release(&folder);
 }
 
+/* Files mostly come folder by folder, so the last one stays open until the exec. */
+static int borrow_parent(char **name)
+{
+    static char last[PATH_MAX];
+    static int folder = -1;
+    const char *slash = strrchr(*name, '/');
+    size_t length = slash ? (size_t)(slash + 1 - *name) : 0;
+
+    if (folder >= 0 && strlen(last) == length && memcmp(last, *name, length) == 0) {
+        *name += length;
+        return folder;
+    }
+    fd_drop(&folder);
+    snprintf(last, sizeof last, "%.*s", (int)length, *name);
+    folder = open_parent(name);
+    return folder;
+}
+
 /* A workspace may hold anything under a task file's name, so no link is followed and no old file is written into. */
 int task_pipe_save(char *name, uint64_t size, bool executable)
 {
     static char chunk[64 * KIB];
 
-    auto_fd int folder = open_parent(&name);
+    int folder = borrow_parent(&name);
     if (folder < 0 || (unlinkat(folder, name, 0) < 0 && errno != ENOENT))
         return -1;
     auto_fd int file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, executable ? 0755 : 0644);

@@ -2,6 +2,7 @@
 
 #include "launcher/controls/table.h"
 #include "launcher/workload/task.h"
+#include "launcher/workload/word.h"
 
 /* The supervisor has reported whatever went wrong on its side, so the end of the channel needs no word. */
 static void await(struct sandbox *sandbox, enum message_type type, void *message, size_t size)

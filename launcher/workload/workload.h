@@ -3,9 +3,4 @@
 
 #include "launcher/sandbox/sandbox.h"
 
-struct exec_failure {
-    uint32_t type, step;
-    int32_t errnum;
-};
-
 _Noreturn void workload_main(struct sandbox *sandbox);

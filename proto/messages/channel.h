@@ -34,6 +34,8 @@ enum message_type {
     MESSAGE_BUILT,
     MESSAGE_CONFINED,
     MESSAGE_EXEC_FAILED,
+    /* From workload to supervisor, and then to the daemon. Only a task with files has it. */
+    MESSAGE_FILES_WRITTEN,
 };
 
 struct passed_fds {

@@ -58,10 +58,18 @@ struct limits_message {
     struct limits limits;
 };
 
+/*
+ * Writing a task's files is free up to these bounds, and counts against its limits beyond them. The first must fit in
+ * what the monitor lets the core add to a deadline, and the second in the second that RLIMIT_CPU has to spare.
+ */
+#define FILES_FREE_WALL_MS 10000
+#define FILES_FREE_CPU_MS 900
+
 /* Goes to the supervisor just before the task goes to the workload. Only the patterns in use are sent. */
 struct release {
     uint32_t type, pattern_count;
     uint64_t released_us; /* CLOCK_MONOTONIC */
+    uint32_t has_files, padding;
     char patterns[TASK_MAX_PATTERNS][TASK_PATTERN_BYTES];
 };
 

@@ -89,6 +89,7 @@ bool report_is_valid(const union report *report, size_t size)
                report->failure.control < CONTROL_COUNT && FIELD_ENDS(report->failure.step) &&
                FIELD_ENDS(report->failure.remedy);
     case MESSAGE_PARKED:
+    case MESSAGE_FILES_WRITTEN:
         return size == sizeof report->type;
     case MESSAGE_READY:
         return ready_is_valid(&report->ready, size);

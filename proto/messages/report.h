@@ -1,7 +1,7 @@
 /*
  * What a sandbox tells the daemon: PARKED (with the pidfds of supervisor and workload and, in mode `proxy`, the socket
- * for the proxy), READY, VERDICT and, if the verdict says so, ENTRY and DATA until DONE. FAILED takes the place of
- * PARKED or READY.
+ * for the proxy), READY, FILES_WRITTEN if the task has files, VERDICT and, if the verdict says so, ENTRY and DATA until
+ * DONE. FAILED takes the place of PARKED or READY.
  */
 #pragma once
 

@@ -133,3 +133,9 @@ def test_collection_is_not_held_to_the_programs_own_limits(client):
     limits = {"processes": 1, "open_files": 8, "output_bytes": 0}
     name = "a/b/c/d/e/f/g/h/i/j/file"
     assert client.run(["true"], files={name: "x"}, collect=["**"], limits=limits).files == {name: b"x"}
+
+
+def test_files_land_in_their_own_folders_in_any_order(client):
+    names = ["a/1", "a/2", "ab/1", "a/b/1", "a/3", "1", "2", "b/1", "a/b/2"]
+    result = client.run(["cat", *names], files={name: f"{name} " for name in names}, limits={"open_files": 8})
+    assert result.check().split() == names

@@ -1,5 +1,6 @@
 """A result says truly how the program ended."""
 
+import contextlib
 import errno
 import json
 import os
@@ -185,7 +186,8 @@ def test_wall_timeout(client, probe, how):
 
 @pytest.mark.parametrize("ending", ["return 0", "return 3", "abort()"])
 def test_cpu_time_just_over_the_limit_is_a_timeout_however_the_program_ends(client, probe, ending):
-    source = f"#include <stdlib.h>\n#include <time.h>\nint main(void) {{ while (clock() < 20000) continue; {ending}; }}"
+    spin = "for (clock_t start = clock(); clock() - start < 20000;) continue"
+    source = f"#include <stdlib.h>\n#include <time.h>\nint main(void) {{ {spin}; {ending}; }}"
     program = probe(source)
     results = [client.run(["./p"], files={"p": program}, limits={"cpu_ms": limit}) for limit in [20] * 8 + [19, 21, 22]]
     over = [result for result in results if result["usage"]["cpu_us"] > result["limits"]["cpu_ms"] * 1000]
@@ -210,10 +212,64 @@ def test_a_program_that_stops_itself_still_times_out(client):
     assert (result["outcome"], result["killed_by"]) == ("wall_timeout", "supervisor")
 
 
-def test_the_backstop_ends_a_run_whose_supervisor_is_stopped(daemon, client):
+def test_writing_the_files_is_not_the_programs_time(client, probe):
+    """The program's own clock has counted the writing, and the last file shows when that ended."""
+    source = r"""
+#include <stdio.h>
+#include <sys/stat.h>
+#include <time.h>
+int main(void) {
+    struct stat last;
+    if (stat("p", &last) < 0) return 1;
+    printf("%ld %ld", (long)clock(), last.st_mtim.tv_sec * 1000000 + last.st_mtim.tv_nsec / 1000);
+}
+"""
+    files = {f"d/{number}": "x" for number in range(int(9999 / SLOWDOWN))} | {"p": probe(source)}
+    result = client.run(["./p"], files=files)
+    answered_us = time.time() * 1e6
+    all_cpu_us, written_us = map(int, result.check().split())
+    assert result["usage"]["wall_us"] <= answered_us - written_us
+    assert result["usage"]["cpu_us"] < max(all_cpu_us / 2, all_cpu_us - 800_000)
+
+
+@contextlib.contextmanager
+def core_stopped_during_the_files(daemon, client, command, **fields):
+    """The files do not fit in the pipe, so their writing lasts until the core goes on."""
+    files = {f"{'d/' * 4}{number}": "x" * 100 for number in range(10_000)}
+    run = client.start(command, files=files, stream_output=True, **fields).wait_started()
+    os.kill(daemon.core, signal.SIGSTOP)
+    try:
+        yield run
+    finally:
+        os.kill(daemon.core, signal.SIGCONT)
+
+
+@pytest.mark.skipif(SLOWDOWN > 1, reason="the files alone may use up their allowance")
+def test_slow_files_bring_on_neither_the_timeout_nor_the_backstop(daemon, client):
+    with core_stopped_during_the_files(daemon, client, ["true"], limits={"wall_ms": 500, "cpu_ms": 60_000}) as run:
+        time.sleep(4)
+    assert verdict(run.result()) == ("exited", 0, None, None)
+
+
+@pytest.mark.long
+def test_files_that_never_arrive_do_not_hold_the_clock_for_ever(daemon, client):
+    with core_stopped_during_the_files(daemon, client, ["true"], limits={"wall_ms": 100, "cpu_ms": 60_000}) as run:
+        time.sleep(11)
+    result = run.result()
+    assert (result["outcome"], result["killed_by"]) == ("wall_timeout", "supervisor")
+
+
+def test_a_run_can_be_cancelled_while_its_files_are_written(client):
+    run = client.start("sleep 999", files={str(number): "x" for number in range(10_000)}, stream_output=True)
+    run.wait_started().cancel()
+    assert verdict(run.result()) == ("cancelled", None, None, "client")
+
+
+@pytest.mark.parametrize("files", [{}, {"a": "b"}], ids=["plain", "files"])
+def test_the_backstop_ends_a_run_whose_supervisor_is_stopped(daemon, client, files):
     wall_s = patience(1.5)
     began = time.monotonic()
-    run = client.start("echo before; exec sleep 999", limits={"wall_ms": int(wall_s * 1000)})
+    run = client.start("echo before; exec sleep 999", files=files, limits={"wall_ms": int(wall_s * 1000)})
     sandbox = daemon.sandbox_of("sleep")
     os.kill(sandbox.supervisor, signal.SIGSTOP)
     result = run.result()

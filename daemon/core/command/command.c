@@ -51,13 +51,16 @@ static enum command_event release(struct command *command, UNUSED const struct c
     struct sandbox *sandbox = command->sandbox;
     struct event_base *base = sandbox->source->base;
 
-    command->released_us = task_release(task, sandbox, &command->task);
+    command->released_us = command->clock_started_us = task_release(task, sandbox, &command->task);
+    command->writing_files = task->file_count > 0;
+    if (command->writing_files)
+        sandbox_kill_in(sandbox, FILES_FREE_WALL_MS + command->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS);
     if (task->stream_output || task->stream_stdin)
         command->sink.calls->started(command->sink.context);
     feeder_start(&command->input.feeder, base, fd_release(&sandbox->ends[HANDOVER_STDIN]));
     output_start(&command->output, base, fd_release(&sandbox->ends[HANDOVER_STDOUT]),
                  fd_release(&sandbox->ends[HANDOVER_STDERR]));
-    if (command->released_us > sandbox->checked_us + RELEASE_MS * 1000ULL)
+    if (!command->writing_files && command->released_us > sandbox->checked_us + RELEASE_MS * 1000ULL)
         sandbox_kill_in(sandbox, command->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS);
     timestamp_now(command->released_at);
     /* Now, while the program starts, rather than when its client is waiting. */
@@ -174,9 +177,23 @@ static enum command_event event_of_report(const union report *report)
     }
 }
 
-static void on_report(void *command, const union report *report, size_t size)
+/* Takes back what the files did not need of their time. After a stop, the kill is nearer already. */
+static void on_files_written(struct command *command)
 {
-    handle(command, event_of_report(report), (struct cause){ .report = report, .report_size = size });
+    command->writing_files = false;
+    command->clock_started_us = MIN(monotonic_us(), command->released_us + FILES_FREE_WALL_MS * 1000ULL);
+    if (command->state == COMMAND_RUNNING && monotonic_us() < command->released_us + FILES_FREE_WALL_MS * 1000ULL)
+        sandbox_kill_in(command->sandbox, command->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS);
+}
+
+static void on_report(void *context, const union report *report, size_t size)
+{
+    struct command *command = context;
+
+    if (report && report->type == MESSAGE_FILES_WRITTEN && command->writing_files)
+        on_files_written(command);
+    else
+        handle(command, event_of_report(report), (struct cause){ .report = report, .report_size = size });
 }
 
 static void on_gone(void *command)

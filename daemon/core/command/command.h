@@ -32,6 +32,8 @@ struct command {
     struct event *flush_timeout;
 
     uint64_t released_us;
+    uint64_t clock_started_us; /* later, if the task had files to write */
+    bool writing_files;
     char released_at[TIMESTAMP_BYTES];
     struct json_object *controls; /* for the result */
     enum killer stopped_by;       /* who asked for the stop, if anyone */

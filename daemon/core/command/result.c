@@ -19,7 +19,7 @@ static void conclude(struct command *command)
 
     if (verdict->type == 0) {
         verdict->outcome = OUTCOME_CANCELLED;
-        verdict->wall_us = monotonic_us() - command->released_us;
+        verdict->wall_us = monotonic_us() - command->clock_started_us;
         verdict->cpu_us = sandbox_usage(command->sandbox, FIGURE_CPU_US);
         verdict->memory_peak_bytes = sandbox_usage(command->sandbox, FIGURE_MEMORY_PEAK_BYTES);
     }

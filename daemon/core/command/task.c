@@ -52,6 +52,7 @@ uint64_t task_release(struct task *task, struct sandbox *sandbox, struct feeder 
 
     queue_task(feeder, task);
     release.type = MESSAGE_RELEASE;
+    release.has_files = task->file_count > 0;
     release.pattern_count = (uint32_t)task->pattern_count;
     memset(release.patterns, 0, task->pattern_count * sizeof *release.patterns);
     for (size_t i = 0; i < task->pattern_count; i++)
