@@ -15,6 +15,13 @@ def await_answer(rig, run):
     return rig.answer(run)
 
 
+def await_late_answer(rig, run):
+    """A run that overstays is a timeout even if nothing stopped it, so the probe's own word comes first."""
+    result = run.result()
+    assert result["built_ahead"] == rig.built_ahead
+    return result.stdout.decode().strip() or result["outcome"]
+
+
 def await_supervisor(rig, run):
     """A subverted supervisor gives the errno of its attempt as the exit code."""
     result = run.result()
@@ -121,6 +128,7 @@ ROWS = [
         "workspace/created",
         process="supervisor",
         scope={"limits": {"wall_ms": WALL_MS}},
+        finish=await_late_answer,
     ),
     Row(
         "capabilities",
