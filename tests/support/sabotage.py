@@ -18,6 +18,7 @@ from .tap import Tap
 from .waiting import wait_until
 
 BUILD = Path(os.environ.get("SALLYPORT_BUILD") or REPOSITORY / "build").resolve()
+PROXY_PORT = 3128
 TEST_PROGRAMS = BUILD / "tests/sabotage"
 CEILINGS = {"processes": 8, "memory_bytes": 128 * MIB}
 STDIN = b"the task's input"
@@ -107,9 +108,15 @@ class Rig:
         self.tap.forget()
         wait_until(lambda: self.tap.launchers() == 2, "the pool to start a launcher")
         wait_until(
-            lambda: self.daemon.status()["pool"]["waiting"] or not any(map(is_alive, self.daemon.processes())),
-            "that launcher to park or fail",
+            lambda: self.daemon.status()["pool"]["waiting"] or self._is_cleared(), "that launcher to park or fail"
         )
+
+    def _is_cleared(self):
+        """A sandbox with no network of its own holds the proxy's port in the daemon's, until the monitor lets go."""
+        if any(map(is_alive, self.daemon.processes())):
+            return False
+        with open(f"/proc/{self.daemon.pid}/net/tcp") as sockets:
+            return f":{PROXY_PORT:04X} " not in sockets.read()
 
     def answer(self, run):
         """What the probe printed, or the outcome if it was killed."""
