@@ -49,7 +49,8 @@ static int listen_for_ooms(struct sandbox *sandbox)
 {
     const struct cgroup_tree *tree = cgroup_tree_for(&sandbox->plan.cgroup, CGROUP_MEMORY);
 
-    for (int scope = 0; scope < OOM_SCOPE_COUNT; scope++) {
+    /* Its own first: an event between the two must not leave the parent ahead, and hide a kill at the limit. */
+    for (int scope = OOM_OWN; scope >= OOM_PARENT; scope--) {
         auto_fd int folder = cgroup_open(tree, scope == OOM_OWN ? "." : "..", O_PATH);
         auto_fd int state = folder < 0 ? -1 : openat(folder, "memory.oom_control", O_RDONLY | O_CLOEXEC);
         /* A real-time kernel has no such events, and every kill is then put down to the run's limit. */

@@ -53,8 +53,10 @@ static uint64_t sample(struct watch *watch, uint64_t age_us)
     uint64_t used_us = task_cpu_us(watch);
 
     watch->verdict.scratch_was_full |= usage_scratch_is_full();
-    if (usage_memory_kill(watch->sandbox) == MEMORY_KILL_AT_LIMIT)
+    if (usage_memory_kill(watch->sandbox) == MEMORY_KILL_AT_LIMIT) {
+        decide(watch, OUTCOME_MEMORY_LIMIT, KILLER_KERNEL, 0);
         return 0;
+    }
     if (used_us >= allowed_us) {
         decide(watch, OUTCOME_CPU_TIMEOUT, KILLER_SUPERVISOR, 0);
         return 0;
