@@ -34,6 +34,9 @@ static void read_record(struct writer *writer, const struct bytes *line, struct 
         entry->state = REPLAY_RUNNING;
         entry->place = place;
         TAILQ_INSERT_TAIL(restored, entry, link);
+    } else if (expires_at > 0 && !entry) {
+        /* EXPIRED would tell its client that it never ran. */
+        replay_cache_set_forgotten(writer->replay_cache, expires_at);
     } else if (entry && entry->slot == 0 && audit_read_end(record, entry)) {
         entry->place = place;
     }

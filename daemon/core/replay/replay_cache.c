@@ -94,7 +94,7 @@ void replay_cache_set_missing(struct replay_cache *cache, struct request_span mi
 
 void replay_cache_set_forgotten(struct replay_cache *cache, int64_t expires_at)
 {
-    cache->forgotten_expires_at = expires_at;
+    cache->forgotten_expires_at = MAX(cache->forgotten_expires_at, expires_at);
 }
 
 bool replay_cache_may_miss(const struct replay_cache *cache, int64_t issued_at, int64_t expires_at)
