@@ -109,6 +109,16 @@ def test_a_flood_of_connections_leaves_room_for_operators_and_other_keys(make_da
     daemon.connect().submit(refused.envelope).result().check()
 
 
+def test_a_spare_connection_takes_the_place_of_one_that_has_become_idle(make_daemon):
+    daemon = make_daemon(settings={"max_connections": 2})
+    holders = [daemon.connect().hold(limits={"wall_ms": 600_000}) for _ in range(2)]
+    spare = daemon.connect()
+    assert spare.refused(["true"]).reason == "BUSY"
+    holders[0].write(eof=True)
+    holders[0].result().check()
+    spare.run(["true"]).check()
+
+
 def test_metrics_tell_each_keys_load(make_daemon):
     daemon = make_daemon(settings={"max_running": 1}, start=False)
     other_key = daemon.add_key("other")

@@ -243,6 +243,10 @@ START_TEST(half_as_many_places_again_are_kept_for_idle_keys_unless_the_cap_was_s
     add("a1", 1), add("a2", 1), add("a3", 1), add("b1", 1), add("b2", 1), add("c1", 1);
     ck_assert_str_eq(happened(), "+a1+a2");
     config.settings.max_running_is_set = false;
+    config.settings.uid_count = 5;
+    scheduler_wake(scheduler);
+    ck_assert_str_eq(happened(), "");
+    config.settings.uid_count = 6;
     scheduler_wake(scheduler);
     ck_assert_str_eq(happened(), "+c1");
     end("c1");

@@ -54,7 +54,10 @@ static struct job *first_startable(const struct scheduler *scheduler, const stru
 
 uint32_t scheduler_places(const struct settings *settings)
 {
-    return settings->max_running + (settings->max_running_is_set ? 0 : settings->max_running / 2);
+    uint32_t places = settings->max_running + settings->max_running / 2;
+    bool has_ids = settings->uid_count >= 2 * places + settings->warm_sandboxes; /* a proxy takes one too */
+
+    return has_ids && !settings->max_running_is_set ? places : settings->max_running;
 }
 
 /*

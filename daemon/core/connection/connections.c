@@ -152,6 +152,13 @@ static bool close_longest_idle(struct connections *set, bool spare)
     return false;
 }
 
+bool connections_give_place(struct connections *set, struct connection *connection)
+{
+    if (connection->spare && (set->count <= set->allowed || close_longest_idle(set, false)))
+        connection->spare = false;
+    return !connection->spare;
+}
+
 static void log_crowding(struct connections *set)
 {
     uint64_t now_us = monotonic_us();

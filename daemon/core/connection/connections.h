@@ -15,3 +15,6 @@ bool connections_make_room(struct connections *set, uint64_t max_descriptors);
 
 /* How many descriptors the daemon needs to fill every place with a sandbox. */
 uint64_t connections_descriptors_reserved(const struct settings *settings);
+
+/* A spare connection becomes an ordinary one once there is room, or an idle one to close. Returns whether it is one. */
+bool connections_give_place(struct connections *set, struct connection *connection);

@@ -1,5 +1,7 @@
 #include "daemon/core/rpc/run_call.h"
 
+#include "daemon/core/connection/connections.h"
+
 struct open_call {
     LIST_ENTRY(open_call) link;
     struct connection *connection;
@@ -120,7 +122,7 @@ void run_call_open(struct call *call, struct json_object *envelope)
     const struct replay_entry *earlier = NULL;
     struct error error;
 
-    bool crowded = connection->spare && connection->set->count > connection->set->allowed;
+    bool crowded = !connections_give_place(connection->set, connection);
     open->run = run_admit(server_of(connection)->runs, envelope, connection->peer.uid, crowded,
                           (struct sink){ &sink_calls, open }, &earlier, &error);
     if (!open->run) {
