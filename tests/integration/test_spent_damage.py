@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support import REPOSITORY, wait_until
+from support import REPOSITORY, patience, wait_until
 from support.audit import assert_intact, records, segments, verify
 
 SLOT = 64
@@ -152,5 +152,21 @@ def test_a_run_that_outlived_its_request_is_not_called_expired_when_its_id_is_go
     daemon.stop()
     wait_until(lambda: time.time() > expires_at + 0.1, "the request to expire")
     (daemon.state_dir / "spent").unlink()
+    assert_spent(daemon.start(), [run])
+    finished_runs(daemon, 1)
+
+
+def test_nor_is_one_whose_release_was_not_yet_sealed(daemon, client):
+    finished_runs(daemon, 1)
+    wait_sealed(daemon)
+    synced = {path: path.read_bytes() for path in (daemon.state_dir / "audit/seal", daemon.state_dir / "spent")}
+    payload = client.payload(["true"])
+    expires_at = payload["issued_at"] + 2 + int(patience(1))
+    run = client.submit(client.key.sign(payload | {"expires_at": expires_at}))
+    run.result().check()
+    daemon.kill()
+    for path, content in synced.items():
+        path.write_bytes(content)
+    wait_until(lambda: time.time() > expires_at + 0.1, "the request to expire")
     assert_spent(daemon.start(), [run])
     finished_runs(daemon, 1)
