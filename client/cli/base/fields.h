@@ -9,6 +9,12 @@ static inline size_t list_length(struct json_object *list)
     return json_object_is_type(list, json_type_array) ? get_length(list) : 0;
 }
 
+static inline void list_extend(struct json_object *list, struct json_object *more)
+{
+    for (size_t i = 0; i < list_length(more); i++)
+        json_object_array_add(list, json_object_get(json_object_array_get_idx(more, i)));
+}
+
 static inline size_t field_count(struct json_object *object)
 {
     return json_object_is_type(object, json_type_object) ? get_length(object) : 0;

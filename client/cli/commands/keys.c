@@ -58,9 +58,7 @@ static int fetch_keys(struct client *client, struct json_object *keys, struct er
         auto_json struct json_object *page = NULL;
         if (client_ask(client, "keys", params, &page, error) < 0)
             return -1;
-        struct json_object *listed = get_field(page, "keys");
-        for (size_t i = 0; i < list_length(listed); i++)
-            json_object_array_add(keys, json_object_get(json_object_array_get_idx(listed, i)));
+        list_extend(keys, get_field(page, "keys"));
         if (strcmp(text_or(page, "next", ""), text_or(params, "after", "")) <= 0)
             return 0;
         json_object_object_del(params, "after");

@@ -1,5 +1,6 @@
 #include "client/cli/runs/client.h"
 
+#include "client/cli/base/fields.h"
 #include "client/cli/base/host.h"
 #include "client/cli/results/explain.h"
 #include "proto/base/locations.h"
@@ -101,15 +102,14 @@ int client_ask_status(struct client *client, struct json_object **status, struct
     if (client_ask(client, "status", NULL, status, error) < 0)
         return -1;
     struct json_object *runs = get_field(*status, "runs");
-    for (int64_t after = get_integer(*status, "next"); after > 0 && get_length(runs) > 0;) {
+    for (int64_t after = get_integer(*status, "next"); after > 0 && list_length(runs) > 0;) {
         auto_json struct json_object *params = must(json_object_new_object());
         auto_json struct json_object *page = NULL;
 
         put_integer(params, "after", after);
         if (client_ask(client, "status", params, &page, error) < 0)
             return -1;
-        for (size_t i = 0; i < get_length(get_field(page, "runs")); i++)
-            json_object_array_add(runs, json_object_get(json_object_array_get_idx(get_field(page, "runs"), i)));
+        list_extend(runs, get_field(page, "runs"));
         after = get_integer(page, "next");
     }
     if (get_field(*status, "next"))
