@@ -34,7 +34,7 @@ top = include_directories('.')
 
 # A wheel goes to machines that lack our libraries. Where their archives are missing, it is for this machine alone.
 static_wheel = wheel == 'full'
-foreach name : static_wheel ? ['json-c', 'sodium', 'nettle', 'event_core', 'event_extra', 'seccomp'] : []
+foreach name : static_wheel ? ['json-c', 'sodium', 'nettle', 'event_core', 'event_extra', 'seccomp', 'ssl', 'crypto'] : []
   static_wheel = cc.find_library(name, static: true, required: get_option('static_wheel')).found() and static_wheel
 endforeach
 linking = static_wheel ? {'c_args': '-fPIE', 'link_args': '-static-pie', 'pie': false} : {}
@@ -49,6 +49,7 @@ nettle = dependency('nettle', kwargs: finding)
 libevent = dependency('libevent_core', kwargs: finding)
 libevent_extra = dependency('libevent_extra', kwargs: finding)
 libseccomp = dependency('libseccomp', kwargs: finding)
+openssl = dependency('openssl', version: '>=3.0', kwargs: finding)
 
 # Each folder lists its sources; the programs are linked here so that they sit side by side in the build folder.
 subdir('proto')
@@ -88,9 +89,17 @@ launcher = executable('sallyport-launcher', link_whole: launcher_code, link_args
   override_options: launcher_options + ['b_pie=false'], install: true, install_dir: helpers)
 
 # Never sanitized either, since it confines itself as tightly. Its parsers are, in the unit tests and fuzzers.
-proxy = executable('sallyport-proxy', proxy_sources, proto_proxy_sources, include_directories: top,
-  dependencies: [libevent_extra, libevent, libseccomp], kwargs: linking,
-  override_options: ['b_sanitize=none'] + linking_options, install: true, install_dir: helpers)
+proxy_dependencies = [libevent_extra, libevent, libseccomp]
+proxy_code = static_library('proxy', proxy_sources, proto_proxy_sources, include_directories: top,
+  dependencies: proxy_dependencies, override_options: ['b_sanitize=none'])
+foreach name, parts : {
+  'sallyport-proxy': [files('proxy/main.c'), []],
+  'sallyport-secret-proxy': [proxy_secret_sources + proto_secret_proxy_sources, [openssl, nettle]],
+}
+  executable(name, parts[0], include_directories: top, link_with: proxy_code,
+    dependencies: proxy_dependencies + parts[1], kwargs: linking,
+    override_options: ['b_sanitize=none'] + linking_options, install: true, install_dir: helpers)
+endforeach
 
 # Static, because its sandbox holds no libraries, and never sanitized. Its parsers are, in a fuzzer.
 image_archives = []

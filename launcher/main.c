@@ -1,5 +1,6 @@
 /* The launcher: prepares one sandbox on the host, forks its supervisor, confines itself and relays the streams. */
 #include "launcher/controls/table.h"
+#include "launcher/guards/sweeper.h"
 #include "launcher/sandbox/fork.h"
 #include "launcher/session/session.h"
 #include "launcher/streams/relay.h"
@@ -112,6 +113,8 @@ int main(void)
     if (sandbox.kind == KIND_RUN)
         close(FD_PROGRAM);
     umask(022);
+    if (spec_has_sweeper(&sandbox.plan.spec))
+        sweeper_start(&sandbox);
     if (open_streams() < 0) {
         sandbox.control = CONTROL_DESCRIPTORS;
         fail(&sandbox, REMEDY_HOST, "making the workload's pipes");

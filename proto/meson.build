@@ -7,6 +7,7 @@ proto_plan_sources = files(
   'messages/control.c',
   'kernel/kernel_file.c',
   'kernel/privilege.c',
+  'scope/glob.c',
   'scope/limit.c',
   'scope/scope.c',
   'kernel/mountinfo.c',
@@ -22,6 +23,7 @@ proto_plan_sources = files(
 )
 
 proto_proxy_sources = files('messages/channel.c', 'scope/destination.c', 'messages/report.c', 'base/utf8.c')
+proto_secret_proxy_sources = files('base/base64.c', 'messages/variables.c')
 
 proto_image_sources = files(
   'base/base64.c',
@@ -56,9 +58,11 @@ proto_sources = proto_plan_sources + files(
   'wire/keys_pem.c',
   'wire/limit_json.c',
   'base/locations.c',
+  'wire/path_rules.c',
   'wire/request.c',
   'wire/request_action.c',
   'wire/request_scope.c',
+  'wire/request_secrets.c',
   'wire/request_task.c',
   'wire/scope_field.c',
   'base/text_encoding.c',

@@ -39,14 +39,19 @@ static bool note_read(struct buffer *buffer, ssize_t got, uint64_t *count)
     return true;
 }
 
-bool buffer_fill(struct buffer *buffer, int source, uint64_t *count)
+size_t buffer_make_room(struct buffer *buffer)
 {
     if (buffer->start > 0 && buffer->start == buffer->cleared) {
         memmove(buffer->data, buffer_unseen(buffer), buffer_unseen_size(buffer));
         buffer->end -= buffer->cleared;
         buffer->start = buffer->cleared = 0;
     }
-    if (buffer->ended || buffer->end == buffer->capacity)
+    return buffer->ended ? 0 : buffer->capacity - buffer->end;
+}
+
+bool buffer_fill(struct buffer *buffer, int source, uint64_t *count)
+{
+    if (buffer_make_room(buffer) == 0)
         return false;
     ssize_t got = recv(source, buffer->data + buffer->end, buffer->capacity - buffer->end, 0);
     buffer->end += (size_t)MAX(got, 0);

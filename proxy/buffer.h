@@ -36,6 +36,9 @@ static inline bool buffer_is_sent(const struct buffer *buffer)
 void buffer_skip(struct buffer *buffer, size_t size);
 void buffer_say(struct buffer *buffer, const void *words, size_t size);
 
+/* How many more bytes may be put at `end`. */
+size_t buffer_make_room(struct buffer *buffer);
+
 /* None of these waits. Each returns whether anything changed, and adds what it read to `*count`. */
 bool buffer_fill(struct buffer *buffer, int source, uint64_t *count);
 bool buffer_drain(struct buffer *buffer, int sink);

@@ -30,6 +30,8 @@ void connection_free(struct connection *connection)
 {
     if (connection->proxy->connections-- == PROXY_MAX_CONNECTIONS)
         set_accepting(connection->proxy, true);
+    if (connection->inspection)
+        connection->proxy->secrets->forget(connection);
     dial_drop(&connection->dial);
     connection_drop_server(connection);
     flow_release(connection->proxy, &connection->flow);
@@ -66,8 +68,9 @@ static void on_deadline(EVENT_ARGUMENTS(context))
 {
     struct connection *connection = context;
 
-    if (connection->phase == PHASE_EXCHANGE || connection->phase == PHASE_BREAKING ||
-        !buffer_is_sent(&connection->down) || (connection->server >= 0 && !buffer_is_sent(&connection->up)))
+    if (connection->phase == PHASE_EXCHANGE || connection->phase == PHASE_SECRET ||
+        connection->phase == PHASE_BREAKING || !buffer_is_sent(&connection->down) ||
+        (connection->server >= 0 && !buffer_is_sent(&connection->up)))
         connection_break(connection);
     else
         connection_free(connection);

@@ -15,6 +15,7 @@ enum phase {
     PHASE_JOINING, /* its flow has yet to give it the socket in the sandbox */
     PHASE_TUNNEL,
     PHASE_EXCHANGE, /* one plain HTTP request and its response */
+    PHASE_SECRET,   /* to a host that gets a secret */
     PHASE_CLOSING,  /* our last words go out */
     PHASE_BREAKING, /* what the server sent goes out, and then a reset */
     PHASE_OVER,
@@ -45,6 +46,8 @@ struct connection {
     struct flow *flow;
     struct tls_watch tls;
     struct exchange exchange;
+    bool has_sent;                 /* a tunnel has passed a byte on */
+    struct inspection *inspection; /* only with secrets */
 };
 
 static inline bool server_broke_off(const struct connection *connection)

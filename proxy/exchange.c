@@ -37,8 +37,7 @@ static bool pass_response_head(struct connection *connection)
     return true;
 }
 
-/* Whatever else the server sent, or did not take, is dropped. */
-static void await_next_request(struct connection *connection)
+void await_next_request(struct connection *connection)
 {
     struct buffer *up = &connection->up, *down = &connection->down;
 
@@ -71,8 +70,12 @@ static bool pass_response_body(struct connection *connection)
 bool step_exchange(struct connection *connection)
 {
     struct exchange *exchange = &connection->exchange;
+    const struct body before = exchange->request;
+    const uint8_t *data = buffer_unseen(&connection->up);
     ssize_t size = clear_body(&exchange->request, &connection->up);
 
+    if (size > 0 && connection->proxy->secrets)
+        connection->proxy->secrets->watch(connection, &before, data, (size_t)size);
     if (size < 0 && !exchange->answered) {
         refuse_malformed(connection, "400 Bad Request", SOCKS_FAILURE, "the chunked body is malformed");
         return true;

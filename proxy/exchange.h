@@ -7,3 +7,5 @@
 #include "proxy/connection.h"
 
 bool step_exchange(struct connection *connection);
+/* After a whole response. Whatever else the server sent, or did not take, is dropped. */
+void await_next_request(struct connection *connection);

@@ -8,6 +8,8 @@ proxy_parse_sources = proxy_http_sources + files(
   'parse/tls.c',
 )
 
+proxy_swap_sources = files('swap/echo.c', 'swap/fields.c', 'swap/frames.c', 'swap/sighting.c', 'swap/talk.c')
+
 proxy_sources = proxy_parse_sources + files(
   'buffer.c',
   'confine/landlock.c',
@@ -20,7 +22,6 @@ proxy_sources = proxy_parse_sources + files(
   'flow.c',
   'lookup.c',
   'loopback.c',
-  'main.c',
   'names.c',
   'opening.c',
   'raw.c',
@@ -28,7 +29,17 @@ proxy_sources = proxy_parse_sources + files(
   'relay.c',
   'route.c',
   'serve.c',
+  'start.c',
   'stats.c',
   'tunnel.c',
   'upstream.c',
+)
+
+proxy_secret_sources = proxy_swap_sources + files(
+  'secret/authority.c',
+  'secret/inspection.c',
+  'secret/main.c',
+  'secret/side.c',
+  'secret/trust.c',
+  'secret/vault.c',
 )

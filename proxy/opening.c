@@ -26,6 +26,14 @@ static bool call_own_server(struct connection *connection)
     return true;
 }
 
+static bool is_for_secrets(const struct connection *connection)
+{
+    const struct secret_calls *secrets = connection->proxy->secrets;
+
+    return secrets && connection->dialect == DIALECT_PLAIN && proxy_allows(connection->proxy, &connection->target) &&
+           secrets->wants_request(connection);
+}
+
 static void approach(struct connection *connection)
 {
     struct proxy *proxy = connection->proxy;
@@ -36,7 +44,9 @@ static void approach(struct connection *connection)
         return;
     }
     connection->traffic = stats_count(proxy->stats, &connection->target, RULING_ALLOWED, NULL);
-    connection->dial = dial_start(proxy, &connection->target, connection->dialect == DIALECT_PLAIN, connection->resume);
+    connection->dial =
+        dial_start(proxy, &connection->target, connection->dialect == DIALECT_PLAIN && !is_for_secrets(connection),
+                   connection->resume);
     connection_enter(connection, PHASE_DIALING);
 }
 
@@ -118,6 +128,12 @@ bool step_request(struct connection *connection)
         refuse_https_url(connection);
         return true;
     }
+    if (is_for_secrets(connection)) {
+        approach(connection);
+        return true;
+    }
+    if (connection->proxy->secrets && !head.is_connect)
+        connection->proxy->secrets->watch_head(connection, buffer_unseen(up), (size_t)size);
     if (!head.is_connect)
         buffer_say(up, rewritten,
                    http_write_request(&head, upstream_takes_http(connection->proxy, &head.target), rewritten));
@@ -137,6 +153,8 @@ static void begin_forwarding(struct connection *connection)
         buffer_say(&connection->down, granted, socks_write_reply(SOCKS_GRANTED, NULL, granted));
     connection->traffic->sent_bytes += connection->up.own.size;
     connection_enter(connection, connection->dialect == DIALECT_PLAIN ? PHASE_EXCHANGE : PHASE_TUNNEL);
+    if (is_for_secrets(connection))
+        connection->proxy->secrets->take(connection, NULL);
 }
 
 bool step_joining(struct connection *connection)

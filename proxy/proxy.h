@@ -14,7 +14,27 @@ struct listener {
     struct event *accepting;
 };
 
+struct body;
+struct connection;
+
+/* What proxy/secret adds, in a program of its own so that the other links no TLS library. */
+struct secret_calls {
+    void (*open)(struct proxy *proxy);  /* while it has the daemon's ids */
+    void (*start)(struct proxy *proxy); /* once it has its own, and can leave no core dump */
+    /* Whether a plain request for the connection's target is for `take` to pass on. */
+    bool (*wants_request)(const struct connection *connection);
+    /* The same for a tunnel whose first bytes are that ClientHello or, with NULL, no TLS. */
+    bool (*wants_tunnel)(const struct connection *connection, const struct destination *hello);
+    void (*take)(struct connection *connection, const struct destination *hello);
+    bool (*step)(struct connection *connection); /* a whole round of PHASE_SECRET */
+    /* These look for stand-ins in what is passed on unchanged. `body` is as it was before the bytes, or NULL. */
+    void (*watch_head)(struct connection *connection, const void *data, size_t size);
+    void (*watch)(struct connection *connection, const struct body *body, const void *data, size_t size);
+    void (*forget)(struct connection *connection);
+};
+
 struct proxy {
+    const struct secret_calls *secrets; /* NULL if the sandbox has none */
     struct event_base *base;
     struct evdns_base *resolver;
     int sockets[SOCKET_COUNT];

@@ -76,10 +76,14 @@ static bool take_round(struct connection *connection)
 
     if (connection->client < 0 || connection->phase == PHASE_JOINING)
         return steps[connection->phase](connection);
+    if (connection->phase == PHASE_SECRET)
+        return connection->proxy->secrets->step(connection);
     bool changed = buffer_fill(&connection->up, connection->client, NULL);
     if (connection->server >= 0)
         changed |= read_server(connection);
     changed |= steps[connection->phase](connection);
+    if (connection->phase == PHASE_SECRET)
+        return true;
     changed |= buffer_drain(&connection->down, connection->client);
     if (connection->server >= 0 && connection->phase != PHASE_JOINING)
         changed |= buffer_drain(&connection->up, connection->server);

@@ -11,6 +11,23 @@ static bool may_name(const struct connection *connection, const struct destinati
            (connection->target.kind == HOST_ADDRESS && proxy_allows(connection->proxy, named));
 }
 
+/* Returns whether the tunnel has been taken over. */
+static bool offer_to_secrets(struct connection *connection, const struct tls_name *name, size_t size)
+{
+    const struct secret_calls *secrets = connection->proxy->secrets;
+    bool is_tls = connection->tls.state != TLS_OTHER_PROTOCOL;
+    const struct destination *hello = !is_tls ? NULL : name->given ? &name->host : &connection->target;
+
+    if (!connection->has_sent && secrets->wants_tunnel(connection, hello)) {
+        secrets->take(connection, hello);
+        return true;
+    }
+    connection->has_sent = true;
+    if (!is_tls)
+        secrets->watch(connection, NULL, buffer_unseen(&connection->up), size);
+    return false;
+}
+
 static bool clear_upload(struct connection *connection)
 {
     struct buffer *up = &connection->up;
@@ -29,6 +46,8 @@ static bool clear_upload(struct connection *connection)
             stats_count(connection->proxy->stats, &name.host, RULING_TLS_NAME, NULL);
             return false;
         }
+        if (connection->proxy->secrets && offer_to_secrets(connection, &name, (size_t)size))
+            return true;
         connection->traffic->sent_bytes += (uint64_t)size;
         up->cleared += (size_t)size;
     }
@@ -52,6 +71,8 @@ bool step_tunnel(struct connection *connection)
         connection_enter(connection, PHASE_CLOSING);
         return true;
     }
+    if (connection->phase == PHASE_SECRET)
+        return true;
     pass_on_end(&connection->up, connection->server, &connection->server_shut);
     pass_on_end(&connection->down, connection->client, &connection->client_shut);
     if (connection->server_shut && connection->client_shut)

@@ -54,6 +54,7 @@ cli_sources = files(
   'evidence/statement.c',
   'flags/arguments.c',
   'flags/request_flags.c',
+  'flags/secret_flag.c',
   'images/catalog.c',
   'images/export.c',
   'images/helper.c',
@@ -106,6 +107,7 @@ cli_sources = files(
   'sessions/tool_call.c',
   'sessions/verbs.c',
   'standalone/folder.c',
+  'standalone/secrets.c',
   'standalone/standalone.c',
   'standalone/workspaces.c',
 )

@@ -15,6 +15,8 @@ void grant_clear(struct grant *grant)
     free_folders(grant->write, grant->write_count);
     free(grant->hosts);
     free(grant->lenders);
+    free(grant->secrets);
+    free(grant->path_rules.data);
     *grant = (struct grant){ 0 };
 }
 
@@ -31,10 +33,18 @@ static bool ports_equal(const struct port_list *one, const struct port_list *oth
     return one->count == other->count && memcmp(one->ports, other->ports, one->count * sizeof *one->ports) == 0;
 }
 
+static bool bytes_equal(const void *one, size_t size, const void *other, size_t other_size)
+{
+    return size == other_size && (size == 0 || memcmp(one, other, size) == 0);
+}
+
 bool grant_equals(const struct grant *one, const struct grant *other)
 {
     if (one->read_count != other->read_count || one->write_count != other->write_count ||
-        one->host_count != other->host_count || one->lender_count != other->lender_count)
+        one->host_count != other->host_count || one->lender_count != other->lender_count ||
+        !bytes_equal(one->secrets, one->secret_count * sizeof *one->secrets, other->secrets,
+                     other->secret_count * sizeof *other->secrets) ||
+        !bytes_equal(one->path_rules.data, one->path_rules.size, other->path_rules.data, other->path_rules.size))
         return false;
     for (size_t i = 0; i < one->host_count; i++)
         if (!destination_equals(&one->hosts[i], &other->hosts[i]))
@@ -51,6 +61,14 @@ bool grant_equals(const struct grant *one, const struct grant *other)
            one->storage_bytes == other->storage_bytes && one->expires_at == other->expires_at;
 }
 
+const struct secret_hosts *grant_find_secret(const struct grant *grant, const char *name)
+{
+    for (size_t i = 0; i < grant->secret_count; i++)
+        if (strcmp(grant->secrets[i].name, name) == 0)
+            return &grant->secrets[i].hosts;
+    return NULL;
+}
+
 void settings_clear(struct settings *settings)
 {
     free(settings->audience);
@@ -65,6 +83,7 @@ void config_free(struct config *config)
         grant_clear(&config->keys[i].grant);
     free(config->keys);
     free(config->warnings);
+    secrets_clear(&config->secrets);
     settings_clear(&config->settings);
     free(config);
 }

@@ -1,6 +1,7 @@
 /* The configuration: settings, client keys and their grants. Only a reload changes it. */
 #pragma once
 
+#include "daemon/config/secrets.h"
 #include "proto/messages/proxy.h"
 #include "proto/messages/system_tree.h"
 #include "proto/wire/keys.h"
@@ -43,6 +44,11 @@ struct granted_folder {
     char *real;    /* with the operator's own symlinks resolved; the launcher follows none in it */
 };
 
+struct granted_secret {
+    char name[SECRET_NAME_BYTES];
+    struct secret_hosts hosts;
+};
+
 struct grant {
     struct limits ceilings; /* LIMIT_UNSET where the default ceiling holds */
     size_t read_count, write_count, host_count;
@@ -50,6 +56,9 @@ struct grant {
     struct destination *hosts;
     size_t lender_count;
     char (*lenders)[KEY_NAME_BYTES]; /* the keys whose images it may use */
+    size_t secret_count;
+    struct granted_secret *secrets;
+    struct bytes path_rules; /* imposed on every host folder */
     struct port_list connect, bind;
     bool debug_syscalls, write_root_owned;
     uint32_t max_running; /* 0: only the daemon's own bound */
@@ -69,7 +78,8 @@ struct config {
     struct settings settings;
     size_t key_count;
     struct client_key *keys; /* in order of id */
-    char *warnings;          /* one string after another */
+    struct secrets secrets;
+    char *warnings; /* one string after another */
     size_t warnings_size;
 
     /* The last reload. After a failure, all else is as it was before, less the keys that have been removed. */
@@ -81,6 +91,9 @@ struct config {
 void settings_clear(struct settings *settings);
 void grant_clear(struct grant *grant);
 bool grant_equals(const struct grant *one, const struct grant *other);
+/* The hosts that get that secret, or NULL if it is not granted. */
+const struct secret_hosts *grant_find_secret(const struct grant *grant, const char *name);
+
 void config_free(struct config *config);
 
 /* Takes the contents of `newer` and frees it. Pointers to `config` and its settings stay good, and none to a key. */

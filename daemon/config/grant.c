@@ -115,9 +115,33 @@ static int check_network(const struct grant *grant, const struct scope *scope, s
     return 0;
 }
 
+static int check_secrets(const struct grant *grant, const struct scope *scope, struct error *error)
+{
+    for (size_t i = 0; i < scope->secret_count; i++)
+        if (!grant_find_secret(grant, scope->secrets[i].name))
+            return error_set(error, REASON_SCOPE_DENIED,
+                             "scope.secrets[%zu]: %s is not granted; the operator can add it, with its hosts, to "
+                             "\"secrets\" in the key's grant",
+                             i, scope->secrets[i].name);
+    return 0;
+}
+
+bool grant_is_imposed_on(const struct grant *grant, const struct sandbox_spec *spec)
+{
+    FOR_EACH_PATH_RULE(rule, grant->path_rules.data, grant->path_rules.size) {
+        bool found = spec->folder_count == 0;
+        FOR_EACH_PATH_RULE(other, spec->path_rules, spec->path_rules_bytes)
+            found |= strcmp(rule, other) == 0;
+        if (!found)
+            return false;
+    }
+    return true;
+}
+
 static int check_access(const struct grant *grant, const struct scope *scope, struct error *error)
 {
-    if (check_folders(grant, scope, error) < 0 || check_network(grant, scope, error) < 0)
+    if (check_folders(grant, scope, error) < 0 || check_network(grant, scope, error) < 0 ||
+        check_secrets(grant, scope, error) < 0)
         return -1;
     if (scope->disk_bytes > grant->storage_bytes)
         return error_set(error, REASON_QUOTA_EXCEEDED,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/config/config.h"
+#include "proto/messages/plan.h"
 
 /*
  * Refuses with REASON_SCOPE_DENIED, naming the field and what the operator would have to add. Otherwise fills in the
@@ -21,6 +22,9 @@ uint64_t grant_cut_to_expiry(const struct grant *grant, uint64_t ttl_ms);
 
 /* Whether a run admitted with `effective` limits is still allowed, after a reload. */
 bool grant_still_allows(const struct grant *grant, const struct request *request, const struct limits *effective);
+
+/* Whether the sandbox hides and protects all that the grant says it must. */
+bool grant_is_imposed_on(const struct grant *grant, const struct sandbox_spec *spec);
 
 /* The outermost granted folder that holds `path`, and the rest of the path below it. Writing implies reading. */
 const struct granted_folder *grant_find_folder(const struct grant *grant, const char *path, bool write,

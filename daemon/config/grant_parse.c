@@ -1,12 +1,14 @@
 /* keys/NAME.json. */
 #include "daemon/config/parse.h"
 #include "proto/base/timestamp.h"
+#include "proto/wire/path_rules.h"
 #include "proto/wire/scope_field.h"
 
 #define USUAL_MAX_SESSIONS 64
 #define USUAL_SESSION_LIFE_MS (24ULL * 3600 * 1000)
 #define USUAL_STORAGE_BYTES (20 * GIB)
 #define MAX_LENDERS 64
+#define MAX_SECRETS 64
 #define EXPIRY_MIN 100000000 /* a smaller number, such as 3600 or 20300131, was not meant as Unix seconds */
 
 static int read_folders(struct json_object *object, const char *name, struct granted_folder **out, size_t *count,
@@ -58,6 +60,52 @@ static int read_lenders(struct json_object *object, struct grant *out, struct er
     return 0;
 }
 
+static int read_secret_hosts(struct json_object *secrets, const char *name, struct secret_hosts *out,
+                             struct error *error)
+{
+    struct json_object *array = NULL;
+
+    if (field_array(secrets, "secrets", name, SECRET_MAX_HOSTS, &array, error) < 0)
+        return -1;
+    if (get_length(array) == 0)
+        return error_invalid(error, "secrets.%s: must list the hosts that get it, as in [\"example.org:443\"]", name);
+    for (size_t i = 0; i < get_length(array); i++) {
+        struct destination *rule = &out->rules[out->count++];
+        const char *host = "";
+        /* It is not repeated, since it may be the value. */
+        if (value_host(json_object_array_get_idx(array, i), &host, error) < 0 || rule_parse(host, rule) ||
+            rule->kind == HOST_ANY)
+            return error_invalid(
+                error, "secrets.%s[%zu]: must be a host and port, such as \"example.org:443\" or \"*.example.org:443\"",
+                name, i);
+    }
+    return 0;
+}
+
+static int read_secrets(struct json_object *object, struct grant *out, struct error *error)
+{
+    struct json_object *secrets = NULL;
+    int found = field_object(object, "", "secrets", &secrets, error);
+
+    if (found <= 0)
+        return found;
+    if (get_length(secrets) > MAX_SECRETS)
+        return error_invalid(error, "secrets: has %zu entries, and the most is %d", get_length(secrets), MAX_SECRETS);
+    out->secrets = must(calloc(get_length(secrets) + 1, sizeof *out->secrets));
+    json_object_object_foreach(secrets, name, hosts) {
+        struct granted_secret *secret = &out->secrets[out->secret_count++];
+        if (!secret_name_is_valid(name))
+            return error_invalid(error, "secrets: a secret's name is " SECRET_NAME_RULE);
+        if (!json_object_is_type(hosts, json_type_array))
+            return error_invalid(error, "secrets.%s: must be a list of hosts; the value goes in the file secrets/%s",
+                                 name, name);
+        memcpy(secret->name, name, strlen(name) + 1);
+        if (read_secret_hosts(secrets, name, &secret->hosts, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int read_ports(struct json_object *object, struct grant *out, struct error *error)
 {
     static const char *const known[] = { "connect", "bind", NULL };
@@ -105,8 +153,9 @@ static int read_expiry(struct json_object *object, struct grant *out, struct err
 int grant_from_json(struct json_object *object, struct grant *out, struct error *error)
 {
     static const char *const known[] = {
-        "limits",      "read",       "write",        "write_root_owned", "hosts",         "ports",     "syscalls",
-        "max_running", "expires_at", "max_sessions", "session_life_ms",  "storage_bytes", "images_of", NULL,
+        "limits",    "read",        "write",      "write_root_owned", "hosts",           "ports",
+        "syscalls",  "max_running", "expires_at", "max_sessions",     "session_life_ms", "storage_bytes",
+        "images_of", "secrets",     "hide",       "protect",          "guard",           NULL,
     };
     struct json_object *limits = NULL;
     int64_t max_running = 0, max_sessions = USUAL_MAX_SESSIONS;
@@ -123,7 +172,8 @@ int grant_from_json(struct json_object *object, struct grant *out, struct error 
         field_amount(object, "", "session_life_ms", UNIT_MS, 1, limit_specs[LIMIT_WALL_MS].max, &out->session_life_ms,
                      error) < 0 ||
         field_amount(object, "", "storage_bytes", UNIT_BYTES, 0, STORAGE_MAX_BYTES, &out->storage_bytes, error) < 0 ||
-        read_lenders(object, out, error) < 0 ||
+        read_lenders(object, out, error) < 0 || read_secrets(object, out, error) < 0 ||
+        path_rules_from_json(object, "", PATH_IMPOSED, (const char *[]){ NULL }, &out->path_rules, error) < 0 ||
         field_integer(object, "", "max_running", 1, RUNNING_MAX, &max_running, error) < 0)
         return -1;
     out->max_sessions = (uint32_t)max_sessions;

@@ -143,6 +143,8 @@ struct config *config_load(const char *folder, struct error *error)
         return NULL;
     }
     folders_resolve(config);
+    config->secrets = secrets_load(folder);
+    warn_of_secrets(config, folder);
     warn_of_unused_files(config, folder);
     return config;
 }

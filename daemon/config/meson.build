@@ -7,6 +7,7 @@ config_sources = files(
   'grant.c',
   'grant_parse.c',
   'load.c',
+  'secrets.c',
   'settings_parse.c',
   'snapshot.c',
   'upstream_parse.c',

@@ -40,6 +40,8 @@ int snapshot_write(int file, const struct config *config)
         put_folders(out, grant->write, grant->write_count);
         put_part(out, grant->hosts, grant->host_count * sizeof *grant->hosts);
         put_part(out, grant->lenders, grant->lender_count * sizeof *grant->lenders);
+        put_part(out, grant->secrets, grant->secret_count * sizeof *grant->secrets);
+        put_part(out, grant->path_rules.data, grant->path_rules.size);
     }
     return fclose(out) != 0 || lseek(file, 0, SEEK_SET) < 0 ? -1 : write_all(file, data, size);
 }
@@ -85,6 +87,7 @@ struct config *snapshot_read(int file)
     auto_free char *audience = take_part(&in);
 
     config->settings.audience = *audience ? must(strdup(audience)) : NULL;
+    config->secrets = (struct secrets){ 0 }; /* the values stay with the monitor */
     config->warnings = take_part(&in);
     config->keys = take_part(&in);
     for (size_t i = 0; i < config->key_count; i++) {
@@ -93,6 +96,8 @@ struct config *snapshot_read(int file)
         grant->write = take_folders(&in, grant->write_count);
         grant->hosts = take_part(&in);
         grant->lenders = take_part(&in);
+        grant->secrets = take_part(&in);
+        grant->path_rules.data = take_part(&in);
     }
     return config;
 }

@@ -60,6 +60,22 @@ void warn_of_expiry(struct config *config, const char *path, const struct grant 
     add(config, &warning);
 }
 
+void warn_of_secrets(struct config *config, const char *folder)
+{
+    struct error warning;
+
+    for (const struct client_key *key = config->keys; key < config->keys + config->key_count; key++) {
+        for (size_t i = 0; i < key->grant.secret_count; i++) {
+            const char *name = key->grant.secrets[i].name, *problem = secrets_find(&config->secrets, name)->problem;
+            if (!problem)
+                continue;
+            error_invalid(&warning, "the key %s cannot use its secret, since %s/secrets/%s %s", key->name, folder, name,
+                          problem);
+            add(config, &warning);
+        }
+    }
+}
+
 static int compare_names(const void *left, const void *right)
 {
     return strcmp(*(const char *const *)left, *(const char *const *)right);
@@ -123,7 +139,7 @@ static int check_at_top(struct survey *survey, const char *file, struct error *h
     auto_free char *own_key = path_join(survey->folder, "client.key");
     auto_free char *stem = stem_of(file);
 
-    if (strcmp(file, "sallyportd.json") == 0 || strcmp(file, "keys") == 0)
+    if (strcmp(file, "sallyportd.json") == 0 || strcmp(file, "keys") == 0 || strcmp(file, "secrets") == 0)
         return 0;
     /* A user's daemon shares its folder with that user's signing key. */
     if ((strcmp(file, "client.key") == 0 || strcmp(file, "client.pub") == 0) && access(own_key, F_OK) == 0)
@@ -136,7 +152,14 @@ static int check_at_top(struct survey *survey, const char *file, struct error *h
         return error_invalid(hint, "if it is a public key to enrol, move it to keys/%s.pub", stem);
     if (text_nearest(stem, settings))
         return error_invalid(hint, "if it holds the settings, name it sallyportd.json");
-    return error_invalid(hint, "only sallyportd.json, keys/NAME.pub and keys/NAME.json are read");
+    return error_invalid(hint, "only sallyportd.json, keys/NAME.pub, keys/NAME.json and secrets/NAME are read");
+}
+
+static int check_in_secrets(UNUSED struct survey *survey, const char *file, struct error *hint)
+{
+    return secret_name_is_valid(file)
+               ? 0
+               : error_invalid(hint, "a secret's file has the name of its variable: " SECRET_NAME_RULE);
 }
 
 /* Kubernetes keeps a mounted folder's real files under names that begin with two dots. */
@@ -167,7 +190,7 @@ static void check_folder(struct config *config, struct survey *survey, const cha
 void warn_of_unused_files(struct config *config, const char *folder)
 {
     auto_free const char **names = must(calloc(config->key_count + 1, sizeof *names));
-    auto_free char *keys_folder = path_join(folder, "keys");
+    auto_free char *keys_folder = path_join(folder, "keys"), *secrets_folder = path_join(folder, "secrets");
     struct survey survey = { folder, names, config->key_count };
 
     for (size_t i = 0; i < config->key_count; i++)
@@ -175,4 +198,6 @@ void warn_of_unused_files(struct config *config, const char *folder)
     qsort(names, config->key_count, sizeof *names, compare_names);
     check_folder(config, &survey, folder, check_at_top);
     check_folder(config, &survey, keys_folder, check_in_keys);
+    if (access(secrets_folder, F_OK) == 0)
+        check_folder(config, &survey, secrets_folder, check_in_secrets);
 }

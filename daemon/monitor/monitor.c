@@ -225,7 +225,7 @@ int monitor_run(const struct monitor_setup *setup)
         .sandboxes = { base, setup->host, setup->config, setup->options->no_cgroup,
                        .core_misbehaved = must(evtimer_new(base, on_core_misbehaved, &monitor)) },
         .reloader = { setup->options, setup->config, &setup->host->guard, setup->channel, setup->snapshot,
-                      &monitor.phase },
+                      &monitor.phase, sandboxes_renew_secrets, &monitor.sandboxes },
         .phase = PHASE_CORE_STARTING,
         .requests = must(event_new(base, setup->channel, EV_READ | EV_PERSIST, on_request, &monitor)),
         .signals = must(event_new(base, signals, EV_READ | EV_PERSIST, on_signal, &monitor)),

@@ -42,6 +42,7 @@ static void read_folder(void *context)
     config_free(reloader->read.config);
     reloader->read.config = NULL;
     reloader->read.kept_keys = config_find_kept_keys(reloader->config, folder);
+    reloader->read.secrets = secrets_load(folder);
 }
 
 static void on_read(void *context)
@@ -55,6 +56,8 @@ static void on_read(void *context)
     } else {
         config_keep_keys(config, reloader->read.kept_keys);
         free(reloader->read.kept_keys);
+        secrets_clear(&config->secrets);
+        config->secrets = reloader->read.secrets;
         config->reload_failed = true;
         config->reload_error = reloader->read.error;
     }
@@ -62,6 +65,7 @@ static void on_read(void *context)
     memset(&reloader->read, 0, sizeof reloader->read);
     reloader->reading = false;
     reloader->untold = true;
+    reloader->changed(reloader->context);
     reloader_catch_up(reloader);
     if (reloader->again)
         reloader_load(reloader);
@@ -89,4 +93,5 @@ void reloader_clear(struct reloader *reloader)
     chore_clear(&reloader->chore);
     config_free(reloader->read.config);
     free(reloader->read.kept_keys);
+    secrets_clear(&reloader->read.secrets);
 }

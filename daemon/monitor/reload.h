@@ -15,7 +15,9 @@ struct reloader {
     struct config *config;
     struct guard *guard;
     int channel, snapshot;
-    enum phase *phase; /* the main channel's */
+    enum phase *phase;              /* the main channel's */
+    void (*changed)(void *context); /* before the core is told */
+    void *context;
 
     bool announced; /* the core waits for an outcome */
     bool untold;    /* it has yet to hear of the last one */
@@ -28,14 +30,15 @@ struct reloader {
         struct guard guard;
         struct error error;
         bool *kept_keys;
+        struct secrets secrets;
     } read;
 };
 
-/* The first six fields are already filled in. */
+/* The first eight fields are already filled in. */
 void reloader_init(struct reloader *reloader, struct event_base *base);
 void reloader_clear(struct reloader *reloader);
 
-/* Any mistake in the folder keeps the old configuration, less any removed key. */
+/* Any mistake in the folder keeps the old configuration, less any removed key, with the new secrets. */
 void reloader_load(struct reloader *reloader);
 
 /* Tells the core whatever it is due to hear and ready for. */

@@ -6,6 +6,7 @@
 
 #include "launcher/controls/interfaces.h"
 #include "launcher/controls/proxy_network.h"
+#include "launcher/mounts/own_files.h"
 #include "proto/messages/proxy.h"
 
 #include <net/if.h>
@@ -27,6 +28,11 @@ static int make(struct sandbox *sandbox)
     if (handle < 0 || ioctl(handle, SIOCSIFFLAGS, &loopback) < 0)
         return fail(sandbox, namespaces_remedy(), "bringing up the loopback");
     return 0;
+}
+
+static int prepare_trust(struct sandbox *sandbox)
+{
+    return sandbox->plan.spec.has_secrets ? own_files_for_trust(sandbox) : 0;
 }
 
 /* /proc/1/net would show the workload whichever network the supervisor is in. */
@@ -80,7 +86,7 @@ static void preopen_files(const struct sandbox *sandbox)
 
 const struct control control_network = {
     .id = CONTROL_NETWORK,
-    .apply = { [STAGE_ENTER] = make, [STAGE_PARK] = join },
+    .apply = { [STAGE_SEAL] = prepare_trust, [STAGE_ENTER] = make, [STAGE_PARK] = join },
     .preopen_files = preopen_files,
     .measure = { [PROCESS_SUPERVISOR] = measure_interfaces, [PROCESS_WORKLOAD] = measure },
 };

@@ -64,6 +64,13 @@ int proxy_sockets_make(struct sandbox *sandbox)
     sandbox->proxy_socket = pair[0];
     int status = send_sockets(pair[1], &sockets) < 0 ? fail(sandbox, REMEDY_HOST, "making the proxy's sockets") : 0;
     passed_fds_close(&sockets);
+    sockets =
+        (struct passed_fds){ TRUST_FILE_COUNT,
+                             { sandbox->trust_files[TRUST_FILE_BUNDLE], sandbox->trust_files[TRUST_FILE_STORE] } };
+    if (status == 0 && sandbox->plan.spec.has_secrets &&
+        channel_send(pair[1], &(uint32_t){ MESSAGE_SECRETS }, sizeof(uint32_t), &sockets) < 0)
+        status = fail(sandbox, REMEDY_HOST, "passing on the files for the proxy's authority");
+    fds_close(sandbox->trust_files, sizeof sandbox->trust_files);
     close(pair[1]);
     return status;
 }

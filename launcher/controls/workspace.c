@@ -1,6 +1,7 @@
 /* Host folders: pinned where they were checked, mounted from the pin, and then seen to be what was pinned. */
 #include "launcher/controls/control.h"
 
+#include "launcher/guards/guards.h"
 #include "launcher/mounts/mount.h"
 #include "launcher/mounts/overlay.h"
 #include "launcher/mounts/pin.h"
@@ -58,7 +59,7 @@ static int attach(struct sandbox *sandbox)
     for (; i < spec->folder_count; i++)
         if (attach_folder(sandbox, &spec->folders[i], &sandbox->pins[i]) < 0)
             return -1;
-    return 0;
+    return guards_apply(sandbox);
 }
 
 /* A pin is a working openat base on the host's own mount, which no later control could take away. */
@@ -66,8 +67,11 @@ static int unpin(struct sandbox *sandbox)
 {
     pins_close(sandbox);
     space_close(sandbox);
-    if (sandbox->process != PROCESS_SUPERVISOR)
-        overlay_close_layers(sandbox);
+    if (sandbox->process == PROCESS_SUPERVISOR)
+        return 0;
+    overlay_close_layers(sandbox);
+    fd_drop(&sandbox->sweeper);
+    fd_drop(&sandbox->sweeper_channel);
     return 0;
 }
 
@@ -95,6 +99,10 @@ static int measure_supervisor(struct sandbox *sandbox)
     if (overlay && (fstat(sandbox->overlay_lower, &lower) < 0 ||
                     !pin_is(&sandbox->pins[overlay - sandbox->plan.spec.folders], &lower)))
         return mismatch(sandbox, "the folder beneath the overlay is not the one that was pinned");
+    if (sandbox->plan.spec.path_rules_bytes > 0) {
+        note_number(sandbox, "placeholders", sandbox->placeholders);
+        note_number(sandbox, "unmatched_bits", sandbox->unmatched_rules);
+    }
     return measure_closed(sandbox);
 }
 
@@ -175,7 +183,7 @@ static int measure_workload(struct sandbox *sandbox)
         writable += folder->use == FOLDER_WRITE;
         writable_as_root += folder->use == FOLDER_WRITE && sandbox->pins[i].owner == 0;
     }
-    if (measure_shields(sandbox) < 0 || measure_closed(sandbox) < 0 ||
+    if (measure_shields(sandbox) < 0 || guards_measure(sandbox) < 0 || measure_closed(sandbox) < 0 ||
         (*spec->workspace_at && measure_start(sandbox) < 0))
         return -1;
     note_number(sandbox, "folders", spec->folder_count);

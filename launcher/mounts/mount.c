@@ -58,7 +58,8 @@ static int record(struct sandbox *sandbox, int base, const char *path, const cha
     struct statx mounted;
 
     if (layout->count == LAYOUT_MAX_MOUNTS || bytes > sizeof layout->names - layout->names_bytes)
-        return refuse(sandbox, FAILURE_INVALID, 0, "use an image with fewer entries at its top",
+        return refuse(sandbox, FAILURE_INVALID, 0,
+                      "hide or protect whole folders, or use an image with fewer entries at its top",
                       "a sandbox has at most %d mounts", LAYOUT_MAX_MOUNTS);
     if (statx(base, path, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &mounted) < 0)
         return fail(sandbox, REMEDY_HOST, "identifying the mount at %s", target);
@@ -159,7 +160,12 @@ int layout_attach(struct sandbox *sandbox, int tree, const char *target, unsigne
     if (is_file && is_folder(point))
         return refuse(sandbox, FAILURE_INVALID, 0, "add the file's name to the target",
                       "a file cannot be mounted on the folder %s", target);
-    if (move_mount(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+    return layout_attach_at(sandbox, tree, point, target, traits);
+}
+
+int layout_attach_at(struct sandbox *sandbox, int tree, int point, const char *target, unsigned traits)
+{
+    if (tree < 0 || point < 0 || move_mount(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
         return fail(sandbox, REMEDY_HOST, "mounting %s", target);
     return record(sandbox, tree, "", target, traits);
 }

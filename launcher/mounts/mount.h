@@ -28,5 +28,7 @@ int layout_mount_point(const struct layout *layout, const char *target, bool is_
 
 /* Mounts a detached tree or file at a target that a request chose, following no symlink on the way. */
 int layout_attach(struct sandbox *sandbox, int tree, const char *target, unsigned traits);
-/* The same for a copy of a folder of our own. */
+/* The same, for a `point` that is open. Either may be -1, with errno. */
+int layout_attach_at(struct sandbox *sandbox, int tree, int point, const char *target, unsigned traits);
+/* As layout_attach, for a copy of a folder of our own. */
 int layout_attach_copy(struct sandbox *sandbox, int folder, const char *target, unsigned traits);

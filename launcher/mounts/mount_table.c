@@ -150,3 +150,20 @@ int mount_table_check(struct sandbox *sandbox)
         return mismatch(sandbox, "a planned mount is missing");
     return (int)count;
 }
+
+/* By path, since a session's supervisor has copies of the mounts. */
+bool mount_table_has_guards(struct sandbox *sandbox)
+{
+    const struct layout *layout = &sandbox->layout;
+    bool found[LAYOUT_MAX_MOUNTS] = { 0 };
+    char *rest = mount_table_read(sandbox);
+    struct mount_line line;
+
+    while (rest && *rest && mountinfo_next(&rest, &line) == 0)
+        for (uint32_t i = 0; i < layout->count; i++)
+            found[i] |= strcmp(line.target, layout_target(layout, &layout->mounts[i])) == 0;
+    for (uint32_t i = 0; i < layout->count; i++)
+        if (!found[i] && layout->mounts[i].traits & (MOUNT_HIDES | MOUNT_PROTECTS))
+            return false;
+    return true;
+}

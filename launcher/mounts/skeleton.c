@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <sys/mount.h>
 
-#define EMPTY_DIR CANARY_DIR "/empty"
 #define CANARY_TEXT "Landlock refuses to open this file, and so shows that it is in force.\n"
 #define REMEDY_IMAGE "use an image in which that is a folder or absent, with no symlink on the way"
 

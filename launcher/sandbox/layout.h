@@ -3,6 +3,8 @@
 
 #include "proto/messages/plan.h"
 
+#include <sys/stat.h>
+
 /* The scratch tmpfs covers /tmp while the root is built, in the sandbox's own mount namespace. */
 #define STAGING "/tmp"
 #define NEW_ROOT STAGING "/root"
@@ -16,6 +18,8 @@
 #define SCRATCH_DIRS "/tmp", "/var/tmp", SCRATCH_VIEW /* writable in every sandbox, as its home is */
 #define CGROUP_VIEW "/sys/fs/cgroup"
 #define CANARY_DIR "/.sallyport"
+#define EMPTY_DIR CANARY_DIR "/empty"
+#define ANCHORS CANARY_DIR "/anchors"
 #define CANARY_FILE CANARY_DIR "/canary"
 #define CANARY_SOCKET CANARY_DIR "/socket"
 
@@ -32,9 +36,12 @@ enum mount_trait {
     MOUNT_FILE = 128,
     MOUNT_SYSTEM = 256, /* named by the system tree, and trusted as /usr is to hold no socket */
     MOUNT_LAYERS = 512, /* a part of the overlay on an image's layers */
+    MOUNT_HIDES = 1024,
+    MOUNT_PROTECTS = 2048,
+    MOUNT_ANCHORS = 4096, /* one of those at ANCHORS */
 };
 
-#define LAYOUT_MAX_MOUNTS 160
+#define LAYOUT_MAX_MOUNTS 960
 
 struct planned_mount {
     uint32_t id;
@@ -46,7 +53,7 @@ struct layout {
     uint32_t type, count, names_bytes;
     char home[256];
     struct planned_mount mounts[LAYOUT_MAX_MOUNTS];
-    char names[32 * KIB];
+    char names[63 * KIB];
 };
 
 static inline const char *layout_target(const struct layout *layout, const struct planned_mount *mount)
@@ -61,4 +68,12 @@ static inline bool layout_exposes_sockets(const struct layout *layout)
             !(mount->traits & (MOUNT_OVERLAY | MOUNT_GROUPLESS | MOUNT_FILE | MOUNT_SYSTEM)))
             return true;
     return false;
+}
+
+/* A mode that no other folder has, by which one that only keeps a protected path's place is known. */
+#define PLACEHOLDER_MODE 01751
+
+static inline bool is_placeholder(mode_t mode)
+{
+    return (mode & (S_IFMT | 01777)) == (S_IFDIR | PLACEHOLDER_MODE);
 }

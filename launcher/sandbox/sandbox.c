@@ -15,6 +15,8 @@ void sandbox_init(struct sandbox *sandbox)
         -1;
     sandbox->canary_socket = sandbox->proxy_socket = sandbox->overlay_lower = sandbox->overlay_upper = -1;
     sandbox->overlay_merged = sandbox->scratch = -1;
+    sandbox->sweeper = sandbox->sweeper_channel = -1;
+    memset(sandbox->trust_files, -1, sizeof sandbox->trust_files);
     memset(&sandbox->space, -1, sizeof sandbox->space);
     memset(&sandbox->cgroup, -1, sizeof sandbox->cgroup);
     memset(sandbox->cgroup_exits, -1, sizeof sandbox->cgroup_exits);

@@ -4,6 +4,7 @@
 #include "launcher/sandbox/layout.h"
 #include "proto/kernel/cgroup_files.h"
 #include "proto/messages/plan.h"
+#include "proto/messages/proxy.h"
 #include "proto/messages/report.h"
 
 #include <sys/stat.h>
@@ -55,6 +56,10 @@ struct sandbox {
     int system_tree;   /* the host's public files, if it shows them; for a job, its program */
     int canary_socket;
     int proxy_socket;
+    int trust_files[TRUST_FILE_COUNT];
+    int sweeper, sweeper_channel; /* its pidfd, and where placeholders are sent */
+    uint32_t placeholders;
+    uint64_t unmatched_rules;
     int overlay_lower, overlay_upper, overlay_merged;
     int scratch; /* the tmpfs, if root has made it for an overlay; then also: */
     bool overlay_is_roots;

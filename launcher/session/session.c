@@ -1,5 +1,6 @@
 #include "launcher/session/session.h"
 
+#include "launcher/mounts/mount_table.h"
 #include "launcher/sandbox/fork.h"
 #include "launcher/session/command.h"
 #include "launcher/session/layer.h"
@@ -117,6 +118,7 @@ static _Noreturn void become_supervisor(struct watch *watch, int door, const str
     close(watch->children);
     fd_drop(&sandbox->notifications);
     fd_drop(&sandbox->timer);
+    fd_drop(&views.mounts);
     fds_close(&sandbox->space, sizeof sandbox->space);
     sandbox->serial = places[place].serial;
     command_supervise(sandbox, fds, &notes[place]);
@@ -213,12 +215,13 @@ static struct verdict *denials_of(pid_t process)
 static _Noreturn void serve(struct watch *watch, int door)
 {
     struct sandbox *sandbox = watch->sandbox;
-    enum { TIMER, DAEMON, DOOR, CHILDREN, DENIALS };
+    enum { TIMER, DAEMON, DOOR, CHILDREN, MOUNTS, DENIALS };
     struct pollfd sources[] = {
         [TIMER] = { sandbox->timer, POLLIN },
         [DAEMON] = { FD_CHANNEL, POLLIN },
         [DOOR] = { door, POLLIN },
         [CHILDREN] = { watch->children, POLLIN },
+        [MOUNTS] = { views.mounts, POLLPRI },
         [DENIALS] = { sandbox->notifications, POLLIN },
     };
 
@@ -234,6 +237,8 @@ static _Noreturn void serve(struct watch *watch, int door)
             continue;
         if (sources[TIMER].revents)
             _exit(EXIT_SUCCESS);
+        if (sources[MOUNTS].revents && !mount_table_has_guards(sandbox))
+            _exit(EXIT_FAILURE);
         if (sources[CHILDREN].revents && read(watch->children, &unused, sizeof unused) > 0)
             reap(watch);
         if (sources[DAEMON].revents)

@@ -108,7 +108,7 @@ static void prepare_watch(struct watch *watch)
         sigprocmask(SIG_SETMASK, &children, NULL) < 0 ||
         (watch->children = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
         give_up(watch->sandbox, CONTROL_DEADLINE, "watching for children");
-    if (views_open() < 0)
+    if (views_open(watch->sandbox->plan.spec.path_rules_bytes > 0) < 0)
         give_up(watch->sandbox, CONTROL_ROOT, "opening the kernel's folders");
     watch->profile = policy_profile(watch->sandbox);
 }
@@ -137,9 +137,12 @@ void step_build(struct watch *watch, int door)
     else
         hear_measurements(sandbox, sandbox->outer);
     auto_fd int proxy = fd_release(&sandbox->proxy_socket);
-    passed = (struct passed_fds){ 2 + (door >= 0), { self, sandbox->workload, door } };
-    if (proxy >= 0)
-        passed.fds[passed.count++] = proxy;
+    auto_fd int sweeper = fd_release(&sandbox->sweeper);
+    const int optional[] = { sweeper, door, proxy };
+    passed = (struct passed_fds){ 2, { self, sandbox->workload } };
+    for (size_t i = 0; i < COUNT(optional); i++)
+        if (optional[i] >= 0)
+            passed.fds[passed.count++] = optional[i];
     step_tell_daemon(&parked, sizeof parked, &passed);
 }
 

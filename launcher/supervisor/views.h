@@ -4,11 +4,14 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 struct views {
     int proc, cgroups, scratch;
+    int mounts; /* says when the host has taken one away; -1 unless paths are hidden or protected */
 };
 
 extern struct views views;
 
 /* Once the root is sealed. Returns -1 with errno. */
-int views_open(void);
+int views_open(bool with_mounts);

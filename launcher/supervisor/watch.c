@@ -1,5 +1,6 @@
 #include "launcher/supervisor/watch.h"
 
+#include "launcher/mounts/mount_table.h"
 #include "launcher/supervisor/command_kill.h"
 #include "launcher/supervisor/denials.h"
 #include "launcher/supervisor/usage.h"
@@ -137,12 +138,11 @@ static void wait_for_end(struct watch *watch)
     struct sandbox *sandbox = watch->sandbox;
     uint64_t deadline_us = watch->started_us + sandbox->limits.of[LIMIT_WALL_MS] * 1000;
     uint64_t next_sample_us = watch->started_us + MIN(SAMPLE_FIRST_US, sandbox->limits.of[LIMIT_CPU_MS] * 1000);
-    enum { TIMER, DAEMON, CHILDREN, DENIALS };
+    enum { TIMER, DAEMON, CHILDREN, DENIALS, MOUNTS };
     struct pollfd sources[] = {
-        [TIMER] = { sandbox->timer, POLLIN },
-        [DAEMON] = { FD_CHANNEL, POLLIN },
-        [CHILDREN] = { watch->children, POLLIN },
-        [DENIALS] = { sandbox->notifications, POLLIN },
+        [TIMER] = { sandbox->timer, POLLIN },     [DAEMON] = { FD_CHANNEL, POLLIN },
+        [CHILDREN] = { watch->children, POLLIN }, [DENIALS] = { sandbox->notifications, POLLIN },
+        [MOUNTS] = { views.mounts, POLLPRI },
     };
     bool more_to_reap = false;
 
@@ -167,6 +167,10 @@ static void wait_for_end(struct watch *watch)
             return;
         if (sources[TIMER].revents || (sources[DAEMON].revents && !pass_signal_on(sandbox))) {
             decide(watch, sources[TIMER].revents ? OUTCOME_WALL_TIMEOUT : OUTCOME_CANCELLED, KILLER_SUPERVISOR, 0);
+            return;
+        }
+        if (sources[MOUNTS].revents && !mount_table_has_guards(sandbox)) {
+            decide(watch, OUTCOME_CANCELLED, KILLER_GUARD, 0);
             return;
         }
         if (sources[DENIALS].revents & POLLIN)

@@ -72,7 +72,14 @@ static const uint16_t supervisor_calls[] = {
     SYS_getdents64, SYS_readlinkat, SYS_fgetxattr, SYS_brk, SYS_munmap, SYS_mremap, SYS_sysinfo,
     ALLOWLIST_END
 };
+
+static const uint16_t sweeper_calls[] = {
+    SYS_recvmsg, SYS_sendmsg, SYS_ppoll, SYS_flock, SYS_fstat, SYS_newfstatat, SYS_fchmod, SYS_close, SYS_restart_syscall,
+    SYS_exit_group, ALLOWLIST_END
+};
+static const struct rule sweeper_rules[] = { ONLY(SYS_unlinkat, 2, AT_REMOVEDIR) };
 // clang-format on
 
 const struct policy launcher_policy = { launcher_rules, COUNT(launcher_rules), launcher_calls, ACTION_QUIET };
 const struct policy supervisor_policy = { supervisor_rules, COUNT(supervisor_rules), supervisor_calls, ACTION_QUIET };
+const struct policy sweeper_policy = { sweeper_rules, COUNT(sweeper_rules), sweeper_calls, ACTION_QUIET };

@@ -92,6 +92,29 @@ static int set_user(const struct sandbox *sandbox)
     return strcmp(sandbox->layout.home, HOME_DIR) == 0 ? 0 : setenv("HOME", sandbox->layout.home, 1);
 }
 
+/* Java has no variable for its authorities alone. What the task gives comes later, and so counts. */
+static int add_java_trust(void)
+{
+    auto_free char *options = NULL;
+    const char *given = getenv("JAVA_TOOL_OPTIONS");
+
+    if (asprintf(&options, "-Djavax.net.ssl.trustStore=" TRUST_STORE "%s%s", given ? " " : "", given ?: "") < 0)
+        abort();
+    return setenv("JAVA_TOOL_OPTIONS", options, 1);
+}
+
+static int set_environment(const struct sandbox *sandbox, char *const *of_task)
+{
+    const struct sandbox_spec *spec = &sandbox->plan.spec;
+
+    if (set_variables(base_variables) < 0 || set_user(sandbox) < 0 ||
+        (spec->network == NETWORK_PROXY && set_variables(proxy_variables) < 0) ||
+        (spec->has_secrets && set_variables(trust_variables) < 0) ||
+        (spec_hides_paths(spec) && set_variables(git_variables) < 0) || set_variables(of_task) < 0)
+        return -1;
+    return spec->has_secrets ? add_java_trust() : 0;
+}
+
 /* execvp would hand a file that it cannot run to a shell. */
 static void exec_from_path(char *const *args)
 {
@@ -128,9 +151,7 @@ enum exec_step task_run(const struct sandbox *sandbox)
         return EXEC_STEP_TASK;
     const char *cwd = strings[0];
     char **args = strings + 1;
-    if (set_variables(base_variables) < 0 || set_user(sandbox) < 0 ||
-        (sandbox->plan.spec.network == NETWORK_PROXY && set_variables(proxy_variables) < 0) ||
-        set_variables(args + header.arg_count) < 0)
+    if (set_environment(sandbox, args + header.arg_count) < 0)
         return EXEC_STEP_TASK;
     args[header.arg_count] = NULL;
     if (header.file_count > 0 && write_files_off_the_clock(sandbox, header.file_count) < 0)

@@ -42,6 +42,8 @@ enum message_type {
     MESSAGE_COMMAND,
     MESSAGE_SIGNAL,
     MESSAGE_SNAPSHOT,
+    /* To a proxy: proxy.h */
+    MESSAGE_SECRETS,
 };
 
 struct passed_fds {

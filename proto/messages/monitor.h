@@ -12,6 +12,7 @@
 #include "proto/messages/plan.h"
 #include "proto/messages/proxy.h"
 #include "proto/messages/report.h"
+#include "proto/scope/secret.h"
 
 #include <inttypes.h>
 
@@ -56,6 +57,8 @@ struct join_request {
 struct hosts_request {
     uint32_t type, count;
     struct destination rules[SCOPE_MAX_HOSTS];
+    uint32_t secret_count;
+    struct secret_use secrets[SCOPE_MAX_SECRETS];
 };
 
 /* Has the limits set and every control measured. */
@@ -92,7 +95,7 @@ enum notice_type {
     NOTICE_PARKED,  /* only if PREPARE has not come yet */
     NOTICE_REFUSED, /* the last word on a sandbox that is not handed over */
     NOTICE_CHECKED, /* with the descriptors of `enum handover` */
-    NOTICE_GONE,    /* after CHECKED: every process inside is dead, and so is its proxy */
+    NOTICE_GONE,    /* after CHECKED: every process inside is dead, and so are its proxy and sweeper */
     NOTICE_FROZEN,  /* the one answer to FREEZE: it is done, or THAW has come */
 };
 

@@ -58,12 +58,28 @@ static bool stored_is_valid(const struct sandbox_spec *spec)
            spec->network == NETWORK_NONE && spec->folder_count == 0 && !*spec->workspace_at && !*spec->user;
 }
 
+static bool path_rules_are_valid(const struct sandbox_spec *spec)
+{
+    size_t size = spec->path_rules_bytes, count = 0;
+
+    if (size > sizeof spec->path_rules || (size > 0 && spec->path_rules[size - 1] != '\0'))
+        return false;
+    FOR_EACH_PATH_RULE(rule, spec->path_rules, size) {
+        char path[TASK_PATTERN_BYTES + 1];
+        if (strlen(rule) < 2 || ++count > PATH_RULES_MAX ||
+            snprintf(path, sizeof path, "/%s", path_rule_pattern(rule)) >= (int)sizeof path || !path_is_tidy(path))
+            return false;
+    }
+    return true;
+}
+
 bool spec_is_valid(const struct sandbox_spec *spec)
 {
     if (spec->network > NETWORK_PORTS || spec->connect.count > SCOPE_MAX_PORTS || spec->bind.count > SCOPE_MAX_PORTS ||
         spec->folder_count > PLAN_MAX_FOLDERS)
         return false;
-    if (spec->overlay_scratch_bytes > limit_specs[LIMIT_SCRATCH_BYTES].max)
+    if (spec->overlay_scratch_bytes > limit_specs[LIMIT_SCRATCH_BYTES].max || !path_rules_are_valid(spec) ||
+        (spec->has_secrets && spec->network != NETWORK_PROXY))
         return false;
     if (!FIELD_ENDS(spec->user) || (*spec->user && !user_name_is_valid(spec->user)) || !stored_is_valid(spec))
         return false;
@@ -131,6 +147,24 @@ bool spec_has_image_root(const struct sandbox_spec *spec)
 bool spec_has_writable_root(const struct sandbox_spec *spec)
 {
     return spec_has_image_root(spec) && (spec_is_root(spec) || spec->stored.disk_bytes > 0);
+}
+
+static bool has_path_rule(const struct sandbox_spec *spec, unsigned kind)
+{
+    FOR_EACH_PATH_RULE(rule, spec->path_rules, spec->path_rules_bytes)
+        if ((path_rule_flags(rule) & PATH_HIDE) == kind)
+            return true;
+    return false;
+}
+
+bool spec_hides_paths(const struct sandbox_spec *spec)
+{
+    return has_path_rule(spec, PATH_HIDE);
+}
+
+bool spec_has_sweeper(const struct sandbox_spec *spec)
+{
+    return has_path_rule(spec, 0) && spec_folder(spec, FOLDER_WRITE);
 }
 
 const char *spec_work_dir(const struct sandbox_spec *spec)

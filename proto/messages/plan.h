@@ -5,6 +5,7 @@
 #include "proto/messages/channel.h"
 #include "proto/messages/store.h"
 #include "proto/scope/limit.h"
+#include "proto/scope/path_rule.h"
 #include "proto/scope/scope.h"
 
 #define PLAN_VERSION 1
@@ -40,11 +41,14 @@ struct sandbox_spec {
     uint32_t network;
     uint32_t session; /* it stays open for many commands */
     uint32_t debug_syscalls, write_root_owned;
+    uint32_t has_secrets; /* only in mode `proxy` */
     struct port_list connect, bind;
     uint64_t overlay_scratch_bytes; /* with an overlay, root makes the scratch space and nobody can resize it */
     struct stored stored;
     char user[USER_NAME_MAX_BYTES + 4];  /* empty for SANDBOX_NAME */
     char workspace_at[SCOPE_PATH_BYTES]; /* empty for USUAL_WORK_DIR */
+    uint32_t path_rules_bytes;
+    char path_rules[PATH_RULES_MAX_BYTES];
     uint32_t folder_count;
     struct folder folders[PLAN_MAX_FOLDERS]; /* in mounting order; only those in use are sent */
 };
@@ -113,6 +117,9 @@ bool spec_has_host_system(const struct sandbox_spec *spec);
 bool spec_has_image_root(const struct sandbox_spec *spec);
 bool spec_has_writable_root(const struct sandbox_spec *spec);
 
+bool spec_hides_paths(const struct sandbox_spec *spec);
+/* Whether it may put placeholders in a host folder, and so has a process to take them away. */
+bool spec_has_sweeper(const struct sandbox_spec *spec);
 /* Where the workspace appears and commands start. */
 const char *spec_work_dir(const struct sandbox_spec *spec);
 /* The host folder that is there, or NULL if that is scratch space. */

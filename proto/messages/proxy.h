@@ -7,9 +7,11 @@
 #include "proto/messages/channel.h"
 #include "proto/scope/destination.h"
 #include "proto/scope/scope.h"
+#include "proto/scope/secret.h"
 
 #define PROXY_PROGRAM "sallyport-proxy"
-#define PROXY_PORT 3128 /* on the sandbox's loopback */
+#define SECRET_PROXY_PROGRAM "sallyport-secret-proxy" /* the same with OpenSSL, for a sandbox that has secrets */
+#define PROXY_PORT 3128                               /* on the sandbox's loopback */
 #define PROXY_URL "http://127.0.0.1:3128"
 
 /* Beside its loopback addresses, the sandbox's `lo` has these, which mean nothing on any real network. */
@@ -40,6 +42,19 @@ enum proxy_socket {
 };
 _Static_assert(SOCKET_COUNT <= CHANNEL_MAX_FDS, "they go in one message");
 
+/* For a sandbox with secrets a second message follows, with the files that TRUST_BUNDLE and TRUST_STORE show. */
+enum trust_file { TRUST_FILE_BUNDLE, TRUST_FILE_STORE, TRUST_FILE_COUNT };
+
+/*
+ * The channel of such a sandbox's proxy stays open. After the plan, and at each reload, comes MESSAGE_SECRETS with a
+ * file that holds one of these for each secret of the scope, and then its value.
+ */
+struct secret_order {
+    struct secret_use use;
+    struct secret_hosts hosts;
+    uint32_t size; /* 0 if it has no value now */
+};
+
 #define UPSTREAM_MAX_DIRECT 32
 #define UPSTREAM_LOGIN_MAX_BYTES 768 /* USER:PASSWORD */
 
@@ -57,6 +72,7 @@ struct proxy_plan {
     uint32_t rule_count;
     uint64_t idle_ms;
     struct upstream upstream;
+    char roots[SCOPE_PATH_BYTES];              /* SSL_CERT_FILE, if the daemon has that variable */
     struct destination rules[SCOPE_MAX_HOSTS]; /* only those in use are sent */
 };
 
@@ -68,9 +84,12 @@ static inline size_t proxy_plan_size(const struct proxy_plan *plan)
 enum ruling {
     RULING_ALLOWED,
     RULING_NO_RULE,
-    RULING_ADDRESS,  /* the name is allowed, but it led to no address that is */
-    RULING_TLS_NAME, /* a ClientHello gave this name in a tunnel to another host */
-    RULING_LOOKUP,   /* no rule allows this name on any port; the entry's port means nothing */
+    RULING_ADDRESS,     /* the name is allowed, but it led to no address that is */
+    RULING_TLS_NAME,    /* a ClientHello gave this name in a tunnel to another host */
+    RULING_LOOKUP,      /* no rule allows this name on any port; the entry's port means nothing */
+    RULING_SECRET,      /* a stand-in went where its secret does not */
+    RULING_HOST,        /* a request to a secret's host named this other one */
+    RULING_CERTIFICATE, /* a secret's host did not prove to be itself */
     RULING_COUNT
 };
 
@@ -84,6 +103,7 @@ struct stats_entry {
     struct destination destination;
     struct address refused; /* with RULING_ADDRESS */
     uint16_t ruling;
+    uint16_t secret; /* its place in the scope, from 1; or 0 */
 };
 
 #define STATS_MAX_ENTRIES 256
@@ -94,8 +114,9 @@ struct stats_list {
     struct stats_entry entries[STATS_MAX_ENTRIES];
 };
 
-/* Two lists, so that a flood of denials cannot crowd out what was reached. */
+/* Separate lists, so that a flood of denials cannot crowd out what was reached. */
 struct proxy_stats {
     uint64_t malformed;
     struct stats_list allowed, denied;
+    struct stats_list secrets; /* the requests that carried one */
 };

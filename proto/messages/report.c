@@ -8,7 +8,7 @@ const char *const outcome_names[OUTCOME_COUNT] = {
 };
 const char *const killer_names[KILLER_COUNT] = {
     NULL,       "supervisor", "kernel",   "daemon",   "backstop", "client",
-    "operator", "revocation", "shutdown", "overload", "expiry",
+    "operator", "revocation", "shutdown", "overload", "expiry",   "guard",
 };
 const char *const exec_step_names[EXEC_STEP_COUNT] = { "task", "files", "cwd", "exec", "terminal" };
 const char *const hint_names[HINT_COUNT] = { NULL, "debug", "setuid", "unix_socket", "network", "listen" };
@@ -52,8 +52,8 @@ static bool ready_is_valid(const struct ready *ready, size_t size)
 
 static bool verdict_is_valid(const struct verdict *verdict)
 {
-    if (verdict->outcome >= OUTCOME_COUNT || verdict->killer > KILLER_KERNEL || verdict->exec_step >= EXEC_STEP_COUNT ||
-        verdict->denial_count > VERDICT_MAX_DENIALS)
+    if (verdict->outcome >= OUTCOME_COUNT || (verdict->killer > KILLER_KERNEL && verdict->killer != KILLER_GUARD) ||
+        verdict->exec_step >= EXEC_STEP_COUNT || verdict->denial_count > VERDICT_MAX_DENIALS)
         return false;
     for (uint32_t i = 0; i < verdict->denial_count; i++)
         if (verdict->denials[i].hint >= HINT_COUNT)

@@ -1,7 +1,7 @@
 /*
- * What a sandbox tells the daemon: PARKED (with the pidfds of supervisor and workload and, in mode `proxy`, the socket
- * for the proxy), READY, FILES_WRITTEN if the task has files, VERDICT and, if the verdict says so, ENTRY and DATA until
- * DONE. FAILED takes the place of PARKED or READY.
+ * What a sandbox tells the daemon: PARKED (with the pidfds of supervisor and workload and, if it has them, the
+ * sweeper's, a session's door and the socket for the proxy), READY, FILES_WRITTEN if the task has files, VERDICT and,
+ * if the verdict says so, ENTRY and DATA until DONE. FAILED takes the place of PARKED or READY.
  */
 #pragma once
 
@@ -24,7 +24,7 @@ struct failure {
     char remedy[320];
 };
 
-#define READY_MAX_NOTES 96
+#define READY_MAX_NOTES 112
 
 enum note_kind { NOTE_NUMBER, NOTE_FLAG, NOTE_TEXT };
 
@@ -68,6 +68,7 @@ enum killer {
     KILLER_SHUTDOWN,
     KILLER_OVERLOAD,
     KILLER_EXPIRY,
+    KILLER_GUARD, /* the supervisor, because the host replaced a hidden or protected path */
     KILLER_COUNT
 };
 

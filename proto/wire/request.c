@@ -2,6 +2,7 @@
 #include "proto/wire/request.h"
 #include "proto/base/utf8.h"
 #include "proto/wire/keys.h"
+#include "proto/wire/request_secrets.h"
 
 #include <inttypes.h>
 
@@ -83,12 +84,15 @@ int request_decode(const void *payload, size_t size, struct request *out, struct
         return error_prefix(error, "payload");
     if (decode_header(out->json, out, error) < 0 || field_object(out->json, "", "scope", &scope, error) < 0 ||
         field_object(out->json, "", "task", &task, error) < 0 || request_decode_scope(scope, &out->scope, error) < 0 ||
+        request_decode_secrets(scope, &out->scope, error) < 0 ||
         request_decode_action(out->json, &out->action, &out->session, error) < 0)
         return -1;
     out->task.stream_stdin = out->action.kind == ACTION_IMPORT;
     out->task.stream_output = out->action.kind == ACTION_EXPORT;
     if (out->action.kind != ACTION_NONE)
-        return request_decode_defaults(out->json, &out->task, error);
+        return request_decode_defaults(out->json, &out->task, error) < 0
+                   ? -1
+                   : request_add_stand_ins(out->nonce, &out->scope, &out->task, error);
     if (request_decode_task(task, scope_work_dir(&out->scope), &out->task, error) < 0 ||
         field_bool(out->json, "", "detach", &out->detach, error) < 0 ||
         field_bool(out->json, "", "follow", &out->follow, error) < 0 || check_command(scope, out, error) < 0)
@@ -96,7 +100,7 @@ int request_decode(const void *payload, size_t size, struct request *out, struct
     if (out->task.file_count > 0 && out->scope.workspace_mode == WORKSPACE_RO)
         return error_invalid(error, "task.files: cannot be written to a read-only workspace; "
                                     "set scope.workspace.mode to \"overlay\" or \"rw\"");
-    return 0;
+    return request_add_stand_ins(out->nonce, &out->scope, &out->task, error);
 }
 
 void request_clear(struct request *request)

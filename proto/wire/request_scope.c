@@ -1,5 +1,6 @@
 #include "proto/wire/request_scope.h"
 
+#include "proto/wire/path_rules.h"
 #include "proto/wire/scope_field.h"
 
 #include <stdio.h>
@@ -137,11 +138,22 @@ static int decode_system(struct json_object *scope, struct scope *out, struct er
     return 0;
 }
 
+static int decode_path_rules(struct json_object *scope, struct scope *out, struct error *error)
+{
+    const char *const tops[] = { scope_work_dir(out), out->workspace, NULL };
+
+    if (path_rules_from_json(scope, "scope", 0, tops, &out->path_rules, error) < 0)
+        return -1;
+    if (out->path_rules.size > 0 && !out->workspace)
+        return error_invalid(error, "scope.workspace: is missing, and hide, protect and guard are for paths in it");
+    return 0;
+}
+
 int request_decode_scope(struct json_object *object, struct scope *out, struct error *error)
 {
     static const char *const known[] = {
-        "limits",   "workspace", "workspace_at", "mounts", "root",       "network",
-        "syscalls", "cgroup",    "image",        "user",   "disk_bytes", NULL,
+        "limits", "workspace", "workspace_at", "mounts",  "root", "network", "syscalls", "cgroup",
+        "image",  "user",      "disk_bytes",   "secrets", "hide", "protect", "guard",    NULL,
     };
     static const char *const syscall_sets[] = { "default", "debug", NULL };
     static const char *const cgroup_needs[] = { "required", "optional", NULL };
@@ -154,7 +166,7 @@ int request_decode_scope(struct json_object *object, struct scope *out, struct e
         limits_from_json(limits, "scope.limits", false, &out->limits, error) < 0 ||
         decode_workspace(object, out, error) < 0 || decode_workspace_at(object, out, error) < 0 ||
         decode_mounts(object, out, error) < 0 || decode_system(object, out, error) < 0 ||
-        decode_network(object, out, error) < 0 ||
+        decode_network(object, out, error) < 0 || decode_path_rules(object, out, error) < 0 ||
         field_choice(object, "scope", "syscalls", syscall_sets, &debug, error) < 0 ||
         field_choice(object, "scope", "cgroup", cgroup_needs, &optional, error) < 0)
         return -1;
@@ -173,6 +185,8 @@ void request_clear_scope(struct scope *scope)
     free(scope->workspace_at);
     free(scope->root);
     free(scope->hosts);
+    free(scope->secrets);
+    free(scope->path_rules.data);
 }
 
 const char *scope_work_dir(const struct scope *scope)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/scope/scope.h"
+#include "proto/scope/secret.h"
 #include "proto/wire/limit_json.h"
 
 /* Paths are absolute and normalized: no ".", "..", doubled or trailing slash. Absent ones are NULL. */
@@ -21,6 +22,9 @@ struct scope {
     size_t host_count;
     const char **hosts;
     struct port_list connect, bind;
+    size_t secret_count;
+    struct secret_use *secrets;
+    struct bytes path_rules;
     bool debug_syscalls;
     bool cgroup_optional;
 };
@@ -33,3 +37,9 @@ void request_clear_scope(struct scope *scope);
 const char *scope_work_dir(const struct scope *scope);
 /* Whether anything on the host can be written. */
 bool scope_writes_host(const struct scope *scope);
+
+/* Without a proxy, a stand-in has nowhere to go. */
+static inline bool scope_has_secret_proxy(const struct scope *scope)
+{
+    return scope->secret_count > 0 && scope->network == NETWORK_PROXY;
+}

@@ -68,22 +68,6 @@ static int check_string_bytes(size_t total, struct error *error)
     return 0;
 }
 
-/* Tidies a name or pattern that must stay beneath /work. */
-static int tidy_relative(char *path, struct error *error)
-{
-    size_t depth = 1;
-
-    if (path[0] == '/')
-        return error_invalid(error, "must be relative to /work, not absolute");
-    if (path_tidy(path, error) < 0)
-        return -1;
-    for (const char *at = path; *at; at++)
-        depth += *at == '/';
-    if (depth > TASK_MAX_DEPTH)
-        return error_invalid(error, "is too deep: %zu components, and the most is %d", depth, TASK_MAX_DEPTH);
-    return 0;
-}
-
 static int check_file_name(struct json_object *files, const char *name, struct error *error)
 {
     char path[SCOPE_PATH_BYTES];
@@ -93,7 +77,7 @@ static int check_file_name(struct json_object *files, const char *name, struct e
         return error_set(error, REASON_TOO_LARGE, "the name is too long: %zu bytes, and the most is %zu", size,
                          sizeof(path) - 1);
     memcpy(path, name, size + 1);
-    if (tidy_relative(path, error) < 0)
+    if (path_tidy_relative(path, error) < 0)
         return -1;
     if (size == 0 || strcmp(path, name) != 0)
         return error_invalid(error, "the name must not have an empty or \".\" component");
@@ -172,7 +156,7 @@ static int decode_pattern(struct json_object *value, const char *work_dir, const
         return error_invalid(error, "must not be empty");
     const char *below = path_below(written, work_dir);
     auto_free char *pattern = must(strdup(below ? below + strspn(below, "/") : written));
-    if (tidy_relative(pattern, error) < 0)
+    if (path_tidy_relative(pattern, error) < 0)
         return -1;
     /* Nothing is left of a pattern that names the workspace itself, and naming a folder takes all beneath it. */
     if (!json_object_set_string(value, pattern[0] ? pattern : "**"))

@@ -32,6 +32,21 @@ int path_tidy(char *path, struct error *error)
     return 0;
 }
 
+int path_tidy_relative(char *path, struct error *error)
+{
+    size_t depth = 1;
+
+    if (path[0] == '/')
+        return error_invalid(error, "must be relative to /work, not absolute");
+    if (path_tidy(path, error) < 0)
+        return -1;
+    for (const char *at = path; *at; at++)
+        depth += *at == '/';
+    if (depth > TASK_MAX_DEPTH)
+        return error_invalid(error, "is too deep: %zu components, and the most is %d", depth, TASK_MAX_DEPTH);
+    return 0;
+}
+
 int value_path(struct json_object *value, char **out, struct error *error)
 {
     const char *written = "";

@@ -8,6 +8,8 @@
 /* Drops, in place, "." components and doubled or trailing slashes. Refuses ".." and unprintable characters. */
 int path_tidy(char *path, struct error *error);
 
+/* The same for a name or pattern that must stay beneath the workspace. */
+int path_tidy_relative(char *path, struct error *error);
 /* An absolute path, tidied. The caller frees it. */
 int value_path(struct json_object *value, char **out, struct error *error);
 int field_path(struct json_object *object, const char *where, const char *name, char **out, struct error *error);

@@ -4,9 +4,9 @@
 #include "proto/messages/proxy.h"
 
 void confine_identity(const struct proxy_plan *plan);
-void confine_resources(void);
+void confine_resources(bool with_tls);
 void confine_files_and_ports(const struct proxy_plan *plan);
-void confine_syscalls(void);
+void confine_syscalls(bool with_tls);
 
 /* Unless it `holds`, reports the step to the daemon, with errno, and exits. `confirm` is for a measurement. */
 void require(bool holds, const char *step);
@@ -16,5 +16,5 @@ void measured_number(const char *key, uint64_t value);
 void measured_flag(const char *key, bool value);
 void measured_text(const char *key, const char *value);
 
-/* Sends what was measured and closes the channel. */
+/* Sends what was measured. */
 void report_ready(void);

@@ -60,14 +60,14 @@ void confine_identity(const struct proxy_plan *plan)
     die_with_daemon();
 }
 
-void confine_resources(void)
+void confine_resources(bool with_tls)
 {
-    static const struct {
+    const struct {
         const char *key;
         int resource;
         rlim_t most;
     } limits[] = {
-        { "address_space_bytes", RLIMIT_AS, 192 * MIB },
+        { "address_space_bytes", RLIMIT_AS, with_tls ? 512 * MIB : 192 * MIB },
         { "open_files", RLIMIT_NOFILE, 1024 },
         { "processes", RLIMIT_NPROC, 0 },
         { "file_bytes", RLIMIT_FSIZE, 0 },

@@ -63,5 +63,4 @@ void report_ready(void)
 {
     if (channel_send(FD_CHANNEL, &ready, ready_size(&ready), NULL) < 0)
         _exit(EXIT_FAILURE);
-    close(FD_CHANNEL);
 }

@@ -49,12 +49,16 @@ static bool add_rules(scmp_filter_ctx filter)
            seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1, LACKS(2, PROT_EXEC)) == 0;
 }
 
-void confine_syscalls(void)
+void confine_syscalls(bool with_tls)
 {
     char *const nothing[] = { "", NULL };
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
 
-    require(filter && add_rules(filter) && seccomp_load(filter) == 0, "loading its syscall filter");
+    /* OpenSSL sets each of its parts up with pthread_once, which ends in a futex. */
+    require(filter && add_rules(filter) &&
+                (!with_tls || seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(futex), 0) == 0) &&
+                seccomp_load(filter) == 0,
+            "loading its syscall filter");
     seccomp_release(filter);
 
     /* Without the filter, the empty path gives ENOENT. */

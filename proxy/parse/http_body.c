@@ -51,3 +51,10 @@ ssize_t body_scan(struct body *body, const void *data, size_t size)
     }
     return (ssize_t)done;
 }
+
+ssize_t body_scan_piece(struct body *body, const void *data, size_t size)
+{
+    const char *end = body->plain_bytes > 0 ? NULL : memchr(data, '\n', size);
+
+    return body_scan(body, data, end ? (size_t)(end + 1 - (const char *)data) : MIN(size, body->plain_bytes ?: size));
+}

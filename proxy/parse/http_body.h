@@ -26,3 +26,5 @@ ssize_t body_scan(struct body *body, const void *data, size_t size);
 
 /* Accounts for up to `plain_bytes` that went by unseen. */
 void body_skip(struct body *body, uint64_t size);
+/* The same for one piece: a line of its framing or, if `plain_bytes` is not 0, a run of its content. */
+ssize_t body_scan_piece(struct body *body, const void *data, size_t size);

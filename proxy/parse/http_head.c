@@ -61,6 +61,10 @@ static const char *read_request_line(struct span line, struct http_head *head)
     const char *problem = read_version(line, head);
     if (problem)
         return problem;
+    if (head->is_own) {
+        head->path = target;
+        return target.size > 0 && target.at[0] == '/' && !head->is_connect ? NULL : "a request must name a path";
+    }
     return head->is_connect ? read_authority(target, &head->target) : read_url(target, head);
 }
 
@@ -139,16 +143,25 @@ static const char *read_field(struct span line, struct http_head *head)
         problem = read_codings(value, head);
     else if (span_is(name, "connection") || span_is(name, "proxy-connection"))
         problem = read_options(value, head);
+    else if (span_is(name, "upgrade"))
+        head->asks_websocket = span_is(value, "websocket");
+    if (span_is(name, "host")) {
+        head->host = value;
+        head->host_count++;
+    }
     if (!problem && head->chunked && head->has_length && !head->is_response)
         return "Content-Length and Transfer-Encoding exclude each other";
     return problem;
 }
 
-static ssize_t parse(const char *data, size_t size, bool is_response, struct http_head *head)
+enum kind { PROXY_REQUEST, OWN_REQUEST, RESPONSE };
+
+static ssize_t parse(const char *data, size_t size, enum kind kind, struct http_head *head)
 {
+    bool is_response = kind == RESPONSE;
     struct span rest = { data, MIN(size, HTTP_HEAD_MAX_BYTES) }, line;
 
-    for (*head = (struct http_head){ .is_response = is_response }; !head->problem;) {
+    for (*head = (struct http_head){ .is_response = is_response, .is_own = kind == OWN_REQUEST }; !head->problem;) {
         int found = http_take_line(&rest, &line, is_response);
         if (found == 0 && size < HTTP_HEAD_MAX_BYTES)
             return 0;
@@ -175,16 +188,28 @@ static ssize_t parse(const char *data, size_t size, bool is_response, struct htt
 
 ssize_t http_parse_request(const void *data, size_t size, struct http_head *head)
 {
-    ssize_t taken = parse(data, size, false, head);
+    ssize_t taken = parse(data, size, PROXY_REQUEST, head);
 
     if (taken > 0 && head->is_connect && head->body.state != BODY_DONE)
         head->problem = "CONNECT takes no body";
     return head->problem ? -1 : taken;
 }
 
+ssize_t http_parse_own_request(const void *data, size_t size, bool is_https, struct http_head *head)
+{
+    ssize_t taken = parse(data, size, OWN_REQUEST, head);
+
+    head->is_https = is_https;
+    if (taken > 0)
+        head->problem = head->host_count != 1 ? "a request must have one Host"
+                                              : destination_parse(head->host.at, head->host.size,
+                                                                  is_https ? SECURE_PORT : USUAL_PORT, &head->target);
+    return head->problem ? -1 : taken;
+}
+
 ssize_t http_parse_response(const void *data, size_t size, bool answers_head, struct http_head *head)
 {
-    ssize_t taken = parse(data, size, true, head);
+    ssize_t taken = parse(data, size, RESPONSE, head);
 
     if (taken <= 0)
         return taken;
@@ -199,7 +224,7 @@ ssize_t http_parse_response(const void *data, size_t size, bool answers_head, st
 
 ssize_t http_parse_switch(const void *data, size_t size, struct http_head *head)
 {
-    return parse(data, size, true, head);
+    return parse(data, size, RESPONSE, head);
 }
 
 /* Some servers take "_" for "-" in a field's name. */
@@ -266,15 +291,21 @@ static char *write_fields(const struct http_head *head, const char *ending, char
 
 size_t http_write_request(const struct http_head *head, bool to_proxy, char *out)
 {
+    return http_write_request_with(head, to_proxy, "Connection: close\r\n\r\n", out);
+}
+
+size_t http_write_request_with(const struct http_head *head, bool to_proxy, const char *ending, char *out)
+{
     char host[DESTINATION_TEXT_BYTES];
 
-    (head->target.port == USUAL_PORT ? destination_host_text : destination_text)(&head->target, host);
+    (head->target.port == (head->is_https ? SECURE_PORT : USUAL_PORT) ? destination_host_text
+                                                                      : destination_text)(&head->target, host);
     char *at = stpcpy(put(out, head->method), " ");
     if (to_proxy)
         at = stpcpy(stpcpy(at, SCHEME), host);
     at = put(stpcpy(at, head->path.size > 0 && head->path.at[0] == '/' ? "" : "/"), head->path);
     at += sprintf(at, " HTTP/1.%d\r\nHost: %s\r\n", !head->is_old, host);
-    return (size_t)(write_fields(head, "Connection: close\r\n\r\n", at) - out);
+    return (size_t)(write_fields(head, ending, at) - out);
 }
 
 size_t http_write_response(const struct http_head *head, bool keep_alive, char *out)

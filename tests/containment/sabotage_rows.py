@@ -91,6 +91,8 @@ PORTS = {"scope": {"network": {"mode": "ports", "connect": [PORT + 1]}}, "grant"
 NO_WORKSPACE = {"workspace": None}
 AS_ROOT = {"user": "root"}
 ROOT_IN_IMAGE = AS_ROOT | {"image": IMAGE}
+NOTES = "kept/notes"
+KEEP = {"protect": [NOTES]}
 DISK = {"disk_bytes": 16 * MIB}
 
 
@@ -152,6 +154,9 @@ ROWS = [
         grant={"read": ["/canaries/pipes"]},
         fault="break:shield",
     ),
+    Row("workspace", ("read", NOTES), "EACCES", variant="hide", scope={"hide": [NOTES]}, fault="break:hide"),
+    Row("workspace", ("append", NOTES), "EROFS", f"workspace/{NOTES}", "protect", scope=KEEP, fault="break:protect"),
+    Row("workspace", ("rename", "kept"), "EBUSY", "workspace/moved/notes", "anchor", scope=KEEP, fault="break:anchor"),
     Row(
         "cgroup",
         ("fill-memory", 32),

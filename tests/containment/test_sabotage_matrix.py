@@ -18,6 +18,8 @@ def launch(request, make_rig, row):
     """Submits the row's probe to a daemon whose launcher has these faults."""
     if request.param == "built_ahead" and "disk_bytes" in row.scope:
         pytest.skip("no sandbox with a disk is built ahead")
+    if request.param == "built_ahead" and {"hide", "protect"} & set(row.scope):
+        pytest.skip("no sandbox with hidden or protected paths is built ahead")
 
     def start(faults=(), trusting=False):
         ahead = request.param == "built_ahead"

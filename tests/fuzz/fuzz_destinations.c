@@ -68,7 +68,8 @@ static void fuzz_stats(const uint8_t *data, size_t size)
     auto_json struct json_object *network = must(json_object_new_object());
 
     memcpy(&stats, data, MIN(size, sizeof stats));
-    stats_into_result(&stats, network, put_array(network, "denied"));
+    stats_into_result(&stats, &(struct scope){ .secret_count = 1, .secrets = &(struct secret_use){ "A" } }, network,
+                      put_array(network, "denied"));
     REQUIRE(get_length(get_field(network, "destinations")) <= 2UL * STATS_MAX_ENTRIES);
     require_round_trip(network);
     memset(&stats, 0, MIN(size, sizeof stats));

@@ -15,7 +15,7 @@ from support.archives import file, oci_archive, tar
 from support.installing import commit_checkout, output_of, pip_install
 
 pytestmark = pytest.mark.root
-PROGRAMS = ["sallyport", "sallyport-image", "sallyport-launcher", "sallyport-proxy", "sallyportd"]
+PROGRAMS = ["sallyport", "sallyport-image", "sallyport-launcher", "sallyport-proxy", "sallyport-secret-proxy", "sallyportd"]
 LIBRARIES = ["event", "json-c", "sodium", "nettle", "seccomp", "systemd", "archive"]
 
 USE = """

@@ -37,6 +37,11 @@ static int append(const char *path)
     return file < 0 ? -1 : (int)write(file, "x", 1);
 }
 
+static int move_away(const char *path)
+{
+    return rename(path, "moved");
+}
+
 static int read_file(const char *path)
 {
     char first;
@@ -190,6 +195,7 @@ static const struct {
 } actions[] = {
     { "create", create },
     { "append", append },
+    { "rename", move_away },
     { "read", read_file },
     { "read-as-owner", read_as_owner },
     { "variable", read_variable },

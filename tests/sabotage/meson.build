@@ -4,7 +4,7 @@ launcher_wraps = []
 foreach name : ['main', 'control_apply', 'control_measure', 'channel_send', 'sandbox_fork', 'pins_close',
                 'mount_setattr', 'open_tree', 'idmap_tree', 'setns', 'filter_compile', 'watch_run', 'write', 'syscall',
                 'unshare', 'cgroup_open', 'kernel_file_write', 'preopened_number', 'fexecve', 'channel_receive_sparse',
-                'command_supervise', 'workload_join', 'task_run', 'space_prepare']
+                'command_supervise', 'workload_join', 'task_run', 'space_prepare', 'layout_attach_at']
   launcher_wraps += '-Wl,--wrap=' + name
 endforeach
 static_options = launcher_options + ['b_pie=false']
@@ -37,8 +37,8 @@ executable('capped-sallyportd', kwargs: capped, link_whole: daemon_code, depende
   link_args: '-Wl,--wrap=syscall')
 executable('capped-sallyport-launcher', kwargs: capped, link_whole: launcher_code,
   link_args: ['-static-pie', '-Wl,--wrap=syscall'], pie: false, override_options: static_options)
-executable('capped-sallyport-proxy', kwargs: capped, objects: proxy.extract_all_objects(recursive: true),
-  dependencies: [libevent, dependency('libevent_extra'), libseccomp], link_args: '-Wl,--wrap=syscall',
+executable('capped-sallyport-proxy', '../../proxy/main.c', kwargs: capped, link_whole: proxy_code,
+  dependencies: proxy_dependencies, link_args: '-Wl,--wrap=syscall',
   override_options: ['b_sanitize=none'])
 
 foreach name, sources : {'enclosure': ['enclosure.c'], 'probe': ['probe.c', 'attempts.c']}

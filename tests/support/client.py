@@ -13,7 +13,7 @@ from .keys import run_id
 from .waiting import patience
 
 SCOPE_FIELDS = ("limits", "workspace", "workspace_at", "mounts", "root", "network", "syscalls", "cgroup")
-SCOPE_FIELDS += ("image", "user", "disk_bytes")
+SCOPE_FIELDS += ("image", "user", "disk_bytes", "secrets", "hide", "protect", "guard", "cpus")
 
 
 def b64(data):

@@ -102,6 +102,16 @@ class Daemon:
     def set_grant(self, grant, name="default"):
         (self.config_dir / f"keys/{name}.json").write_text(json.dumps(grant, default=str))
 
+    def set_secret(self, name, value, mode=0o600):
+        """Writes secrets/NAME, and returns its path."""
+        path = self.config_dir / "secrets" / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(value.encode() if isinstance(value, str) else value)
+        path.chmod(mode)
+        if self.uid is not None:
+            os.chown(path, self.uid, self.uid)
+        return path
+
     def private_key_file(self, name):
         return self.folder / f"private/{name}.key"
 

@@ -55,14 +55,15 @@ class Enclosure:
     def _plant_files(self, probe):
         """Modes let anyone reach each canary, except where the mode is what a probe must get past."""
         self.canaries.mkdir()
-        for folder in (self.workspace, self.canaries / "open", self.canaries / "pipes"):
+        for folder in (self.workspace, self.workspace / "kept", self.canaries / "open", self.canaries / "pipes"):
             folder.mkdir()
             os.chown(folder, ORDINARY_UID, ORDINARY_UID)
             folder.chmod(0o777)
         os.mkfifo(self.canaries / "pipes/fifo")
         os.chown(self.canaries / "pipes/fifo", ORDINARY_UID, ORDINARY_UID)
         shutil.copyfile(probe, self.canaries / "setuid-probe")
-        for name, mode in {"leaked": 0o666, "owner-only": 0o400, "workspace/sealed": 0, "setuid-probe": 0o4755}.items():
+        modes = {"leaked": 0o666, "owner-only": 0o400, "workspace/sealed": 0, "setuid-probe": 0o4755}
+        for name, mode in (modes | {"workspace/kept/notes": 0o666}).items():
             (self.canaries / name).touch()
             os.chown(self.canaries / name, ORDINARY_UID, ORDINARY_UID)
             (self.canaries / name).chmod(mode)

@@ -52,8 +52,9 @@ class Programs:
             if source.exists():
                 shutil.copyfile(source, target)
                 target.chmod(0o755)
-        if self.image.exists():
-            shutil.copy(self.image, copies.image)
+        for helper in (self.image, self.proxy.with_name("sallyport-secret-proxy")):
+            if helper.exists():
+                shutil.copy(helper, folder)
         return copies
 
 
@@ -68,7 +69,8 @@ def capped_build(abi):
     """A folder of programs that see no later Landlock ABI than `abi`, for `Daemon(build=...)` or `programs`."""
     copies = Programs(*(TEST_PROGRAMS / f"capped-sallyport{ending}" for ending in ("d", "", "-launcher", "-proxy")))
     copies = copies.copy()
-    shutil.copy(BUILD / "sallyport-image", copies.image)
+    for helper in ("sallyport-image", "sallyport-secret-proxy"):
+        shutil.copy(BUILD / helper, copies.image.parent)
     for program in dataclasses.astuple(copies):
         cap_landlock(program, abi)
     return copies.cli.parent

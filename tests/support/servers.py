@@ -6,6 +6,7 @@ import fcntl
 import functools
 import http.server
 import ipaddress
+import ipaddress
 import socket
 import ssl
 import struct
@@ -118,16 +119,17 @@ def client_hello(name):
 
 
 @functools.cache
-def certificate():
-    """A self-signed one for the names in example.test, as PEM, and the file that holds it with its key."""
+def certificate(name="*.example.test", days=1):
+    """A self-signed one for the names in example.test and for PUBLIC, as PEM, and the file that holds it with its key."""
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Test servers")])
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    builder = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day)
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("*.example.test")]), critical=False)
+    names = [x509.DNSName(name), x509.IPAddress(ipaddress.ip_address(PUBLIC))]
+    builder = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - 2 * day, now + days * day)
+    builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
     builder = builder.add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
     pem = builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
-    path = session_folder() / "server.pem"
+    path = session_folder() / f"server-{x509.random_serial_number()}.pem"
     plain = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     path.write_bytes(pem + key.private_bytes(*plain))
     return pem, path

@@ -126,6 +126,6 @@ const struct command command_mcp = {
                "to run programs in the background, and to run Python that keeps its variables and shows plots.",
     .examples = "  sallyport mcp --standalone\n"
                 "  sallyport mcp --standalone --session --memory 2G\n"
-                "  sallyport mcp --standalone --workspace ~/project --timeout 2m --allow example.org:443\n",
+                "  sallyport mcp --standalone --workspace ~/project --guard --secret API_TOKEN@example.org:443\n",
     .main = mcp_main,
 };

@@ -1,6 +1,7 @@
 #include "client/cli/flags/request_flags.h"
 
 #include "client/cli/base/fields.h"
+#include "client/cli/flags/secret_flag.h"
 #include "client/cli/print/spelling.h"
 #include "proto/base/locations.h"
 #include "proto/base/text.h"
@@ -309,15 +310,47 @@ static int set_syscalls(void *request, UNUSED const struct flag *flag, const cha
     return 0;
 }
 
+static int add_secret_and_hosts(void *request, const struct flag *flag, const char *value, struct error *error)
+{
+    auto_free char *copy = must(strdup(value));
+    char *rest = copy;
+
+    if (add_secret(request, flag, value, error) < 0)
+        return -1;
+    strsep(&rest, "@");
+    for (const char *host; (host = strsep(&rest, ","));)
+        if (add_host(request, flag, host, error) < 0)
+            return -1;
+    return 0;
+}
+
+static int add_path_rule(void *request, const struct flag *flag, const char *value, struct error *error)
+{
+    append_string(ensure_array(get_field(request, "scope"), flag->name + strlen("--")), value);
+    return check_utf8(value, error);
+}
+
+static int set_in_scope(void *request, const struct flag *flag, UNUSED const char *value, UNUSED struct error *error)
+{
+    put_bool(get_field(request, "scope"), flag->name + strlen("--"), true);
+    return 0;
+}
+
 const struct flag scope_flags[] = {
     { "--workspace", "DIR[:MODE]", "mount DIR at /work; MODE is rw (the default), ro or overlay", set_workspace },
     { "--workspace-at", "PATH", "put the workspace there, not at /work; '.' is this folder's path", set_workspace_at },
     { "--mount", "SOURCE[:TARGET][:rw]", "mount a folder or file, read-only without :rw; repeatable", add_mount },
+    { "--hide", "PATH", "make this path or pattern of the workspace unreadable; repeatable", add_path_rule },
+    { "--protect", "PATH", "make this path or pattern of the workspace read-only; repeatable", add_path_rule },
+    { "--guard", NULL, "hide .env*, and protect git's hooks and config, and editors' and agents' settings",
+      set_in_scope },
     { "--image", "NAME", "start from this image, with its ENV, WORKDIR and USER", set_image },
     { "--user", "NAME", "be this user; root has no capability, and can write all of an image", set_user },
     { "--disk", "SIZE", "keep what is written on a disk of this size, not in memory", set_disk },
     { "--root", "DIR", "use this folder, read-only, as the system tree", set_root },
     { "--allow", "HOST:PORT", "reach this host, or with * any public one; repeatable", add_host },
+    { "--secret", "NAME[@HOST:PORT]", "$NAME holds a stand-in for the secret; the host is for --standalone; repeatable",
+      add_secret_and_hosts },
     { "--connect-port", "N", "share the host's network and connect to this TCP port; repeatable", add_port,
       PORT_CONNECT },
     { "--bind-port", "N", "share the host's network and listen on this TCP port; repeatable", add_port, PORT_BIND },

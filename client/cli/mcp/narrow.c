@@ -83,7 +83,9 @@ static int narrow_workspace(struct json_object *widest, struct json_object *argu
         return error_invalid(error, "%s; " ONLY_THE_PERSON " (--workspace)", cause.message);
     }
     if (strcmp(choices[index], "none") == 0) {
-        json_object_object_del(scope, "workspace");
+        static const char *const its_own[] = { "workspace", "hide", "protect", "guard" };
+        for (size_t i = 0; i < COUNT(its_own); i++)
+            json_object_object_del(scope, its_own[i]);
         return 0;
     }
     struct json_object *workspace = put_object(scope, "workspace");

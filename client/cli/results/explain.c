@@ -127,6 +127,8 @@ char *explain_outcome(struct json_object *result, const char *program)
     else if (has_text(result, "killed_by", "overload"))
         add(&line, " was cancelled because all sandboxes together ran short of memory, and this key's held the most; "
                    "run fewer at once, or see max_memory_bytes in the daemon's settings");
+    else if (has_text(result, "killed_by", "guard"))
+        add(&line, " was cancelled because the host removed or replaced a hidden or protected path");
     else if (strcmp(outcome, "cancelled") == 0)
         add(&line, " was cancelled (by: %s)", text_or(result, "killed_by", "unknown"));
     else if (strcmp(outcome, "lost") == 0)
@@ -158,7 +160,17 @@ static void add_denial(char **line, struct json_object *denial)
         add(line, "%s", host ? host : text_or(denial, "syscall", "something that this client does not know"));
     if (get_integer(denial, "count") > 1)
         add(line, " x%" PRId64, get_integer(denial, "count"));
-    if (host && has_text(denial, "reason", "tls_name"))
+    if (get_string(denial, "secret"))
+        add(line,
+            " the secret %s (only a header to a host that it is bound to gets it, and only by HTTPS unless that is an "
+            "address)",
+            get_string(denial, "secret"));
+    else if (has_text(denial, "reason", "host_header"))
+        add(line, " (named as the Host of a request to another, which gets a secret)");
+    else if (has_text(denial, "reason", "certificate"))
+        add(line, " (it gets a secret, and its certificate is not valid; the daemon's SSL_CERT_FILE can name a private "
+                  "authority)");
+    else if (host && has_text(denial, "reason", "tls_name"))
         add(line, " (named in a TLS handshake with another host)");
     else if (host && has_text(denial, "reason", "lookup"))
         add(line, " (--allow %s:PORT allows it; HTTPS is port 443)", host);
@@ -217,6 +229,19 @@ char *explain_omissions(struct json_object *result)
         add(&line, ")");
     }
     add_remainder(&line, MAX((size_t)get_integer(result, "omitted_count"), list_length(omitted)), listed);
+    return line;
+}
+
+char *explain_unmatched(struct json_object *answer)
+{
+    struct json_object *rules = get_field(answer, "unmatched");
+    char *line = NULL;
+
+    for (size_t i = 0; i < list_length(rules); i++) {
+        struct json_object *rule = json_object_array_get_idx(rules, i);
+        const char *kind = get_field(rule, "hide") ? "hide" : "protect";
+        add(&line, "%s--%s %s", i ? ", " : "nothing in the workspace matches ", kind, text_or(rule, kind, "?"));
+    }
     return line;
 }
 

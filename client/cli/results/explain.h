@@ -13,6 +13,7 @@ char *explain_denials(struct json_object *result);
 char *explain_omissions(struct json_object *result);
 
 /* What the program did to an overlay. */
+char *explain_unmatched(struct json_object *answer); /* of a run, or of opening a session */
 char *explain_changes(struct json_object *result);
 
 /* Never NULL. `refusal` is a JSON-RPC error object. */

@@ -3,6 +3,7 @@
 #include "client/cli/base/fields.h"
 #include "client/cli/base/host.h"
 #include "client/cli/results/explain.h"
+#include "client/cli/standalone/secrets.h"
 #include "proto/base/locations.h"
 #include "proto/wire/request.h"
 
@@ -196,8 +197,8 @@ int client_open(struct client *client, struct json_object *scope, struct error *
     if (client->standalone)
         return open_standalone(client, scope, error);
     client->needs_lasting_daemon |= get_field(scope, "image") != NULL;
-    if (client_load_key(client, error) < 0 || client_check_scope(client, scope, error) < 0 ||
-        client_connect(client, error) < 0)
+    if (secrets_check(scope, false, error) < 0 || client_load_key(client, error) < 0 ||
+        client_check_scope(client, scope, error) < 0 || client_connect(client, error) < 0)
         return -1;
     return client_greet(client, error);
 }

@@ -86,6 +86,7 @@ static int conclude(struct foreground *run, struct json_object *result)
     if (status != 0)
         say_and_free(explain_denials(result), "");
     if (!run->json) {
+        say_and_free(explain_unmatched(result), "");
         say_and_free(explain_omissions(result), "");
         say_and_free(explain_changes(result), run->out ? "" : "; --out DIR saves the new contents");
     }

@@ -3,6 +3,7 @@
 #include "client/cli/base/fields.h"
 #include "client/cli/images/job.h"
 #include "client/cli/print/terminal.h"
+#include "client/cli/results/explain.h"
 #include "client/cli/runs/foreground.h"
 #include "client/cli/sessions/listing.h"
 
@@ -44,6 +45,9 @@ int verb_open(struct session_call *call)
         return fail(&error);
     if (call->json)
         return print_json(answer, 0);
+    auto_free char *unmatched = explain_unmatched(answer);
+    if (unmatched)
+        say("%s", unmatched);
     print_line("%s", text_or(answer, "session", ""));
     return 0;
 }

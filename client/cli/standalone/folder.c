@@ -2,6 +2,7 @@
 
 #include "client/cli/base/fields.h"
 #include "client/cli/base/host.h"
+#include "client/cli/standalone/secrets.h"
 #include "proto/base/locations.h"
 #include "proto/base/text.h"
 #include "proto/scope/scope.h"
@@ -69,6 +70,7 @@ static struct json_object *grant_for_scope(struct json_object *scope)
         append_string(readable, get_string(scope, "root"));
     if (get_field(scope, "disk_bytes")) /* a batch has many at once */
         put_integer(grant, "storage_bytes", STORAGE_MAX_BYTES);
+    secrets_grant(scope, grant);
     copy_field(grant, network, "hosts");
     copy_field(ports, network, "connect");
     copy_field(ports, network, "bind");
@@ -100,7 +102,7 @@ static int write_configuration(const char *path, const struct public_key *key, s
     if (folder < 0 || mkdirat(folder, "state", 0700) < 0 || mkdirat(folder, "config", 0700) < 0 ||
         mkdirat(folder, "config/keys", 0700) < 0 ||
         create_file(folder, "config/sallyportd.json", "{\"audience\": \"standalone\", \"warm_sandboxes\": 0}") < 0 ||
-        create_file(folder, "config/keys/standalone.pub", pem) < 0)
+        create_file(folder, "config/keys/standalone.pub", pem) < 0 || secrets_write(scope, folder) < 0)
         return -1;
     return create_file(folder, "config/keys/standalone.json", json_text(grant, NULL));
 }

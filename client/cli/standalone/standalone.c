@@ -3,6 +3,7 @@
 #include "client/cli/base/fields.h"
 #include "client/cli/base/host.h"
 #include "client/cli/standalone/folder.h"
+#include "client/cli/standalone/secrets.h"
 #include "proto/base/locations.h"
 
 #include <fcntl.h>
@@ -42,6 +43,7 @@ static _Noreturn void become_daemon(const struct standalone *daemon, pid_t clien
         dup2(daemon->log, STDERR_FILENO) < 0)
         _exit(1);
     close_range(3, ~0U, 0);
+    secrets_unset(daemon->scope);
     unsetenv("NOTIFY_SOCKET");                   /* our caller's service manager is not waiting for this daemon */
     const char *runtime = unnamed_runtime_dir(); /* where systemd-run finds the user's manager */
     if (runtime)
@@ -147,14 +149,20 @@ int standalone_launch(struct standalone *daemon, const struct daemon_paths *path
 int standalone_start(struct standalone *daemon, const struct public_key *key, struct json_object *scope,
                      struct connection *connection, struct error *error)
 {
+    if (secrets_check(scope, true, error) < 0)
+        return -1;
     daemon->folder = private_folder_create(key, scope, daemon->more_grant, &daemon->sweeper, error);
     if (!daemon->folder)
         return -1;
     auto_free char *socket = path_join(daemon->folder, "socket");
     auto_free char *config = path_join(daemon->folder, "config");
     auto_free char *state = path_join(daemon->folder, "state");
-    return standalone_launch(daemon, &(struct daemon_paths){ socket, config, state },
-                             has_text(scope, "cgroup", "optional"), connection, error);
+    daemon->scope = scope;
+    int status = standalone_launch(daemon, &(struct daemon_paths){ socket, config, state },
+                                   has_text(scope, "cgroup", "optional"), connection, error);
+    /* It opens its socket only after it has read its configuration. */
+    secrets_remove(scope, daemon->folder);
+    return status;
 }
 
 void standalone_stop(struct standalone *daemon)

@@ -11,6 +11,7 @@ struct standalone {
     pid_t pid;
     int pidfd, log;
     struct json_object *more_grant; /* for one that serves many clients, and may store images; or NULL */
+    struct json_object *scope;      /* borrowed while it starts; or NULL */
     const char *log_path;           /* only for a daemon that is to outlast us */
 };
 

@@ -79,6 +79,12 @@ def _network(allow: list[str], connect: list[int], bind: list[int]) -> dict[str,
     return {"mode": "ports", "connect": connect, "bind": bind} if connect or bind else {}
 
 
+def _secret_names(secrets: Iterable[str]) -> list[str]:
+    if isinstance(secrets, Mapping):
+        raise TypeError("secrets: give only names here; their hosts go in the grant, as in standalone(secrets=...)")
+    return [_text("secrets", name) for name in listed(secrets)]
+
+
 def _system(image: str | Image | None, user: str | None, disk: Size | None) -> dict[str, Any]:
     """An empty name or a size of 0 is sent, for the daemon to refuse: it must not mean the default."""
     fields = {
@@ -124,6 +130,9 @@ class Request:
         workspace: StrPath | None = None,
         workspace_mode: Literal["rw", "ro", "overlay"] | None = None,
         workspace_at: StrPath | None = None,
+        hide: StrPath | Iterable[StrPath] = (),
+        protect: StrPath | Iterable[StrPath] = (),
+        guard: bool = False,
         mounts: Iterable[StrPath] | Mapping[Any, StrPath] = (),
         writable_mounts: Iterable[StrPath] | Mapping[Any, StrPath] = (),
         root: StrPath | None = None,
@@ -131,6 +140,7 @@ class Request:
         user: str | None = None,
         disk: Size | None = None,
         allow: Iterable[str] = (),
+        secrets: Iterable[str] = (),
         connect_ports: Iterable[int] = (),
         bind_ports: Iterable[int] = (),
         syscalls: Literal["default", "debug"] | None = None,
@@ -186,6 +196,10 @@ class Request:
             "mounts": _mounts("mounts", mounts) + writable,
             "root": root is not None and _host_folder("root", root),
             "network": _network(listed(allow), listed(connect_ports), listed(bind_ports)),
+            "secrets": _secret_names(secrets),
+            "hide": [_text("hide", path) for path in listed(hide)],
+            "protect": [_text("protect", path) for path in listed(protect)],
+            "guard": bool(guard),
             "syscalls": syscalls,
         }
         if workspace is not None:
@@ -239,6 +253,9 @@ class Opening:
         workspace: StrPath | None = None,
         workspace_mode: Literal["rw", "ro", "overlay"] | None = None,
         workspace_at: StrPath | None = None,
+        hide: StrPath | Iterable[StrPath] = (),
+        protect: StrPath | Iterable[StrPath] = (),
+        guard: bool = False,
         mounts: Iterable[StrPath] | Mapping[Any, StrPath] = (),
         writable_mounts: Iterable[StrPath] | Mapping[Any, StrPath] = (),
         root: StrPath | None = None,
@@ -246,6 +263,7 @@ class Opening:
         user: str | None = None,
         disk: Size | None = None,
         allow: Iterable[str] = (),
+        secrets: Iterable[str] = (),
         connect_ports: Iterable[int] = (),
         bind_ports: Iterable[int] = (),
         syscalls: Literal["default", "debug"] | None = None,

@@ -27,7 +27,7 @@ _LIMIT_ARGUMENTS = {
 _RESULT_FIELDS = (
     *("run", "key", "outcome", "exit_code", "signal", "exec_errno", "exec_step", "killed_by", "output_truncated"),
     *("omitted", "omitted_count", "changes", "usage", "limits", "built_ahead", "cgroup", "controls", "denied"),
-    *("network", "session", "sequence", "previous", "image", "failure"),
+    *("network", "session", "sequence", "previous", "image", "failure", "unmatched"),
 )
 
 
@@ -130,6 +130,11 @@ class Result:
     def dropped_bytes(self) -> int:
         """How much of a detached command's or a terminal's output was lost because nobody read it in time."""
         return self._observed.dropped_bytes
+
+    @property
+    def unmatched(self) -> list[str]:
+        """The patterns of `hide` and `protect` that named nothing in the workspace."""
+        return [pattern for rule in self.fields.get("unmatched", ()) for pattern in rule.values()]
 
     @property
     def usage(self) -> Usage:

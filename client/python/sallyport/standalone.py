@@ -11,7 +11,7 @@ import shutil
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,15 @@ def _ways_to_start(no_cgroup: bool) -> list[list[str]]:
     return [["systemd-run", manager, "--scope", "--quiet", "--collect", "-p", "Delegate=yes", "--"], []]
 
 
+def _secret_values(names: Iterable[str]) -> dict[str, bytes]:
+    for name in names:
+        if not (name.isascii() and name.isidentifier()):
+            raise ValueError("secrets: each key must be the name of a variable")
+        if not os.environ.get(name):
+            raise SetupError(f"secrets: the value of {name} is that of your own variable, which is empty or not set")
+    return {name: os.fsencode(os.environ[name]) for name in names}
+
+
 class PrivateDaemon:
     def __init__(self, program: StrPath | None, key: Ed25519PublicKey, grant: dict[str, Any], no_cgroup: bool) -> None:
         found = daemon_program() if program is None else shutil.which(os.fspath(program))
@@ -62,7 +71,13 @@ class PrivateDaemon:
                 f"cannot find {program or 'sallyportd'}: install the wheel or the .deb, or give its path as program="
             )
         folders = {use: [os.path.realpath(path) for path in listed(grant.get(use, ()))] for use in ("read", "write")}
-        lists = {name: listed(grant[name]) for name in ("hosts", "syscalls", "images_of") if name in grant}
+        lists = {name: listed(grant[name]) for name in ("hosts", "syscalls", "images_of", "hide", "protect") if name in grant}
+        if not isinstance(bound := grant.get("secrets", {}), Mapping):
+            raise TypeError('secrets: give each name with its hosts, as in {"TOKEN": "example.org:443"}')
+        values = _secret_values(bound)
+        if bound:
+            grant = {**grant, "secrets": {name: listed(hosts) for name, hosts in bound.items()}}
+            lists["hosts"] = [*lists.get("hosts", ()), *(host for hosts in bound.values() for host in listed(hosts))]
         grant_text = json.dumps({"write_root_owned": bool(folders["write"]), **grant, **folders, **lists})
         # A grant only narrows the daemon's own cap, so that has to rise with it.
         settings = {name: grant[name] for name in ("max_running", "max_sessions") if name in grant}
@@ -70,18 +85,21 @@ class PrivateDaemon:
 
         for prefix in _ways_to_start(no_cgroup):
             command = [*prefix, os.path.abspath(found), *(["--no-cgroup"] if no_cgroup else [])]
-            self._make_folder(folders["read"] + folders["write"], command)
+            self._make_folder(folders["read"] + folders["write"], command, withheld=("NOTIFY_SOCKET", *values))
             keys = self.folder / "config/keys"
-            for folder in (self.folder / "state", keys.parent, keys):
+            for folder in (self.folder / "state", keys.parent, keys, keys.parent / "secrets"):
                 folder.mkdir(0o700)
             for path, data in (
                 (keys / "standalone.pub", public_pem(key)),
                 (keys / "standalone.json", grant_text.encode()),
                 (keys.parent / "sallyportd.json", json.dumps(settings).encode()),
+                *((keys.parent / "secrets" / name, value) for name, value in values.items()),
             ):
                 path.touch(0o600)
                 path.write_bytes(data)
             failure = self._start()
+            for name in values:  # the daemon has read them
+                (keys.parent / "secrets" / name).unlink(missing_ok=True)
             if failure is None:
                 return
         raise SetupError(f"the private daemon did not start: {failure}")
@@ -92,9 +110,9 @@ class PrivateDaemon:
             while self._keeper.poll() is None:
                 await asyncio.sleep(0.005)
 
-    def _make_folder(self, granted: list[str], command: list[str]) -> None:
+    def _make_folder(self, granted: list[str], command: list[str], withheld: tuple[str, ...]) -> None:
         """Starts the keeper too, which will give `command` the places in the folder."""
-        environment = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
+        environment = {name: value for name, value in os.environ.items() if name not in withheld}
         if runtime := unnamed_runtime_dir():  # where systemd-run finds the user's manager
             environment["XDG_RUNTIME_DIR"] = str(runtime)
         for folder in _folder_names(granted):

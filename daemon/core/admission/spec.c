@@ -27,6 +27,14 @@ static int by_target(const void *left, const void *right)
     return strcmp(((const struct folder *)left)->target, ((const struct folder *)right)->target);
 }
 
+static void add_path_rules(struct sandbox_spec *spec, const struct bytes *rules)
+{
+    if (rules->size == 0 || spec->folder_count == 0)
+        return;
+    memcpy(spec->path_rules + spec->path_rules_bytes, rules->data, rules->size);
+    spec->path_rules_bytes += (uint32_t)rules->size;
+}
+
 int spec_from_scope(const struct scope *scope, const struct limits *limits, const struct grant *grant,
                     struct sandbox_spec *spec, struct error *error)
 {
@@ -38,6 +46,7 @@ int spec_from_scope(const struct scope *scope, const struct limits *limits, cons
     spec->network = scope->network;
     spec->debug_syscalls = scope->debug_syscalls;
     spec->write_root_owned = scope_writes_host(scope) && grant->write_root_owned;
+    spec->has_secrets = scope_has_secret_proxy(scope);
     spec->connect = scope->connect;
     spec->bind = scope->bind;
     if (scope->workspace_mode == WORKSPACE_OVERLAY)
@@ -54,6 +63,8 @@ int spec_from_scope(const struct scope *scope, const struct limits *limits, cons
         if (add_folder(spec, grant, scope->mounts[i].writable ? FOLDER_WRITE : FOLDER_READ, scope->mounts[i].path,
                        scope->mounts[i].target, error) < 0)
             return -1;
+    add_path_rules(spec, &scope->path_rules);
+    add_path_rules(spec, &grant->path_rules);
     /* A folder sorts before those beneath it, and so never covers them. */
     qsort(spec->folders, spec->folder_count, sizeof *spec->folders, by_target);
     return 0;

@@ -131,7 +131,7 @@ static enum command_event settle(struct command *command, UNUSED const struct ca
     bool may_have_left_some =
         command->sandbox->session && command->output.overflowed && command->sandbox->gone.type == 0;
 
-    if (!may_have_left_some && !sandbox_proxy_may_live(command->sandbox))
+    if (!may_have_left_some && !sandbox_helpers_may_live(command->sandbox))
         return ON_GONE;
     output_close(&command->output);
     sandbox_kill(command->sandbox);

@@ -28,7 +28,7 @@ static void conclude(struct command *command)
     /* A program that ended by itself has still lost output, and a result that hid that would mislead. */
     if (command->output.overflowed && (verdict->outcome == OUTCOME_EXITED || verdict->outcome == OUTCOME_SIGNALED))
         decide(verdict, OUTCOME_OUTPUT_LIMIT, KILLER_DAEMON);
-    if (verdict->outcome != OUTCOME_CANCELLED)
+    if (verdict->outcome != OUTCOME_CANCELLED || verdict->killer == KILLER_GUARD)
         return;
     if (command->stopped_by == KILLER_DAEMON)
         decide(verdict, OUTCOME_OUTPUT_LIMIT, KILLER_DAEMON);
@@ -120,6 +120,8 @@ struct json_object *result_build(struct command *command)
     put_string(result, "cgroup", usage_cgroup_kind(sandbox->source->cgroups));
     put_field(result, "controls", json_object_get(command->controls));
     put_denied(result, verdict);
+    if (!sandbox->session)
+        sandbox_put_unmatched(sandbox, result);
     network_into_result(sandbox, command->scope, result);
     return result;
 }

@@ -1,6 +1,7 @@
 #include "daemon/core/image/lease.h"
 
 #include "daemon/core/admission/exec_size.h"
+#include "proto/messages/variables.h"
 
 #include <stdio.h>
 
@@ -15,7 +16,16 @@ static bool has_variable(const struct task *task, size_t among, const char *vari
 }
 
 /* Of two in the image with one name, the later counts. */
-static int add_variables(struct json_object *env, struct task *task, struct error *error)
+/* An image's own place for certificate authorities would leave out the proxy's. */
+static bool names_trust(const char *variable)
+{
+    for (char *const *own = trust_variables; *own; own++)
+        if (strncmp(variable, *own, strcspn(*own, "=") + 1) == 0)
+            return true;
+    return false;
+}
+
+static int add_variables(struct json_object *env, const struct scope *scope, struct task *task, struct error *error)
 {
     size_t count = get_length(env);
 
@@ -25,7 +35,8 @@ static int add_variables(struct json_object *env, struct task *task, struct erro
     task->variables = must(reallocarray(task->variables, task->variable_count + count + 1, sizeof(char *)));
     while (count-- > 0) {
         const char *variable = json_object_get_string(json_object_array_get_idx(env, count));
-        if (!has_variable(task, task->variable_count, variable))
+        if (!has_variable(task, task->variable_count, variable) &&
+            !(scope_has_secret_proxy(scope) && names_trust(variable)))
             task->variables[task->variable_count++] = must(strdup(variable));
     }
     return 0;
@@ -63,7 +74,7 @@ int lease_apply(const struct lease *lease, struct admitted *admitted, struct err
     choose_folder(get_string(settings, "workdir"), request);
     if (!request->scope.user)
         request->scope.user = get_string(settings, "user");
-    if (add_variables(get_field(settings, "env"), &request->task, error) < 0)
+    if (add_variables(get_field(settings, "env"), &request->scope, &request->task, error) < 0)
         return -1;
     return request_kind(request) == KIND_RUN ? exec_size_check(request, admitted->limits.of[LIMIT_STACK_BYTES], error)
                                              : 0;

@@ -4,6 +4,7 @@
 #include "daemon/config/grant.h"
 #include "proto/base/timestamp.h"
 #include "proto/wire/limit_json.h"
+#include "proto/wire/path_rules.h"
 
 /* These keep an answer well within a message, and the loop turning. */
 #define PAGE_VALUES 2000
@@ -25,6 +26,19 @@ static void put_ports(struct json_object *object, const char *name, const struct
 
     for (uint32_t i = 0; i < list->count; i++)
         json_object_array_add(array, must(json_object_new_int(list->ports[i])));
+}
+
+static void put_secrets(struct json_object *object, const struct grant *grant)
+{
+    struct json_object *secrets = grant->secret_count > 0 ? put_object(object, "secrets") : NULL;
+    char host[DESTINATION_TEXT_BYTES];
+
+    for (const struct granted_secret *secret = grant->secrets; secrets && secret < grant->secrets + grant->secret_count;
+         secret++) {
+        struct json_object *hosts = put_array(secrets, secret->name);
+        for (uint32_t i = 0; i < secret->hosts.count; i++)
+            append_string(hosts, destination_text(&secret->hosts.rules[i], host));
+    }
 }
 
 /* In the form of a grant's file, with the default ceilings filled in. */
@@ -52,6 +66,8 @@ static void describe_grant(struct json_object *object, const struct grant *grant
     struct json_object *lenders = put_array(object, "images_of");
     for (size_t i = 0; i < grant->lender_count; i++)
         append_string(lenders, grant->lenders[i]);
+    put_secrets(object, grant);
+    path_rules_into_json(&grant->path_rules, object);
     if (grant->max_running > 0)
         put_integer(object, "max_running", grant->max_running);
     if (grant->expires_at > 0) {
@@ -78,7 +94,8 @@ struct json_object *keys_report(const struct config *config, const char *after)
         put_bool(entry, "expired", grant_check_expiry(grant, &ignored) < 0);
         describe_grant(put_object(entry, "grant"), grant);
         values += VALUES_A_KEY + grant->read_count + grant->write_count + grant->host_count + grant->connect.count +
-                  grant->bind.count + grant->lender_count;
+                  grant->bind.count + grant->lender_count + grant->secret_count * SECRET_MAX_HOSTS +
+                  MIN(grant->path_rules.size, PATH_RULES_MAX_NAMED);
     }
     if (i < config->key_count)
         put_string(report, "next", config->keys[i - 1].public.id);

@@ -30,7 +30,7 @@ static bool folders_are_still_granted(const struct grant *grant, const struct sa
                                folder->use == FOLDER_WRITE, NULL))
             return false;
     }
-    return grant->write_root_owned || !may_write_as_root(sandbox);
+    return (grant->write_root_owned || !may_write_as_root(sandbox)) && grant_is_imposed_on(grant, sandbox->spec);
 }
 
 /* Returns the key's grant if it still allows that. `sandbox` may be NULL. */

@@ -218,8 +218,9 @@ void pool_note_release(struct pool *pool, const struct sandbox *sandbox)
     struct demand *demand = find_demand(pool, spec);
 
     *(sandbox->built_ahead ? &pool->figures.hits : &pool->figures.misses) += 1;
-    /* A disk that waited would count against no key. */
-    if (places == 0 || pool->stopped || spec->stored.is_job || spec->stored.disk_bytes > 0)
+    /* A disk that waited would count against no key, and paths must be matched when their run comes. */
+    if (places == 0 || pool->stopped || spec->stored.is_job || spec->stored.disk_bytes > 0 ||
+        spec->path_rules_bytes > 0)
         return;
     if (demand) {
         TAILQ_REMOVE(&pool->demands, demand, link);

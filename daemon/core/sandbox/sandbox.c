@@ -277,6 +277,8 @@ void sandbox_prepare(struct sandbox *sandbox, const char *key_id, const struct s
         hosts->type = REQUEST_ALLOW_HOSTS;
         for (size_t i = 0; i < scope->host_count; i++)
             hosts->count += !rule_parse(scope->hosts[i], &hosts->rules[hosts->count]);
+        for (size_t i = 0; i < scope->secret_count; i++)
+            hosts->secrets[hosts->secret_count++] = scope->secrets[i];
     }
     request_preparing(sandbox);
 }
@@ -320,9 +322,9 @@ bool sandbox_output_is_whole(const struct sandbox *sandbox)
     return read(sandbox->ends[HANDOVER_FLUSHED], &signaled, sizeof signaled) > 0;
 }
 
-bool sandbox_proxy_may_live(const struct sandbox *sandbox)
+bool sandbox_helpers_may_live(const struct sandbox *sandbox)
 {
-    return sandbox->proxy_measured && sandbox->gone.type == 0;
+    return !sandbox->session && (sandbox->proxy_measured || spec_has_sweeper(sandbox->spec)) && sandbox->gone.type == 0;
 }
 
 uint64_t sandbox_usage(const struct sandbox *sandbox, enum cgroup_figure figure)
@@ -339,4 +341,19 @@ struct json_object *sandbox_controls(const struct sandbox *sandbox)
     if (measured_number(sandbox->measured, CONTROL_ROOT, "layers") > 0)
         put_string(get_field(controls, control_names[CONTROL_ROOT]), "image", sandbox->spec->stored.digest);
     return controls;
+}
+
+void sandbox_put_unmatched(const struct sandbox *sandbox, struct json_object *answer)
+{
+    uint64_t bits = measured_number(sandbox->measured, CONTROL_WORKSPACE, "unmatched_bits");
+    struct json_object *list = bits ? put_array(answer, "unmatched") : NULL;
+
+    FOR_EACH_PATH_RULE(rule, sandbox->spec->path_rules, sandbox->spec->path_rules_bytes) {
+        if (!path_rule_is_named(rule))
+            continue;
+        if (bits & 1)
+            put_string(append_object(list), path_rule_flags(rule) & PATH_HIDE ? "hide" : "protect",
+                       path_rule_pattern(rule));
+        bits >>= 1;
+    }
 }

@@ -99,10 +99,12 @@ void sandbox_kill(struct sandbox *sandbox);
 /* Whether the ends of stdout and stderr were the workload's, and not the launcher's death. */
 bool sandbox_output_is_whole(const struct sandbox *sandbox);
 
-/* Whether its proxy may still be counting traffic, as it may until `gone`. */
-bool sandbox_proxy_may_live(const struct sandbox *sandbox);
+/* Whether its proxy may still be counting traffic, or its sweeper be at work, as they may until `gone`. */
+bool sandbox_helpers_may_live(const struct sandbox *sandbox);
 
 uint64_t sandbox_usage(const struct sandbox *sandbox, enum cgroup_figure figure);
 
 /* A result's `controls`. */
 struct json_object *sandbox_controls(const struct sandbox *sandbox);
+/* Adds `unmatched`, if a pattern to hide or protect matched nothing. */
+void sandbox_put_unmatched(const struct sandbox *sandbox, struct json_object *answer);

@@ -2,6 +2,7 @@
 
 #include "daemon/core/audit/sessions.h"
 #include "daemon/core/command/receipt.h"
+#include "daemon/core/sandbox/traffic.h"
 #include "daemon/core/session/describe.h"
 #include "daemon/core/session/saved.h"
 
@@ -87,6 +88,7 @@ struct json_object *history_open(struct session *session, struct error *error)
     struct json_object *answer = session_describe(session);
     put_place(session, answer);
     put_field(answer, "controls", json_object_get(get_field(predicate, "controls")));
+    sandbox_put_unmatched(session->sandbox, answer);
     put_field(answer, "receipt", json_object_get(receipt));
     add(session, receipt, &place);
     return answer;
@@ -176,6 +178,7 @@ struct json_object *history_close(struct session *session)
     put_string(answer, "reason", session_reason_names[session->reason]);
     put_integer(answer, "commands", (int64_t)session->released);
     describe_usage(answer, session);
+    secrets_into_closing(session->sandbox, &session->opening.request.scope, answer);
     put_field(answer, "receipt", add_event(session, answer));
     return answer;
 }

@@ -35,7 +35,9 @@ static int guard_parents(struct guarded *guarded, const char *path)
 int guard_survey(struct guard *guard, const struct options *options, struct error *error)
 {
     auto_free char *keys = path_join(options->config_dir, "keys");
-    const char *const own[] = { options->config_dir, keys, options->state_dir, options->socket };
+    auto_free char *secrets = path_join(options->config_dir, "secrets");
+    const char *const own[] = { options->config_dir, keys, options->state_dir, options->socket,
+                                access(secrets, F_OK) == 0 ? secrets : keys };
     struct guarded guarded = { 0 };
     bool in_system = false;
 

@@ -74,6 +74,14 @@ static int sealed_copy(const char *path)
     return fd_release(&copy);
 }
 
+static struct sealed_program seal(const char *name)
+{
+    auto_free char *path = program_path(name);
+    int file = path ? sealed_copy(path) : -1;
+
+    return (struct sealed_program){ file, path && file < 0 ? errno : 0 };
+}
+
 int host_survey(struct host *host, const struct options *options, struct error *error)
 {
     struct rlimit files = { 0 };
@@ -85,12 +93,10 @@ int host_survey(struct host *host, const struct options *options, struct error *
     if (spawner_open(&host->spawner) < 0 || (host->own_pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0)) < 0)
         return error_invalid(error, "cannot open the descriptors for starting sandboxes: %s", strerror(errno));
 
-    auto_free char *proxy = program_path(PROXY_PROGRAM);
     host->launcher = program_path("sallyport-launcher");
-    host->proxy_file = host->launcher && proxy ? sealed_copy(proxy) : -1;
-    host->proxy_errnum = proxy && host->proxy_file < 0 ? errno : 0;
-    auto_free char *image_program = program_path(&JOB_PROGRAM[1]);
-    host->image_file = host->launcher && image_program ? sealed_copy(image_program) : -1;
+    host->proxy = seal(PROXY_PROGRAM);
+    host->secret_proxy = seal(SECRET_PROXY_PROGRAM);
+    host->image = seal(&JOB_PROGRAM[1]);
     auto_free char *state = realpath(options->state_dir, NULL);
     host->store = path_join(state ? state : options->state_dir, STORE_FOLDER);
     if (!host->launcher || (host->launcher_file = open(host->launcher, O_PATH | O_CLOEXEC)) < 0)
@@ -112,8 +118,9 @@ void host_leave(struct host *host)
     cgroup_home_close(&host->cgroups);
     if (host->launcher) {
         fd_drop(&host->launcher_file);
-        fd_drop(&host->proxy_file);
-        fd_drop(&host->image_file);
+        fd_drop(&host->proxy.file);
+        fd_drop(&host->secret_proxy.file);
+        fd_drop(&host->image.file);
     }
     free(host->store);
     free(host->launcher);

@@ -9,14 +9,17 @@
 enum { NAMESPACE_NET, NAMESPACE_MNT, NAMESPACE_COUNT = 7 };
 extern const char *const namespace_links[NAMESPACE_COUNT];
 
+struct sealed_program {
+    int file;   /* or -1 */
+    int errnum; /* why there is none; 0 if it is not installed */
+};
+
 struct host {
     char *launcher;
     int launcher_file; /* what is run, whatever becomes of the path: a workspace may hold it */
-    int proxy_file;    /* a sealed copy, for the same reason; or -1 */
-    int proxy_errnum;  /* why there is no copy; 0 if it is not installed */
-    int image_file;    /* likewise a sealed copy, or -1 */
-    char *store;       /* the real path of the images and disks */
-    int own_pidfd;     /* by which its children see whether the daemon lives */
+    struct sealed_program proxy, secret_proxy, image; /* copies, for the same reason */
+    char *store;                                      /* the real path of the images and disks */
+    int own_pidfd;                                    /* by which its children see whether the daemon lives */
     struct spawner spawner;
     struct cgroup_home cgroups;
     struct guard guard;

@@ -19,7 +19,7 @@ static bool allows_folders(const struct grant *grant, const struct sandbox_spec 
         if (!lies_in(folder, grant->write, grant->write_count) &&
             (folder->use == FOLDER_WRITE || !lies_in(folder, grant->read, grant->read_count)))
             return false;
-    return grant->write_root_owned || !spec->write_root_owned;
+    return (grant->write_root_owned || !spec->write_root_owned) && grant_is_imposed_on(grant, spec);
 }
 
 static bool allows_ports(const struct port_list *granted, const struct port_list *asked)
@@ -43,6 +43,9 @@ static bool allows_network(const struct grant *grant, const struct sandbox_spec 
 {
     for (uint32_t i = 0; hosts && i < hosts->count; i++)
         if (!allows_host(grant, &hosts->rules[i]))
+            return false;
+    for (uint32_t i = 0; hosts && i < hosts->secret_count; i++)
+        if (!grant_find_secret(grant, hosts->secrets[i].name))
             return false;
     return allows_ports(&grant->connect, &spec->connect) && allows_ports(&grant->bind, &spec->bind) &&
            (spec->network != NETWORK_PROXY || grant->host_count > 0) &&

@@ -91,7 +91,8 @@ static int start_proxy(struct sandbox *sandbox, struct error *error)
                              errno == EADDRINUSE ? "uid_range has no id left for it" : strerror(errno));
     if (claimed == 0)
         return 0;
-    if (proxy_start(&sandbox->proxy, set->host, &set->config->settings, sandbox->hosts,
+    sandbox->proxy.has_secrets = sandbox->spec->has_secrets;
+    if (proxy_start(&sandbox->proxy, set->host, set->config, sandbox->prepare.key_id, sandbox->hosts,
                     &sandbox->ends[HANDOVER_PROXY_STATS], error) < 0)
         return -1;
     sandbox->proxy_report = must(event_new(set->base, sandbox->proxy.channel, EV_READ, on_proxy_report, sandbox));
@@ -120,6 +121,8 @@ static int take_parked(struct sandbox *sandbox, struct passed_fds *passed, struc
     if (sandbox->family.supervisor.pidfd >= 0 || passed->count < 2)
         return error_launcher(error, "the launcher did not name its processes exactly once");
     size_t next = 2;
+    if (sandbox->family.has_sweeper && passed->count > next && sandbox->family.sweeper.pidfd < 0)
+        sandbox->family.sweeper.pidfd = fd_release(&passed->fds[next++]);
     if (passed->count > next && sandbox->family.kind == KIND_SESSION && sandbox->door < 0)
         sandbox->door = fd_release(&passed->fds[next++]);
     if (passed->count > next && sandbox->proxy.listener < 0)
@@ -219,7 +222,7 @@ static int start_launcher(struct sandbox *sandbox, struct error *error)
     if (claimed == 0)
         return 0;
     int system = sandbox->tree                  ? sandbox->tree->folder
-                 : sandbox->spec->stored.is_job ? sandbox->set->host->image_file
+                 : sandbox->spec->stored.is_job ? sandbox->set->host->image.file
                                                 : -1;
     if (spawn_launcher(&sandbox->family, sandbox->spec, system, sandbox->ends, error) < 0)
         return -1;
@@ -269,7 +272,7 @@ static int check_host(const struct sandboxes *set, const struct sandbox_spec *sp
         *error = set->host->cgroups.trouble;
         return -1;
     }
-    if (spec->stored.is_job && set->host->image_file < 0)
+    if (spec->stored.is_job && set->host->image.file < 0)
         return error_launcher(error,
                               "sallyport-image could not be loaded when the daemon started; install Sallyport again");
     if (set->host->guard.in_system && spec_has_host_system(spec))
@@ -293,6 +296,7 @@ void build_launch(struct sandbox *sandbox, const char *key_id)
 
     sandbox->family.kind = kind;
     sandbox->family.network = sandbox->spec->network;
+    sandbox->family.has_sweeper = spec_has_sweeper(sandbox->spec);
     sandbox->id_retry = must(evtimer_new(set->base, on_id_retry, sandbox));
     start_clock(sandbox);
     if (authorize(set->config, key_id, kind, sandbox->spec, NULL, NULL, &error) < 0 ||

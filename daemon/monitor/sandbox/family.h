@@ -13,7 +13,9 @@ struct family {
     uint32_t network;
     pid_t launcher; /* our child, so the number is safe until we reap it; 0 before and afterwards */
     struct process_handle supervisor, workload;
-    int task_pipe; /* borrowed, until the hand-over */
+    bool has_sweeper;
+    struct process_handle sweeper; /* never killed: it leaves when it has taken the placeholders away */
+    int task_pipe;                 /* borrowed, until the hand-over */
 };
 
 /* The run or session that the family is, or is a part of. */

@@ -74,6 +74,8 @@ static int adopt(struct family *family, int *pidfd, bool is_supervisor, struct e
 
 int inspect_parked(struct family *family, struct passed_fds *passed, struct error *error)
 {
+    if (family->has_sweeper && process_open(&family->sweeper) < 0)
+        return cannot_read(error, CONTROL_WORKSPACE, "the sweeper");
     return adopt(family, &passed->fds[0], true, error) < 0 ? -1 : adopt(family, &passed->fds[1], false, error);
 }
 
@@ -269,7 +271,8 @@ int inspect_waiting(const struct family *family, struct error *error)
 int inspect_ready(const struct family *family, const struct ready *ready, struct error *error)
 {
     if (check_listing(ready, error) < 0 || inspect_waiting(family, error) < 0 || check_descriptors(family, error) < 0 ||
-        check_supervisor(family, error) < 0)
+        check_supervisor(family, error) < 0 ||
+        (family->has_sweeper && inspect_child(family->host, "sweeper", family->sweeper.pid, family->id, error) < 0))
         return -1;
     return check_child(family->host, "launcher", family_head(family)->launcher, family_head(family)->id, false, error);
 }

@@ -19,8 +19,11 @@ static const enum phase next_phases[PHASE_COUNT][REQUEST_TYPE_COUNT] = {
 /* An address has no name, or a wildcard that covers the name would let the address through. */
 static bool rules_are_valid(const struct hosts_request *hosts)
 {
-    if (hosts->count > COUNT(hosts->rules))
+    if (hosts->count > COUNT(hosts->rules) || hosts->secret_count > COUNT(hosts->secrets))
         return false;
+    for (const struct secret_use *use = hosts->secrets; use < hosts->secrets + hosts->secret_count; use++)
+        if (!FIELD_ENDS(use->name) || strnlen(use->stand_in, sizeof use->stand_in) != STAND_IN_LENGTH)
+            return false;
     for (const struct destination *rule = hosts->rules; rule < hosts->rules + hosts->count; rule++)
         if (rule->kind > HOST_ADDRESS || !FIELD_ENDS(rule->name) || (rule->kind == HOST_ADDRESS && rule->name[0]))
             return false;

@@ -1,9 +1,11 @@
 #include "daemon/monitor/sandbox/proxy.h"
 
 #include "daemon/monitor/sandbox/failure.h"
+#include "proto/base/text.h"
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -17,9 +19,50 @@ static int send_plan(const struct proxy *proxy, const struct settings *settings,
     plan.id = proxy->id;
     plan.idle_ms = settings->proxy_idle_ms;
     plan.upstream = settings->upstream_proxy;
+    snprintf(plan.roots, sizeof plan.roots, "%s", getenv("SSL_CERT_FILE") ?: "");
     for (plan.rule_count = 0; hosts && plan.rule_count < hosts->count; plan.rule_count++)
         plan.rules[plan.rule_count] = hosts->rules[plan.rule_count];
     return channel_send_now(proxy->channel, &plan, proxy_plan_size(&plan), NULL);
+}
+
+/* The values go from the monitor's guarded memory straight into the file. */
+static int send_secrets(const struct proxy *proxy, const struct config *config, const char *key_id,
+                        const struct hosts_request *hosts)
+{
+    const struct client_key *key = config_find_key(config, key_id);
+    const uint32_t type = MESSAGE_SECRETS;
+    auto_fd int file = memfd_create("secrets", MFD_CLOEXEC);
+
+    for (uint32_t i = 0; hosts && i < hosts->secret_count; i++) {
+        const struct secret *secret = secrets_find(&config->secrets, hosts->secrets[i].name);
+        const struct secret_hosts *bound = key ? grant_find_secret(&key->grant, secret->name) : NULL;
+        struct secret_order order = { .use = hosts->secrets[i], .size = bound ? secret->size : 0 };
+        if (bound)
+            order.hosts = *bound;
+        if (write_all(file, &order, sizeof order) < 0 || write_all(file, secret->value, order.size) < 0)
+            return -1;
+    }
+    if (lseek(file, 0, SEEK_SET) < 0)
+        return -1;
+    return channel_send_now(proxy->channel, &type, sizeof type, &(struct passed_fds){ 1, { file } });
+}
+
+void proxy_renew_secrets(const struct proxy *proxy, const struct config *config, const char *key_id,
+                         const struct hosts_request *hosts)
+{
+    if (proxy->has_secrets && send_secrets(proxy, config, key_id, hosts) < 0)
+        process_kill(&proxy->process);
+}
+
+static int check_secrets(const struct config *config, const struct hosts_request *hosts, struct error *error)
+{
+    for (uint32_t i = 0; hosts && i < hosts->secret_count; i++) {
+        const char *name = hosts->secrets[i].name, *problem = secrets_find(&config->secrets, name)->problem;
+        if (problem)
+            return error_set(error, REASON_SCOPE_DENIED, "scope.secrets: the daemon's file secrets/%s %s", name,
+                             problem);
+    }
+    return 0;
 }
 
 static int make_stats(int *stats)
@@ -30,7 +73,7 @@ static int make_stats(int *stats)
     return fcntl(*stats, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
 }
 
-static int spawn(struct proxy *proxy, const struct host *host, const struct settings *settings,
+static int spawn(struct proxy *proxy, const struct host *host, const struct config *config, const char *key_id,
                  const struct hosts_request *hosts, int stats)
 {
     int pair[2];
@@ -49,10 +92,11 @@ static int spawn(struct proxy *proxy, const struct host *host, const struct sett
         [FD_PROXY_SOCKETS] = listener,
         [FD_DAEMON] = host->own_pidfd,
         [FD_PROXY_STATS] = stats,
-        [FD_PROGRAM] = host->proxy_file,
+        [FD_PROGRAM] = (proxy->has_secrets ? host->secret_proxy : host->proxy).file,
     };
 
-    if (nowhere < 0 || send_plan(proxy, settings, hosts) < 0)
+    if (nowhere < 0 || send_plan(proxy, &config->settings, hosts) < 0 ||
+        (proxy->has_secrets && send_secrets(proxy, config, key_id, hosts) < 0))
         return -1;
     pid_t pid = spawner_run(&host->spawner, PROXY_PROGRAM, fds);
     if (pid < 0)
@@ -64,31 +108,36 @@ static int spawn(struct proxy *proxy, const struct host *host, const struct sett
     return proxy->process.pidfd;
 }
 
-int proxy_start(struct proxy *proxy, const struct host *host, const struct settings *settings,
+int proxy_start(struct proxy *proxy, const struct host *host, const struct config *config, const char *key_id,
                 const struct hosts_request *hosts, int *stats, struct error *error)
 {
+    const struct sealed_program *program = proxy->has_secrets ? &host->secret_proxy : &host->proxy;
+    const char *name = proxy->has_secrets ? SECRET_PROXY_PROGRAM : PROXY_PROGRAM;
+
     if (proxy->listener < 0)
         return error_control(error, CONTROL_NETWORK, "the sandbox gave no socket for its proxy");
-    if (host->proxy_errnum != 0)
+    if (program->errnum != 0)
         return error_control(error, CONTROL_NETWORK,
-                             "cannot copy " PROXY_PROGRAM " into memory: %s; let the daemon read it, keep the sysctl "
+                             "cannot copy %s into memory: %s; let the daemon read it, keep the sysctl "
                              "vm.memfd_noexec below 2, and restart",
-                             strerror(host->proxy_errnum));
-    if (host->proxy_file < 0)
-        return error_control(error, CONTROL_NETWORK,
-                             "cannot find " PROXY_PROGRAM " beside sallyportd or in " SALLYPORT_LIBEXEC);
-    if (make_stats(stats) == 0 && spawn(proxy, host, settings, hosts, *stats) >= 0)
+                             name, strerror(program->errnum));
+    if (program->file < 0)
+        return error_control(error, CONTROL_NETWORK, "cannot find %s beside sallyportd or in " SALLYPORT_LIBEXEC, name);
+    if (check_secrets(config, hosts, error) < 0)
+        return -1;
+    if (make_stats(stats) == 0 && spawn(proxy, host, config, key_id, hosts, *stats) >= 0)
         return 0;
-    error_control(error, CONTROL_NETWORK, "cannot start " PROXY_PROGRAM ": %s", strerror(errno));
+    error_control(error, CONTROL_NETWORK, "cannot start %s: %s", name, strerror(errno));
     return error_unless_busy(error, "start a proxy");
 }
 
 int proxy_check(struct proxy *proxy, const struct host *host, struct ready *measured, struct error *error)
 {
     static union report report;
-    auto_fd int channel = fd_release(&proxy->channel);
-    ssize_t size = channel_receive(channel, &report, sizeof report, NULL, MSG_DONTWAIT);
+    ssize_t size = channel_receive(proxy->channel, &report, sizeof report, NULL, MSG_DONTWAIT);
 
+    if (!proxy->has_secrets)
+        fd_drop(&proxy->channel);
     if (size == 0)
         return error_control(error, CONTROL_NETWORK, "the proxy died before it was ready");
     if (size < 0 || !report_is_valid(&report, (size_t)size) ||

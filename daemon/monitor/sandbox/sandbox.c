@@ -73,6 +73,7 @@ static void sandbox_free(struct sandbox *sandbox)
     event_free(sandbox->deadline);
     event_free(sandbox->clear_up);
     process_close(&sandbox->family.supervisor);
+    process_close(&sandbox->family.sweeper);
     proxy_close(&sandbox->proxy, sandbox->set->host);
     ids_release(&sandbox->set->host->ids, &sandbox->family.id);
     system_tree_drop(&sandbox->tree);
@@ -91,7 +92,7 @@ static void on_clear_up(EVENT_ARGUMENTS(context))
     if (sandbox->family.launcher > 0)
         return; /* until it is reaped */
     bool dying = process_is_alive(&sandbox->family.supervisor) || process_is_alive(&sandbox->proxy.process) ||
-                 sandbox->command_count > 0;
+                 process_is_alive(&sandbox->family.sweeper) || sandbox->command_count > 0;
     family_place(&sandbox->family, &place);
     if (!dying && cgroup_remove(&place) == 0) {
         sandbox_free(sandbox);
@@ -152,9 +153,11 @@ struct sandbox *sandbox_new(struct sandboxes *set, int core)
     sandbox->set = set;
     sandbox->core = core;
     sandbox->phase = PHASE_NEW;
-    sandbox->family = (struct family){
-        .host = set->host, .serial = set->host->cgroups.next_run++, .supervisor = NO_PROCESS, .workload = NO_PROCESS
-    };
+    sandbox->family = (struct family){ .host = set->host,
+                                       .serial = set->host->cgroups.next_run++,
+                                       .supervisor = NO_PROCESS,
+                                       .workload = NO_PROCESS,
+                                       .sweeper = NO_PROCESS };
     sandbox->proxy = NO_PROXY;
     sandbox->door = -1;
     memset(sandbox->ends, -1, sizeof sandbox->ends);
@@ -187,7 +190,10 @@ static void on_all_dead(EVENT_ARGUMENTS(context))
 {
     struct sandbox *sandbox = context;
 
-    sandbox_notify(sandbox, &sandbox->gone, sizeof sandbox->gone, NULL);
+    if (process_is_alive(&sandbox->family.sweeper))
+        await_death(sandbox, &sandbox->family.sweeper, on_all_dead);
+    else
+        sandbox_notify(sandbox, &sandbox->gone, sizeof sandbox->gone, NULL);
 }
 
 /* Ending a command's other processes is the work of the session's supervisor, and here it is seen to be done. */
@@ -323,6 +329,15 @@ void sandboxes_destroy(struct sandboxes *set)
         kill_everything(sandbox);
         sandbox_abandon(sandbox);
     }
+}
+
+void sandboxes_renew_secrets(void *context)
+{
+    const struct sandboxes *set = context;
+    const struct sandbox *sandbox;
+
+    LIST_FOREACH(sandbox, &set->all, link)
+        proxy_renew_secrets(&sandbox->proxy, set->config, sandbox->prepare.key_id, sandbox->hosts);
 }
 
 void sandboxes_note_reaped(struct sandboxes *set, pid_t child)

@@ -88,4 +88,6 @@ void sandbox_abandon(struct sandbox *sandbox);
 
 /* Abandons every one, and kills it at once. */
 void sandboxes_destroy(struct sandboxes *set);
+/* For a `struct sandboxes`, after a reload. */
+void sandboxes_renew_secrets(void *context);
 void sandboxes_note_reaped(struct sandboxes *set, pid_t child);

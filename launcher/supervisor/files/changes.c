@@ -179,7 +179,7 @@ static bool visit(struct walk *walk, int folder, const char *name, const struct 
     if (is_whiteout(entry)) {
         if (existed)
             send_change(layers->sender, ENTRY_DELETED, walk->path);
-    } else if (!existed || differs(layers, walk->path, &before, entry)) {
+    } else if (existed ? differs(layers, walk->path, &before, entry) : !is_placeholder(entry->st_mode)) {
         send_change(layers->sender, existed ? ENTRY_CHANGED : ENTRY_ADDED, walk->path);
         if (!S_ISDIR(entry->st_mode))
             send_file(layers->sender, folder, name, walk->path, entry);

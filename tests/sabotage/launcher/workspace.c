@@ -1,5 +1,6 @@
 /* Ways to mount a workspace wrongly. Not mounting it at all would give a probe nothing to reach. */
 #include "launcher/mounts/idmap.h"
+#include "launcher/mounts/mount.h"
 #include "launcher/mounts/pin.h"
 #include "tests/sabotage/launcher/faults.h"
 
@@ -7,6 +8,7 @@
 #include <sys/mount.h>
 
 WRAPPED(idmap_tree);
+WRAPPED(layout_attach_at);
 WRAPPED(mount_setattr);
 WRAPPED(open_tree);
 WRAPPED(pins_close);
@@ -50,4 +52,17 @@ void __wrap_pins_close(struct sandbox *sandbox)
     else
         __real_pins_close(sandbox);
     fd_drop(&host_folder);
+}
+
+/* The path gets a plain copy of itself in place of its guard, and an anchor holds nothing. */
+int __wrap_layout_attach_at(struct sandbox *sandbox, int tree, int point, const char *target, unsigned traits)
+{
+    bool is_broken = (traits & MOUNT_HIDES && has_fault("break", "hide")) ||
+                     (traits & MOUNT_PROTECTS && has_fault("break", "protect"));
+    auto_fd int other = is_broken ? copy_mount(point, "", MOUNT_WRITABLE)
+                        : traits & MOUNT_ANCHORS && has_fault("break", "anchor")
+                            ? copy_mount(AT_FDCWD, &EMPTY_DIR[1], 0)
+                            : -1;
+
+    return __real_layout_attach_at(sandbox, other >= 0 ? other : tree, point, target, traits);
 }
