@@ -3,6 +3,7 @@
 import contextlib
 
 import pytest
+from secret_server import BOUND, OTHER, VALUE, EchoServer
 
 from support import IS_ROOT
 from support.host import is_installed
@@ -69,6 +70,33 @@ def proxied(client):
         return client.run(command, network={"mode": "proxy", "hosts": hosts}, files=files, **fields)
 
     return run
+
+
+@pytest.fixture
+def api(network, site):
+    with EchoServer(network.world, 443, site) as running:
+        yield running
+
+
+@pytest.fixture
+def plain_api(network, site):
+    with EchoServer(network.world, 80, site, tls=False) as running:
+        yield running
+
+
+@pytest.fixture
+def keeper(make_daemon):
+    """A daemon that trusts the servers, and has the secrets TOKEN, bound to BOUND, and SECOND, bound to OTHER."""
+
+    def make(roots=None, **options):
+        grant = GRANT | {"secrets": {"TOKEN": BOUND, "SECOND": [OTHER]}}
+        daemon = make_daemon(grant=grant, env={"SSL_CERT_FILE": str(roots or certificate()[1])}, start=False, **options)
+        daemon.set_secret("TOKEN", VALUE + "\n")
+        daemon.set_secret("SECOND", "the second one")
+        daemon.start()
+        return daemon
+
+    return make
 
 
 SCRIPT_PRELUDE = r"""
