@@ -83,8 +83,8 @@ sallyportd = executable('sallyportd', static_wheel ? 'packaging/wheel/files_only
 
 # Static, because one starts for every run. Never sanitized: a sanitizer's runtime cannot live inside the sandbox.
 launcher_options = ['b_sanitize=none']
-launcher_code = static_library('launcher', launcher_sources, proto_plan_sources,
-  include_directories: top, override_options: launcher_options)
+launcher_code = static_library('launcher', launcher_sources, proto_plan_sources, 'proto/wire/digest.c',
+  dependencies: [proto_headers, cc.find_library('nettle', static: true)], include_directories: top, override_options: launcher_options)
 launcher = executable('sallyport-launcher', link_whole: launcher_code, link_args: '-static-pie', pie: false,
   override_options: launcher_options + ['b_pie=false'], install: true, install_dir: helpers)
 

@@ -1,5 +1,6 @@
 /* sallyportd: opens what needs the daemon's privileges, and then divides into the monitor and the core. */
 #include "daemon/common/log.h"
+#include "daemon/config/cores.h"
 #include "daemon/config/load.h"
 #include "daemon/core/confine/confine.h"
 #include "daemon/core/core.h"
@@ -125,7 +126,7 @@ int main(int argc, char **argv)
     umask(022);
     options_parse(argc, argv, &daemon.options);
     daemon.config = config_load(daemon.options.config_dir, &error);
-    if (!daemon.config)
+    if (!daemon.config || cores_reserve(&daemon.config->settings.reserved_cpus, &error) < 0)
         log_line("%s", error.message);
     else if (daemon.options.check_config)
         status = report_check(&daemon);

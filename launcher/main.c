@@ -3,6 +3,7 @@
 #include "launcher/guards/sweeper.h"
 #include "launcher/sandbox/fork.h"
 #include "launcher/session/session.h"
+#include "launcher/streams/paired.h"
 #include "launcher/streams/relay.h"
 #include "launcher/supervisor/supervisor.h"
 #include "launcher/workload/init.h"
@@ -18,6 +19,7 @@
 
 static struct sandbox sandbox;
 static struct relay relay;
+static int paired[2] = { -1, -1 }; /* our copies of stdin and stdout */
 
 static void read_plan(void)
 {
@@ -40,23 +42,26 @@ static int open_streams(void)
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
         if ((outer[stream] = fcntl(stream, F_DUPFD_CLOEXEC, 0)) < 0)
             return -1;
+    if (sandbox.plan.is_paired) {
+        paired[STDIN_FILENO] = fd_release(&outer[STDIN_FILENO]);
+        paired[STDOUT_FILENO] = fd_release(&outer[STDOUT_FILENO]);
+    }
     if (relay_open(&relay, outer, inner, FD_FLUSHED) < 0)
         return -1;
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
-        if (dup2(inner[stream], stream) < 0)
+        if (inner[stream] >= 0 && dup2(inner[stream], stream) < 0)
             return -1;
     fds_close(inner, sizeof inner);
     return 0;
 }
 
-static pid_t fork_supervisor(void)
+static pid_t fork_supervisor(int *pidfd)
 {
     int pair[2];
-    auto_fd int pidfd = -1;
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         sandbox_abandon_at(&sandbox, REMEDY_HOST, "making a socket pair");
-    pid_t supervisor = sandbox_fork(&sandbox, PROCESS_SUPERVISOR, sandbox.clone_flags, -1, &pidfd);
+    pid_t supervisor = sandbox_fork(&sandbox, PROCESS_SUPERVISOR, sandbox.clone_flags, -1, pidfd);
     if (supervisor < 0 && errno == EAGAIN)
         sandbox_abandon_at(&sandbox, "raise the daemon's limit on processes", "forking the supervisor");
     if (supervisor < 0) {
@@ -68,6 +73,7 @@ static pid_t fork_supervisor(void)
     sandbox.outer = pair[supervisor == 0];
     if (supervisor == 0) {
         relay_close(&relay);
+        fds_close(paired, sizeof paired);
         if (sandbox.kind == KIND_SESSION)
             session_main(&sandbox);
         supervisor_main(&sandbox);
@@ -100,7 +106,7 @@ static void confine(void)
 
 int main(void)
 {
-    int status;
+    int status, pidfd = -1;
 
     if (strcmp(program_invocation_name, INIT_PROGRAM) == 0) {
         init_main(&sandbox);
@@ -122,9 +128,10 @@ int main(void)
     }
     controls_apply(&sandbox, STAGE_HOST);
 
-    pid_t supervisor = fork_supervisor();
+    pid_t supervisor = fork_supervisor(&pidfd);
     (void)signal(SIGPIPE, SIG_IGN);
     confine();
-    relay_run(&relay);
+    paired_hold(&paired[STDOUT_FILENO], &relay, pidfd);
+    relay_run(&relay, -1);
     _exit(TEMP_FAILURE_RETRY(waitpid(supervisor, &status, 0)) < 0 || status != 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }

@@ -7,6 +7,7 @@ proto_plan_sources = files(
   'messages/control.c',
   'kernel/kernel_file.c',
   'kernel/privilege.c',
+  'scope/cpus.c',
   'scope/glob.c',
   'scope/limit.c',
   'scope/scope.c',

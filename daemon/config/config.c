@@ -57,8 +57,9 @@ bool grant_equals(const struct grant *one, const struct grant *other)
            folders_equal(one->write, other->write, one->write_count) && ports_equal(&one->connect, &other->connect) &&
            ports_equal(&one->bind, &other->bind) && one->debug_syscalls == other->debug_syscalls &&
            one->write_root_owned == other->write_root_owned && one->max_running == other->max_running &&
-           one->max_sessions == other->max_sessions && one->session_life_ms == other->session_life_ms &&
-           one->storage_bytes == other->storage_bytes && one->expires_at == other->expires_at;
+           one->max_sessions == other->max_sessions && one->max_cpus == other->max_cpus &&
+           one->session_life_ms == other->session_life_ms && one->storage_bytes == other->storage_bytes &&
+           one->expires_at == other->expires_at;
 }
 
 const struct secret_hosts *grant_find_secret(const struct grant *grant, const char *name)

@@ -7,6 +7,7 @@
 #include "proto/wire/keys.h"
 #include "proto/wire/request.h"
 
+#include <sched.h>
 #include <sys/types.h>
 
 #define SYSTEM_MAX_PATHS 32
@@ -37,6 +38,7 @@ struct settings {
     uint64_t audit_max_bytes;
     struct upstream upstream_proxy;
     struct system_paths system;
+    cpu_set_t reserved_cpus; /* as written; those of the start stay in force */
 };
 
 struct granted_folder {
@@ -62,7 +64,7 @@ struct grant {
     struct port_list connect, bind;
     bool debug_syscalls, write_root_owned;
     uint32_t max_running; /* 0: only the daemon's own bound */
-    uint32_t max_sessions;
+    uint32_t max_sessions, max_cpus;
     uint64_t session_life_ms;
     uint64_t storage_bytes;
     int64_t expires_at; /* Unix seconds; 0: never */

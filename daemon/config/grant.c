@@ -1,12 +1,14 @@
 #include "daemon/config/grant.h"
 
 #include "daemon/config/ceilings.h"
+#include "daemon/config/cores.h"
 #include "proto/base/timestamp.h"
 #include "proto/wire/scope_field.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
+#define PAIR_STDERR_BYTES (4 * MIB)
 #define USUAL_TTL_MS (3600 * 1000ULL)
 #define JOB_WALL_MS (3600 * 1000ULL)
 #define JOB_REPORT_BYTES MIB
@@ -138,10 +140,24 @@ bool grant_is_imposed_on(const struct grant *grant, const struct sandbox_spec *s
     return true;
 }
 
+int grant_check_cpus(const struct grant *grant, uint32_t cpus, struct error *error)
+{
+    if (cpus > grant->max_cpus)
+        return error_set(error, REASON_SCOPE_DENIED,
+                         "scope.cpus: %u is more than the %u that this key may hold; ask for fewer, or the operator "
+                         "can raise \"max_cpus\" in its grant",
+                         cpus, grant->max_cpus);
+    if (cpus > 0 && cpus > (uint32_t)CPU_COUNT(pinnable_cores()))
+        return error_set(error, REASON_SCOPE_DENIED, "scope.cpus: %u is more than the %d that %s; ask for fewer", cpus,
+                         CPU_COUNT(pinnable_cores()),
+                         cores_are_reserved() ? "the operator has set aside in reserved_cpus" : "this daemon has");
+    return 0;
+}
+
 static int check_access(const struct grant *grant, const struct scope *scope, struct error *error)
 {
     if (check_folders(grant, scope, error) < 0 || check_network(grant, scope, error) < 0 ||
-        check_secrets(grant, scope, error) < 0)
+        check_secrets(grant, scope, error) < 0 || grant_check_cpus(grant, scope->cpus, error) < 0)
         return -1;
     if (scope->disk_bytes > grant->storage_bytes)
         return error_set(error, REASON_QUOTA_EXCEEDED,
@@ -163,6 +179,12 @@ static int check_ceilings(const struct limits *ceilings, const struct limits *li
                              "scope.limits.%s: %" PRIu64 " is above this key's ceiling of %" PRIu64 "; ask for less, "
                              "or the operator can raise \"limits\": {\"%s\": ...} in the key's grant",
                              limit_specs[i].name, limits->of[i], ceilings->of[i], limit_specs[i].name);
+    uint64_t stderr_bytes = limits->of[LIMIT_STDERR_BYTES];
+    if (stderr_bytes < LIMIT_UNSET && stderr_bytes > ceilings->of[LIMIT_OUTPUT_BYTES])
+        return error_set(error, REASON_SCOPE_DENIED,
+                         "scope.limits.stderr_bytes: %" PRIu64 " is above this key's ceiling of %" PRIu64
+                         " for output_bytes; ask for less",
+                         stderr_bytes, ceilings->of[LIMIT_OUTPUT_BYTES]);
     return 0;
 }
 
@@ -177,8 +199,16 @@ static int check_result_size(const struct request *request, uint64_t *room, stru
     uint64_t files = asked_or_zero(request, LIMIT_COLLECT_FILES), collect = asked_or_zero(request, LIMIT_COLLECT_BYTES);
     uint64_t output = request->task.stream_output || request_kind(request) == KIND_SESSION
                           ? 0
-                          : asked_or_zero(request, LIMIT_OUTPUT_BYTES);
+                          : asked_or_zero(request, LIMIT_OUTPUT_BYTES) + asked_or_zero(request, LIMIT_STDERR_BYTES);
 
+    /* Its stdout goes to the other, so with a limit on stderr its output_bytes bounds nothing. */
+    if (request->pair && request->scope.limits.of[LIMIT_STDERR_BYTES] != LIMIT_UNSET)
+        output = asked_or_zero(request, LIMIT_STDERR_BYTES);
+    if (request->pair && collect + output > PAIR_DATA_MAX_BYTES)
+        return error_set(error, REASON_SCOPE_DENIED,
+                         "scope.limits: stderr and collected files may be %" PRIu64
+                         " bytes, more than the %llu that each of a pair can have; lower collect_bytes or stderr_bytes",
+                         collect + output, PAIR_DATA_MAX_BYTES);
     if (files > COLLECT_MAX_FILES)
         return error_set(error, REASON_SCOPE_DENIED,
                          "scope.limits.collect_files: %" PRIu64 " is more than the %d that one result can hold; "
@@ -191,10 +221,11 @@ static int check_result_size(const struct request *request, uint64_t *room, stru
                          collect, RESULT_DATA_MAX_BYTES);
     if (collect + output > RESULT_DATA_MAX_BYTES)
         return error_set(error, REASON_SCOPE_DENIED,
-                         "scope.limits.output_bytes: together with collect_bytes it is %" PRIu64 ", more than the %llu "
+                         "scope.limits.output_bytes: together with collect_bytes and stderr_bytes it is %" PRIu64
+                         ", more than the %llu "
                          "that one result can hold; stream the output by setting task.stream_output",
                          collect + output, RESULT_DATA_MAX_BYTES);
-    *room = RESULT_DATA_MAX_BYTES - collect - output;
+    *room = (request->pair ? PAIR_DATA_MAX_BYTES : RESULT_DATA_MAX_BYTES) - collect - output;
     return 0;
 }
 
@@ -238,6 +269,8 @@ static uint64_t default_limit(const struct request *request, const struct limits
 {
     bool bounds_its_length = limit == LIMIT_WALL_MS || (limit == LIMIT_OUTPUT_BYTES && request->task.stream_output);
 
+    if (limit == LIMIT_OUTPUT_BYTES && request->pair)
+        return PAIR_STDERR_BYTES;
     if (limit == LIMIT_CPU_MS)
         return cpu_for_wall(limits->of[LIMIT_WALL_MS]);
     if (action_is_job(request->action.kind) && (limit == LIMIT_WALL_MS || limit == LIMIT_OUTPUT_BYTES))

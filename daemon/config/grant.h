@@ -14,6 +14,9 @@ int grant_check(const struct grant *grant, const struct request *request, struct
 /* Refuses with REASON_REVOKED once the grant has expired. grant_check begins with this. */
 int grant_check_expiry(const struct grant *grant, struct error *error);
 
+/* Whether the key could ever hold that many processors at once. */
+int grant_check_cpus(const struct grant *grant, uint32_t cpus, struct error *error);
+
 /* Whether a session of that age may go on for `ttl_ms` more. */
 int grant_check_life(const struct grant *grant, uint64_t age_ms, uint64_t ttl_ms, struct error *error);
 

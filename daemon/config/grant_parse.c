@@ -155,10 +155,11 @@ int grant_from_json(struct json_object *object, struct grant *out, struct error 
     static const char *const known[] = {
         "limits",    "read",        "write",      "write_root_owned", "hosts",           "ports",
         "syscalls",  "max_running", "expires_at", "max_sessions",     "session_life_ms", "storage_bytes",
-        "images_of", "secrets",     "hide",       "protect",          "guard",           NULL,
+        "images_of", "secrets",     "hide",       "protect",          "guard",           "max_cpus",
+        NULL,
     };
     struct json_object *limits = NULL;
-    int64_t max_running = 0, max_sessions = USUAL_MAX_SESSIONS;
+    int64_t max_running = 0, max_sessions = USUAL_MAX_SESSIONS, max_cpus = CPU_SETSIZE;
 
     *out = (struct grant){ .session_life_ms = USUAL_SESSION_LIFE_MS, .storage_bytes = USUAL_STORAGE_BYTES };
     if (fields_known(object, "", known, error) < 0 || field_object(object, "", "limits", &limits, error) < 0 ||
@@ -174,8 +175,13 @@ int grant_from_json(struct json_object *object, struct grant *out, struct error 
         field_amount(object, "", "storage_bytes", UNIT_BYTES, 0, STORAGE_MAX_BYTES, &out->storage_bytes, error) < 0 ||
         read_lenders(object, out, error) < 0 || read_secrets(object, out, error) < 0 ||
         path_rules_from_json(object, "", PATH_IMPOSED, (const char *[]){ NULL }, &out->path_rules, error) < 0 ||
+        field_integer(object, "", "max_cpus", 0, CPU_SETSIZE, &max_cpus, error) < 0 ||
         field_integer(object, "", "max_running", 1, RUNNING_MAX, &max_running, error) < 0)
         return -1;
+    if (out->ceilings.of[LIMIT_STDERR_BYTES] != LIMIT_UNSET)
+        return error_invalid(error,
+                             "limits.stderr_bytes: is for requests; in a grant, output_bytes is its ceiling too");
+    out->max_cpus = (uint32_t)max_cpus;
     out->max_sessions = (uint32_t)max_sessions;
     out->max_running = (uint32_t)max_running;
     return 0;

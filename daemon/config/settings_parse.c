@@ -143,13 +143,40 @@ static int read_system(struct json_object *object, struct system_paths *out, str
     return read_path_list(system, "hide", &out->hide, error);
 }
 
+static int read_reserved_cpus(struct json_object *object, cpu_set_t *out, struct error *error)
+{
+    const char *field = "reserved_cpus", *text = get_string(object, field);
+
+    if (!get_field(object, field) || (text && cpus_parse(text, out)))
+        return 0;
+    return error_invalid(error, "%s: must name processors, in quotes and below %d, as in \"3\" or \"2-5,8\"", field,
+                         CPU_SETSIZE);
+}
+
 int settings_from_json(struct json_object *object, struct settings *out, struct error *error)
 {
     static const char *const known[] = {
-        "audience",         "max_running",        "max_queued",       "warm_sandboxes",  "uid_range",
-        "operator_group",   "max_lifetime_s",     "max_skew_s",       "max_connections", "max_buffered_bytes",
-        "ready_timeout_ms", "message_timeout_ms", "drain_timeout_ms", "audit_max_bytes", "proxy_idle_ms",
-        "max_memory_bytes", "max_sessions",       "upstream_proxy",   "system",          NULL,
+        "audience",
+        "max_running",
+        "max_queued",
+        "warm_sandboxes",
+        "uid_range",
+        "operator_group",
+        "max_lifetime_s",
+        "max_skew_s",
+        "max_connections",
+        "max_buffered_bytes",
+        "ready_timeout_ms",
+        "message_timeout_ms",
+        "drain_timeout_ms",
+        "audit_max_bytes",
+        "proxy_idle_ms",
+        "max_memory_bytes",
+        "max_sessions",
+        "upstream_proxy",
+        "system",
+        "reserved_cpus",
+        NULL,
     };
     const struct {
         const char *name;
@@ -176,7 +203,7 @@ int settings_from_json(struct json_object *object, struct settings *out, struct 
         field_seconds(object, "max_lifetime_s", 1, &out->max_lifetime_s, error) < 0 ||
         field_seconds(object, "max_skew_s", 0, &out->max_skew_s, error) < 0 || read_uid_range(object, out, error) < 0 ||
         read_operator_group(object, out, error) < 0 || upstream_from_json(object, &out->upstream_proxy, error) < 0 ||
-        read_system(object, &out->system, error) < 0)
+        read_system(object, &out->system, error) < 0 || read_reserved_cpus(object, &out->reserved_cpus, error) < 0)
         return -1;
     for (size_t i = 0; i < COUNT(amounts); i++)
         if (field_amount(object, "", amounts[i].name, amounts[i].unit, amounts[i].min, amounts[i].max, amounts[i].out,

@@ -89,6 +89,9 @@ static void log_warnings(const struct core *core)
 
     for (const char *warning = NULL; (warning = config_next_warning(config, warning));)
         log_line("warning: %s", warning);
+    if (cores_are_reserved() ? !CPU_EQUAL(&config->settings.reserved_cpus, pinnable_cores())
+                             : CPU_COUNT(&config->settings.reserved_cpus) > 0)
+        log_line("warning: a change of reserved_cpus takes effect at the next start");
     if (core->setup->max_descriptors < wanted)
         log_line("warning: the limit on open files is %" PRIu64 ", and max_running and warm_sandboxes need %" PRIu64
                  ", so runs may be refused as BUSY; raise the hard limit (ulimit -Hn, or LimitNOFILE= in the unit)",
@@ -203,8 +206,13 @@ static void assemble(struct core *core)
     TAILQ_INIT(&core->runs.all);
     core->server = (struct server){ settings,          &setup->state,     &core->runs,           &core->connections,
                                     setup->daemon_pid, setup->daemon_uid, core->audit.started_us };
-    core->sessions = (struct sessions){ &core->runs.admission,   &core->audit,  &core->source,
-                                        &session_calls_listener, &core->server, &core->catalog };
+    core->sessions = (struct sessions){ &core->runs.admission,
+                                        &core->audit,
+                                        &core->source,
+                                        &session_calls_listener,
+                                        &core->server,
+                                        &core->catalog,
+                                        .scheduler = core->runs.scheduler };
     TAILQ_INIT(&core->server.detached);
     load_store(core);
     core->server.intake = (struct intake){ &core->runs.admission, rpc_dispatch };

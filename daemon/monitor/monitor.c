@@ -171,6 +171,8 @@ static void carry_out(struct monitor *monitor, enum request_type type, struct pa
         service_alive();
     if (type == REQUEST_NEW_SANDBOX && passed->count > 0)
         requests_serve(&monitor->sandboxes, fd_release(&passed->fds[0]));
+    if (type == REQUEST_NEW_PAIR && passed->count > 1)
+        requests_serve_pair(&monitor->sandboxes, fd_release(&passed->fds[0]), fd_release(&passed->fds[1]));
     if (type == REQUEST_RELOADED) {
         shares_configure(&monitor->sandboxes.shares, &monitor->setup.config->settings);
         reloader_catch_up(&monitor->reloader);

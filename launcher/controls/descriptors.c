@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #define LISTING "/proc/self/fd"
@@ -48,6 +49,15 @@ static int start_afresh(struct sandbox *sandbox)
     return detach(sandbox) < 0 ? -1 : close_others(sandbox);
 }
 
+/* The receipts of a pair name the same two pipes, crosswise. The monitor has seen that they are the ones it made. */
+static int note_pipe(struct sandbox *sandbox, int fd, const char *key)
+{
+    struct stat seen;
+
+    return fstat(fd, &seen) < 0 ? fail(sandbox, REMEDY_HOST, "looking at the pair's pipes")
+                                : note_number(sandbox, key, seen.st_ino);
+}
+
 static int measure(struct sandbox *sandbox)
 {
     static const char *const masks[] = { "SigBlk:", "SigIgn:", "SigCgt:" };
@@ -67,6 +77,9 @@ static int measure(struct sandbox *sandbox)
     }
     if (getsid(0) != getpid())
         return mismatch(sandbox, "the workload has no session of its own");
+    if (sandbox->plan.is_paired &&
+        (note_pipe(sandbox, STDIN_FILENO, "stdin_pipe") < 0 || note_pipe(sandbox, STDOUT_FILENO, "stdout_pipe") < 0))
+        return -1;
     note_text(sandbox, "inherited", "0,1,2");
     note_flag(sandbox, "new_session", true);
     return note_flag(sandbox, "default_signals", true);

@@ -115,7 +115,7 @@ static int allow_paths(struct sandbox *sandbox, uint64_t known)
     for (uint32_t i = 0; i < sandbox->layout.count; i++) {
         const struct planned_mount *mount = &sandbox->layout.mounts[i];
         const char *target = layout_target(&sandbox->layout, mount);
-        uint64_t rights = mount->traits & MOUNT_WRITABLE ? WRITE : READ;
+        uint64_t rights = mount->traits & (MOUNT_WRITABLE | MOUNT_SEALED) ? WRITE : READ;
         /* A job's limits are wider than any grant's, so no other program may be one. */
         if (sandbox->plan.spec.stored.is_job && strcmp(target, JOB_PROGRAM) != 0)
             rights &= ~(uint64_t)FS(EXECUTE);

@@ -1,5 +1,6 @@
-/* Per-process limits, soft and hard alike. */
+/* Per-process limits, soft and hard alike, and the processors. */
 #include "launcher/controls/control.h"
+#include "launcher/controls/processors.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -78,11 +79,11 @@ static int measure(struct sandbox *sandbox)
     int policy = sched_getscheduler(0);
     if (policy == SCHED_FIFO || policy == SCHED_RR || getpriority(PRIO_PROCESS, 0) < 0)
         return mismatch(sandbox, "the workload has a raised priority");
-    return 0;
+    return processors_measure(sandbox);
 }
 
 const struct control control_rlimits = {
     .id = CONTROL_RLIMITS,
-    .apply = { [STAGE_SELF_LIMIT] = apply },
+    .apply = { [STAGE_BUILD] = processors_show, [STAGE_CONFINE] = processors_pin, [STAGE_SELF_LIMIT] = apply },
     .measure = { [PROCESS_WORKLOAD] = measure },
 };

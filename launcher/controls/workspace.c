@@ -10,6 +10,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/mount.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
 
@@ -44,6 +45,33 @@ static int attach_scratch(struct sandbox *sandbox)
     return layout_attach_copy(sandbox, folder, spec->workspace_at, MOUNT_WRITABLE | space_traits(sandbox));
 }
 
+/* The last of them, since a mount may cover another. */
+static struct planned_mount *mount_at(struct layout *layout, const char *target)
+{
+    for (uint32_t i = layout->count; i-- > 0;)
+        if (strcmp(layout_target(layout, &layout->mounts[i]), target) == 0)
+            return &layout->mounts[i];
+    return NULL;
+}
+
+/* It is scratch space or an overlay, so the files land on no host folder. */
+static int seal_work(struct sandbox *sandbox)
+{
+    const char *path = spec_work_dir(&sandbox->plan.spec);
+    struct planned_mount *planned = mount_at(&sandbox->layout, path);
+    struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+    auto_fd int top = open(NEW_ROOT, O_PATH | O_CLOEXEC);
+    auto_fd int work = open_unlinked(top, path + 1, O_DIRECTORY);
+
+    if (!planned || !(planned->traits & MOUNT_WRITABLE))
+        return mismatch(sandbox, "the workspace cannot take files");
+    if (work < 0 || (sandbox->hatch = copy_mount(work, "", MOUNT_WRITABLE)) < 0 ||
+        mount_setattr(work, "", AT_EMPTY_PATH, &read_only, sizeof read_only) < 0)
+        return fail(sandbox, REMEDY_HOST, "making %s read-only", path);
+    planned->traits ^= MOUNT_WRITABLE | MOUNT_SEALED;
+    return 0;
+}
+
 /* In order of their targets, so that none covers another. Scratch space that was moved takes its turn with them. */
 static int attach(struct sandbox *sandbox)
 {
@@ -59,7 +87,9 @@ static int attach(struct sandbox *sandbox)
     for (; i < spec->folder_count; i++)
         if (attach_folder(sandbox, &spec->folders[i], &sandbox->pins[i]) < 0)
             return -1;
-    return guards_apply(sandbox);
+    if (guards_apply(sandbox) < 0)
+        return -1;
+    return spec->work_is_sealed ? seal_work(sandbox) : 0;
 }
 
 /* A pin is a working openat base on the host's own mount, which no later control could take away. */
@@ -107,12 +137,11 @@ static int measure_supervisor(struct sandbox *sandbox)
 }
 
 /* Of a folder's mount, as the supervisor made it. */
-static unsigned traits_at(const struct layout *layout, const char *target)
+static unsigned traits_at(struct layout *layout, const char *target)
 {
-    for (uint32_t i = layout->count; i-- > 0;)
-        if (strcmp(layout_target(layout, &layout->mounts[i]), target) == 0)
-            return layout->mounts[i].traits;
-    return 0;
+    const struct planned_mount *mount = mount_at(layout, target);
+
+    return mount ? mount->traits : 0;
 }
 
 static int measure_mounted(struct sandbox *sandbox, const struct folder *folder, const struct pin *pin)
@@ -129,7 +158,7 @@ static int measure_mounted(struct sandbox *sandbox, const struct folder *folder,
     if ((mount.f_flags & wanted) != wanted)
         return mismatch(sandbox, "%s is not mounted with the flags asked for", folder->target);
     if (folder == spec_workspace(&sandbox->plan.spec)) {
-        note_text(sandbox, "mode", folder->use == FOLDER_OVERLAY ? "overlay" : mount.f_flags & ST_RDONLY ? "ro" : "rw");
+        note_text(sandbox, "mode", mount.f_flags & ST_RDONLY ? "ro" : folder->use == FOLDER_OVERLAY ? "overlay" : "rw");
         note_number(sandbox, "device", pin->inode.device);
         note_number(sandbox, "inode", pin->inode.number);
         note_number(sandbox, "owner_uid", pin->owner);
@@ -166,6 +195,15 @@ static int measure_start(struct sandbox *sandbox)
     return 0;
 }
 
+static int measure_sealed(struct sandbox *sandbox)
+{
+    struct statfs mount;
+
+    if (statfs(".", &mount) < 0 || !(mount.f_flags & ST_RDONLY))
+        return mismatch(sandbox, "the workspace is not read-only");
+    return note_text(sandbox, "mode", "ro");
+}
+
 /* `root` has checked the flags of every submount. */
 static int measure_workload(struct sandbox *sandbox)
 {
@@ -184,7 +222,7 @@ static int measure_workload(struct sandbox *sandbox)
         writable_as_root += folder->use == FOLDER_WRITE && sandbox->pins[i].owner == 0;
     }
     if (measure_shields(sandbox) < 0 || guards_measure(sandbox) < 0 || measure_closed(sandbox) < 0 ||
-        (*spec->workspace_at && measure_start(sandbox) < 0))
+        (*spec->workspace_at && measure_start(sandbox) < 0) || (spec->work_is_sealed && measure_sealed(sandbox) < 0))
         return -1;
     note_number(sandbox, "folders", spec->folder_count);
     note_number(sandbox, "symlinked", symlinked);

@@ -39,6 +39,7 @@ enum mount_trait {
     MOUNT_HIDES = 1024,
     MOUNT_PROTECTS = 2048,
     MOUNT_ANCHORS = 4096, /* one of those at ANCHORS */
+    MOUNT_SEALED = 8192,  /* read-only, but Landlock lets the task's files in by another mount of it */
 };
 
 #define LAYOUT_MAX_MOUNTS 960

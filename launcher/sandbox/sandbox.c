@@ -14,7 +14,7 @@ void sandbox_init(struct sandbox *sandbox)
     sandbox->workload = sandbox->inner = sandbox->outer = sandbox->timer = sandbox->ruleset = sandbox->notifications =
         -1;
     sandbox->canary_socket = sandbox->proxy_socket = sandbox->overlay_lower = sandbox->overlay_upper = -1;
-    sandbox->overlay_merged = sandbox->scratch = -1;
+    sandbox->overlay_merged = sandbox->scratch = sandbox->hatch = -1;
     sandbox->sweeper = sandbox->sweeper_channel = -1;
     memset(sandbox->trust_files, -1, sizeof sandbox->trust_files);
     memset(&sandbox->space, -1, sizeof sandbox->space);

@@ -54,6 +54,7 @@ struct sandbox {
     int notifications; /* of denied syscalls */
     int ruleset;       /* the supervisor's Landlock rules, until it enters them */
     int system_tree;   /* the host's public files, if it shows them; for a job, its program */
+    int hatch;         /* the supervisor's writable mount of a sealed workspace, for the task's files */
     int canary_socket;
     int proxy_socket;
     int trust_files[TRUST_FILE_COUNT];
@@ -81,6 +82,12 @@ void sandbox_init(struct sandbox *sandbox);
 static inline bool sandbox_is_privileged(const struct sandbox *sandbox)
 {
     return sandbox->plan.host_id != 0;
+}
+
+/* Whether its workspace is an overlay that a program can change. */
+static inline bool sandbox_has_changes(const struct sandbox *sandbox)
+{
+    return sandbox->overlay_upper >= 0 && !sandbox->plan.spec.work_is_sealed;
 }
 
 /* If so, the launcher has to confirm them when the limits arrive. */

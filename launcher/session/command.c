@@ -48,7 +48,7 @@ static int fork_relay(struct sandbox *sandbox, struct relay *relay, struct comma
         sandbox_abandon_at(sandbox, "raise the daemon's limit on processes", "forking the command's relay");
     if (child == 0) {
         relay_close_others(relay);
-        relay_run(relay);
+        relay_run(relay, -1);
         step_leave(EXIT_SUCCESS);
     }
     notes->relay = child;

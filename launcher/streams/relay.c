@@ -15,10 +15,16 @@ int relay_open(struct relay *relay, const int outer[3], int inner[3], int flushe
 {
     relay->flushed = flushed;
     relay->over = -1;
+    relay->outputs_left = 0;
     for (int stream = 0; stream <= STDERR_FILENO; stream++) {
         bool inward = stream == STDIN_FILENO;
         int pair[2];
 
+        relay->lanes[stream] = (struct lane){ -1, -1 };
+        inner[stream] = -1;
+        if (outer[stream] < 0)
+            continue;
+        relay->outputs_left += !inward;
         if (pipe2(pair, O_CLOEXEC) < 0 || fcntl(outer[stream], F_SETFL, O_NONBLOCK) < 0 ||
             fcntl(pair[inward], F_SETFL, O_NONBLOCK) < 0)
             return -1;
@@ -116,12 +122,11 @@ static void cut(struct relay *relay)
     }
 }
 
-void relay_run(struct relay *relay)
+bool relay_run(struct relay *relay, int idle_ms)
 {
     static char buffers[COUNT(relay->lanes)][LANE_BYTES];
     struct lane *lanes = relay->lanes;
     bool drops = relay->over >= 0;
-    unsigned outputs_flushed = 0;
 
     while (lanes[0].from >= 0 || lanes[1].from >= 0 || lanes[2].from >= 0) {
         struct pollfd ends[2 * COUNT(relay->lanes) + 1];
@@ -131,7 +136,10 @@ void relay_run(struct relay *relay)
             ends[2 * i + 1] = (struct pollfd){ lanes[i].to, holding || lanes[i].is_cut ? POLLOUT : 0 };
         }
         ends[COUNT(ends) - 1] = (struct pollfd){ relay->over, POLLIN };
-        if (poll(ends, COUNT(ends), -1) < 0)
+        int ready = poll(ends, COUNT(ends), idle_ms);
+        if (ready == 0)
+            return false;
+        if (ready < 0)
             continue;
         if (ends[COUNT(ends) - 1].revents)
             cut(relay);
@@ -144,11 +152,12 @@ void relay_run(struct relay *relay)
             int state = lane_step(&lanes[i], buffers[i], &ends[2 * i], &ends[2 * i + 1]);
             if (state > 0)
                 continue;
-            if (state == 0 && i != STDIN_FILENO && ++outputs_flushed == 2)
+            if (state == 0 && i != STDIN_FILENO && --relay->outputs_left == 0)
                 eventfd_write(relay->flushed, 1);
             fd_drop(&lanes[i].to);
             if (!drops || i == STDIN_FILENO)
                 fd_drop(&lanes[i].from);
         }
     }
+    return true;
 }

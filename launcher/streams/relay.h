@@ -17,6 +17,7 @@ struct lane {
 
 struct relay {
     struct lane lanes[3];
+    unsigned outputs_left;
     int flushed; /* an eventfd, signalled before the last output closes if all of it went */
     /*
      * Only for a command of a session: it closes when the command is over. Output ends with what was written by then,
@@ -25,12 +26,12 @@ struct relay {
     int over;
 };
 
-/* Takes the daemon's ends and `flushed`, and makes the workload's ends. */
+/* Takes the daemon's ends and `flushed`, and makes the workload's ends. A stream that is -1 is left out. */
 int relay_open(struct relay *relay, const int outer[3], int inner[3], int flushed);
 void relay_close(struct relay *relay);
 
 /* Closes every descriptor that is not the relay's. */
 void relay_close_others(const struct relay *relay);
 
-/* Until all three streams have ended. SIGPIPE must be ignored. */
-void relay_run(struct relay *relay);
+/* Returns true when all streams have ended, and false after `idle_ms` of silence. SIGPIPE must be ignored. */
+bool relay_run(struct relay *relay, int idle_ms);

@@ -191,8 +191,12 @@ static uint64_t await_release(const struct sandbox *sandbox, struct release *rel
 
 void step_watch(struct watch *watch, struct release *release)
 {
+    const uint32_t hatch = MESSAGE_HATCH;
+
     watch->started_us = await_release(watch->sandbox, release);
     watch->has_files = release->has_files;
+    if (watch->has_files && watch->sandbox->hatch >= 0)
+        channel_send(watch->sandbox->inner, &hatch, sizeof hatch, &(struct passed_fds){ 1, { watch->sandbox->hatch } });
     watch_run(watch);
 }
 
@@ -203,7 +207,7 @@ void step_report(struct watch *watch, const struct release *release)
     struct verdict *verdict = &watch->verdict;
 
     verdict->files_at_limit = files_count_at_limit(sandbox, verdict);
-    verdict->files_follow = release->pattern_count > 0 || (sandbox->overlay_upper >= 0 && sandbox->kind == KIND_RUN);
+    verdict->files_follow = release->pattern_count > 0 || (sandbox_has_changes(sandbox) && sandbox->kind == KIND_RUN);
     step_tell_daemon(verdict, sizeof *verdict, NULL);
     if (verdict->files_follow)
         files_send(sandbox, release);

@@ -5,6 +5,7 @@
 #include "launcher/supervisor/denials.h"
 #include "launcher/supervisor/usage.h"
 #include "launcher/supervisor/views.h"
+#include "launcher/supervisor/waits.h"
 #include "launcher/workload/init.h"
 #include "launcher/workload/word.h"
 #include "proto/kernel/kernel_file.h"
@@ -102,6 +103,7 @@ static uint64_t sample(struct watch *watch, uint64_t age_us)
     uint64_t used_us = task_cpu_us(watch);
 
     watch->verdict.scratch_was_full |= usage_scratch_is_full();
+    waits_look(watch, false);
     if (usage_memory_kill(watch->sandbox, watch->session_ooms) == MEMORY_KILL_AT_LIMIT) {
         decide(watch, OUTCOME_MEMORY_LIMIT, KILLER_KERNEL, 0);
         return 0;
@@ -138,11 +140,14 @@ static void wait_for_end(struct watch *watch)
     struct sandbox *sandbox = watch->sandbox;
     uint64_t deadline_us = watch->started_us + sandbox->limits.of[LIMIT_WALL_MS] * 1000;
     uint64_t next_sample_us = watch->started_us + MIN(SAMPLE_FIRST_US, sandbox->limits.of[LIMIT_CPU_MS] * 1000);
-    enum { TIMER, DAEMON, CHILDREN, DENIALS, MOUNTS };
+    enum { TIMER, DAEMON, CHILDREN, DENIALS, MOUNTS, ENDED };
     struct pollfd sources[] = {
-        [TIMER] = { sandbox->timer, POLLIN },     [DAEMON] = { FD_CHANNEL, POLLIN },
-        [CHILDREN] = { watch->children, POLLIN }, [DENIALS] = { sandbox->notifications, POLLIN },
+        [TIMER] = { sandbox->timer, POLLIN },
+        [DAEMON] = { FD_CHANNEL, POLLIN },
+        [CHILDREN] = { watch->children, POLLIN },
+        [DENIALS] = { sandbox->notifications, POLLIN },
         [MOUNTS] = { views.mounts, POLLPRI },
+        [ENDED] = { sandbox->kind == KIND_RUN ? sandbox->workload : -1, POLLIN },
     };
     bool more_to_reap = false;
 
@@ -161,6 +166,12 @@ static void wait_for_end(struct watch *watch)
         struct timespec pause = timespec_of(more_to_reap ? 0 : next_sample_us - now_us);
         if (ppoll(sources, COUNT(sources), &pause, NULL) < 0)
             continue;
+        /* Its figures go when it is reaped. */
+        if (sources[ENDED].revents) {
+            watch->verdict.ended_us = monotonic_us();
+            waits_look(watch, true);
+            sources[ENDED].fd = -1;
+        }
         if (sources[CHILDREN].revents || more_to_reap)
             more_to_reap = see_to_children(watch, sources[CHILDREN].revents);
         if (watch->ended)
@@ -241,16 +252,23 @@ static void judge_time(struct watch *watch)
 void watch_run(struct watch *watch)
 {
     struct verdict *verdict = &watch->verdict;
+    union workload_word word;
 
     decide(watch, OUTCOME_LOST, KILLER_NONE, 0);
     if (watch->has_files)
         wait_for_files(watch);
     wait_for_end(watch);
-    verdict->wall_us = monotonic_us() - watch->started_us;
+    verdict->ended_us = verdict->ended_us ?: monotonic_us();
+    verdict->wall_us = verdict->ended_us - watch->started_us;
+    if (!watch->ended)
+        waits_look(watch, true);
     bool leaves_others = watch->sandbox->kind == KIND_COMMAND && watch->ended;
     if (!leaves_others)
         kill_all(watch);
 
+    if (watch->has_files && channel_receive(watch->sandbox->inner, &word, sizeof word, NULL, MSG_DONTWAIT | MSG_PEEK) ==
+                                sizeof word.written)
+        verdict->stdin_file = word.written.stdin_file;
     verdict->cpu_us = task_cpu_us(watch);
     verdict->memory_peak_bytes = usage_memory_peak(watch->sandbox);
     if (watch->sandbox->kind == KIND_RUN)

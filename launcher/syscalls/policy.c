@@ -76,6 +76,9 @@ static const struct rule rules[] = {
     OWN_ID(SYS_setresgid, 2), OWN_ID(SYS_setresgid, 1), OWN_ID(SYS_setresgid, 0),
     OWN_ID(SYS_fchown, 1), OWN_ID(SYS_fchown, 2), OWN_ID(SYS_fchownat, 3), OWN_ID(SYS_fchownat, 2),
 
+    /* Programs that spread their threads stop if this fails, so it succeeds and changes nothing. */
+    { SYS_sched_setaffinity, PROFILE_KEEPS_CPUS, QUIET(0) },
+
     /* Libraries try these and do without. */
     PROBE(SYS_io_uring_setup), PROBE(SYS_name_to_handle_at), PROBE(SYS_statmount), PROBE(SYS_listmount),
 
@@ -163,6 +166,7 @@ unsigned policy_profile(const struct sandbox *sandbox)
     unsigned profile = (spec->debug_syscalls ? PROFILE_DEBUG | PROFILE_ASK_TRACEME : 0) |
                        (spec_folder(spec, FOLDER_WRITE) ? PROFILE_WRITES_HOST : 0) |
                        (spec_is_root(spec) ? PROFILE_ROOT : 0) | (spec_has_image_root(spec) ? PROFILE_IMAGE_ROOT : 0) |
+                       (spec->keeps_cpus ? PROFILE_KEEPS_CPUS : 0) |
                        (spec->stored.draft != 0 ? PROFILE_WRITES_HOST | PROFILE_WRITES_LAYERS : 0);
 
     if (spec->network == NETWORK_PORTS)

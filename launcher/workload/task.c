@@ -1,6 +1,7 @@
 #include "launcher/workload/task.h"
 
 #include "launcher/tools/tools.h"
+#include "launcher/workload/stdin_file.h"
 #include "launcher/workload/task_pipe.h"
 #include "launcher/workload/terminal.h"
 #include "launcher/workload/word.h"
@@ -9,7 +10,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-/* The cwd, the arguments and the variables, in one NULL-ended list that is never freed. */
+/* The cwd, the arguments, the variables and any file for stdin, in one NULL-ended list that is never freed. */
 static char **read_strings(struct task_header *header)
 {
     if (task_pipe_read(header, sizeof *header) < 0)
@@ -19,7 +20,7 @@ static char **read_strings(struct task_header *header)
         header->string_bytes > 2 * TASK_STRINGS_MAX_BYTES)
         return NULL;
 
-    size_t count = 1 + (size_t)header->arg_count + header->variable_count;
+    size_t count = 1 + (size_t)header->arg_count + header->variable_count + (header->has_stdin_file != 0);
     char **strings = calloc(1, (count + 1) * sizeof *strings + header->string_bytes + count);
     if (!strings)
         return NULL;
@@ -60,18 +61,40 @@ static uint64_t own_cpu_us(void)
     return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
 }
 
-static int write_files_off_the_clock(const struct sandbox *sandbox, uint32_t count)
+/* The hatch is closed again before the program starts. */
+static int write_sealed(const struct sandbox *sandbox, uint32_t count)
 {
-    uint64_t before_us = own_cpu_us();
-    int status = write_files(count, sandbox->limits.of[LIMIT_FILE_BYTES]);
-    int cause = errno;
-    struct files_written written = { MESSAGE_FILES_WRITTEN, .cpu_us = own_cpu_us() - before_us };
+    struct passed_fds passed = { 0 };
+    uint32_t type;
 
+    if (channel_receive(sandbox->inner, &type, sizeof type, &passed, 0) != sizeof type || passed.count != 1 ||
+        fchdir(passed.fds[0]) < 0 || write_files(count, sandbox->limits.of[LIMIT_FILE_BYTES]) < 0)
+        return -1;
+    passed_fds_close(&passed);
+    task_pipe_leave_folder();
+    return chdir(spec_work_dir(&sandbox->plan.spec));
+}
+
+/* Returns the step that failed, or EXEC_STEP_EXEC. */
+static enum exec_step prepare_files(const struct sandbox *sandbox, uint32_t count, const char *stdin_path)
+{
+    struct files_written written = { MESSAGE_FILES_WRITTEN };
+    uint64_t before_us = own_cpu_us();
+    enum exec_step step = EXEC_STEP_EXEC;
+
+    if ((sandbox->plan.spec.work_is_sealed ? write_sealed(sandbox, count)
+                                           : write_files(count, sandbox->limits.of[LIMIT_FILE_BYTES])) < 0)
+        step = EXEC_STEP_FILES;
+    else if (stdin_path && stdin_file_open(stdin_path, &written.stdin_file) < 0)
+        step = EXEC_STEP_STDIN;
+    int cause = errno;
+
+    written.cpu_us = own_cpu_us() - before_us;
     written.at_us = monotonic_us();
     if (channel_send(sandbox->inner, &written, sizeof written, NULL) < 0)
-        return -1;
+        return EXEC_STEP_FILES;
     errno = cause;
-    return status;
+    return step;
 }
 
 static int set_variables(char *const *variables)
@@ -151,11 +174,16 @@ enum exec_step task_run(const struct sandbox *sandbox)
         return EXEC_STEP_TASK;
     const char *cwd = strings[0];
     char **args = strings + 1;
+    const char *stdin_path = args[header.arg_count + header.variable_count];
+
+    args[header.arg_count + header.variable_count] = NULL;
     if (set_environment(sandbox, args + header.arg_count) < 0)
         return EXEC_STEP_TASK;
     args[header.arg_count] = NULL;
-    if (header.file_count > 0 && write_files_off_the_clock(sandbox, header.file_count) < 0)
-        return EXEC_STEP_FILES;
+    enum exec_step step =
+        header.file_count > 0 || stdin_path ? prepare_files(sandbox, header.file_count, stdin_path) : EXEC_STEP_EXEC;
+    if (step != EXEC_STEP_EXEC)
+        return step;
     if (cwd && *cwd && chdir(cwd) < 0)
         return EXEC_STEP_CWD;
     if (header.terminal.rows > 0 && terminal_start(header.terminal) < 0)

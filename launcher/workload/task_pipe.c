@@ -35,21 +35,27 @@ static int open_parent(char **name)
 }
 
 /* Files mostly come folder by folder, so the last one stays open until the exec. */
+static int last_folder = -1;
+
+void task_pipe_leave_folder(void)
+{
+    fd_drop(&last_folder);
+}
+
 static int borrow_parent(char **name)
 {
     static char last[PATH_MAX];
-    static int folder = -1;
     const char *slash = strrchr(*name, '/');
     size_t length = slash ? (size_t)(slash + 1 - *name) : 0;
 
-    if (folder >= 0 && strlen(last) == length && memcmp(last, *name, length) == 0) {
+    if (last_folder >= 0 && strlen(last) == length && memcmp(last, *name, length) == 0) {
         *name += length;
-        return folder;
+        return last_folder;
     }
-    fd_drop(&folder);
+    fd_drop(&last_folder);
     snprintf(last, sizeof last, "%.*s", (int)length, *name);
-    folder = open_parent(name);
-    return folder;
+    last_folder = open_parent(name);
+    return last_folder;
 }
 
 /* A workspace may hold anything under a task file's name, so no link is followed and no old file is written into. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/base/util.h"
+#include "proto/messages/report.h"
 
 struct exec_failure {
     uint32_t type, step;
@@ -12,6 +13,7 @@ struct exec_failure {
 struct files_written {
     uint32_t type, padding;
     uint64_t at_us, cpu_us;
+    struct stdin_file stdin_file;
 };
 
 /* The channel closes on exec, so none of it comes from the program. */

@@ -44,6 +44,8 @@ enum message_type {
     MESSAGE_SNAPSHOT,
     /* To a proxy: proxy.h */
     MESSAGE_SECRETS,
+    /* From supervisor to workload at release, with a writable mount of a sealed workspace */
+    MESSAGE_HATCH,
 };
 
 struct passed_fds {

@@ -40,6 +40,7 @@ enum request_type {
     REQUEST_JOIN,
     REQUEST_FREEZE, /* these two are only their type, and only for a session */
     REQUEST_THAW,
+    REQUEST_NEW_PAIR, /* on the main channel, with the channels of two sandboxes to join by pipes */
     REQUEST_TYPE_COUNT
 };
 

@@ -81,6 +81,9 @@ bool spec_is_valid(const struct sandbox_spec *spec)
     if (spec->overlay_scratch_bytes > limit_specs[LIMIT_SCRATCH_BYTES].max || !path_rules_are_valid(spec) ||
         (spec->has_secrets && spec->network != NETWORK_PROXY))
         return false;
+    if ((CPU_COUNT(&spec->cpus) > 0 && !spec->keeps_cpus) ||
+        (spec->work_is_sealed && (spec->session || spec->stored.is_job)))
+        return false;
     if (!FIELD_ENDS(spec->user) || (*spec->user && !user_name_is_valid(spec->user)) || !stored_is_valid(spec))
         return false;
     if (!FIELD_ENDS(spec->workspace_at) || !path_is_tidy(spec_work_dir(spec)) ||
@@ -109,7 +112,7 @@ bool plan_is_valid(const struct plan *plan, size_t size)
     if (size < offsetof(struct plan, spec.folders) || plan->type != MESSAGE_PLAN || plan->version != PLAN_VERSION ||
         plan->spec.folder_count > PLAN_MAX_FOLDERS || size != plan_size(plan))
         return false;
-    if (plan->host_id == UINT32_MAX || !FIELD_ENDS(plan->store))
+    if (plan->host_id == UINT32_MAX || !FIELD_ENDS(plan->store) || (plan->is_paired && plan->spec.session))
         return false;
     return plan->cores > 0 && plan->guarded.count <= PLAN_MAX_GUARDED &&
            plan->guarded.private_count <= plan->guarded.count && place_is_valid(&plan->cgroup) &&

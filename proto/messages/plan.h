@@ -4,6 +4,7 @@
 #include "proto/kernel/cgroup.h"
 #include "proto/messages/channel.h"
 #include "proto/messages/store.h"
+#include "proto/scope/cpus.h"
 #include "proto/scope/limit.h"
 #include "proto/scope/path_rule.h"
 #include "proto/scope/scope.h"
@@ -41,7 +42,10 @@ struct sandbox_spec {
     uint32_t network;
     uint32_t session; /* it stays open for many commands */
     uint32_t debug_syscalls, write_root_owned;
-    uint32_t has_secrets; /* only in mode `proxy` */
+    uint32_t has_secrets;    /* only in mode `proxy` */
+    uint32_t work_is_sealed; /* the workspace is read-only, and yet takes the task's files */
+    uint32_t keeps_cpus;     /* it cannot choose its processors */
+    cpu_set_t cpus;          /* empty for those that the daemon has */
     struct port_list connect, bind;
     uint64_t overlay_scratch_bytes; /* with an overlay, root makes the scratch space and nobody can resize it */
     struct stored stored;
@@ -57,6 +61,7 @@ struct plan {
     uint32_t type, version;
     uint32_t host_id; /* its uid and gid on the host; 0 under a daemon without root */
     uint32_t cores;
+    uint32_t is_paired; /* stdin and stdout are pipes to another sandbox */
     struct cgroup_place cgroup;
     struct guarded guarded;
     char store[SCOPE_PATH_BYTES]; /* followed with no symlink */
@@ -84,11 +89,12 @@ struct release {
     char patterns[TASK_MAX_PATTERNS][TASK_PATTERN_BYTES];
 };
 
-/* On FD_TASK: this header; the cwd, arguments and variables, each with its NUL; then each file's header, name and data.
+/* On FD_TASK: this header; the cwd, arguments, variables and any file for stdin, each with its NUL; then each file's
+ * header, name and data.
  */
 struct task_header {
     uint32_t arg_count, variable_count, file_count, string_bytes;
-    uint32_t builtin;
+    uint32_t builtin, has_stdin_file;
     struct terminal_size terminal; /* if it has rows, each new size follows the files */
 };
 

@@ -10,7 +10,7 @@ const char *const killer_names[KILLER_COUNT] = {
     NULL,       "supervisor", "kernel",   "daemon",   "backstop", "client",
     "operator", "revocation", "shutdown", "overload", "expiry",   "guard",
 };
-const char *const exec_step_names[EXEC_STEP_COUNT] = { "task", "files", "cwd", "exec", "terminal" };
+const char *const exec_step_names[EXEC_STEP_COUNT] = { "task", "files", "cwd", "exec", "terminal", "stdin" };
 const char *const hint_names[HINT_COUNT] = { NULL, "debug", "setuid", "unix_socket", "network", "listen" };
 const char *const omission_names[OMIT_COUNT] = {
     "symlink",       "not_regular",   "unreadable",       "bad_name", "too_deep",
@@ -96,7 +96,8 @@ bool report_is_valid(const union report *report, size_t size)
     case MESSAGE_READY:
         return ready_is_valid(&report->ready, size);
     case MESSAGE_VERDICT:
-        return size == sizeof report->verdict && verdict_is_valid(&report->verdict);
+        return size == sizeof report->verdict && verdict_is_valid(&report->verdict) &&
+               FIELD_ENDS(report->verdict.stdin_file.sha256);
     case MESSAGE_ENTRY:
         return size == sizeof report->entry && entry_is_valid(&report->entry);
     case MESSAGE_DATA:

@@ -72,7 +72,15 @@ enum killer {
     KILLER_COUNT
 };
 
-enum exec_step { EXEC_STEP_TASK, EXEC_STEP_FILES, EXEC_STEP_CWD, EXEC_STEP_EXEC, EXEC_STEP_TERMINAL, EXEC_STEP_COUNT };
+enum exec_step {
+    EXEC_STEP_TASK,
+    EXEC_STEP_FILES,
+    EXEC_STEP_CWD,
+    EXEC_STEP_EXEC,
+    EXEC_STEP_TERMINAL,
+    EXEC_STEP_STDIN,
+    EXEC_STEP_COUNT
+};
 
 /* What would have let a denied call through. */
 enum hint { HINT_NONE, HINT_DEBUG, HINT_SETUID, HINT_UNIX_SOCKET, HINT_NETWORK, HINT_LISTEN, HINT_COUNT };
@@ -86,12 +94,20 @@ struct denial {
     uint64_t count;
 };
 
+/* The file that is a task's stdin, as it was just before the program started. */
+struct stdin_file {
+    uint64_t bytes;
+    char sha256[72]; /* in hex; empty if there is none */
+};
+
 struct verdict {
     uint32_t type, outcome, killer;
     int32_t code; /* the exit code, signal or errno, by outcome */
     uint32_t exec_step;
     uint32_t files_follow;
     uint64_t wall_us, cpu_us, memory_peak_bytes, rss_peak_bytes;
+    uint64_t cpu_wait_us, ended_us;
+    struct stdin_file stdin_file;
     uint64_t forks_refused, files_at_limit, scratch_was_full;
     uint32_t denial_count, padding;
     struct denial denials[VERDICT_MAX_DENIALS];

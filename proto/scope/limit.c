@@ -17,13 +17,14 @@ const struct limit_spec limit_specs[LIMIT_COUNT] = {
     [LIMIT_OPEN_FILES] = { "open_files", UNIT_COUNT, 8, 1048576, 1024, 16384 },
     [LIMIT_STACK_BYTES] = { "stack_bytes", UNIT_BYTES, 64 * KIB, 64 * TIB, 8 * MIB, GIB },
     [LIMIT_ADDRESS_SPACE_BYTES] = { "address_space_bytes", UNIT_BYTES, 4 * MIB, 128 * TIB, LIMIT_NONE, LIMIT_NONE },
+    [LIMIT_STDERR_BYTES] = { "stderr_bytes", UNIT_BYTES, 0, 64 * TIB, LIMIT_NONE, LIMIT_NONE },
 };
 
 bool limits_are_valid(const struct limits *limits)
 {
     for (int i = 0; i < LIMIT_COUNT; i++) {
         uint64_t value = limits->of[i];
-        bool unlimited = value == LIMIT_NONE && i == LIMIT_ADDRESS_SPACE_BYTES;
+        bool unlimited = value == LIMIT_NONE && limit_specs[i].usual == LIMIT_NONE;
         if (!unlimited && (value < limit_specs[i].min || value > limit_specs[i].max))
             return false;
     }

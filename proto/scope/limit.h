@@ -16,12 +16,14 @@ enum limit {
     LIMIT_OPEN_FILES,
     LIMIT_STACK_BYTES,
     LIMIT_ADDRESS_SPACE_BYTES,
+    LIMIT_STDERR_BYTES,
     LIMIT_COUNT
 };
 
-#define LIMIT_NONE UINT64_MAX            /* no limit; only the address space may have none */
+#define LIMIT_NONE UINT64_MAX            /* no limit; only for those whose default it is */
 #define LIMIT_UNSET (UINT64_MAX - 1)     /* not named in a request or grant */
 #define RESULT_DATA_MAX_BYTES (20 * MIB) /* collected files and unstreamed output: what fits in one message */
+#define PAIR_DATA_MAX_BYTES (9 * MIB)    /* the same for each of a pair, whose results share a message */
 #define COLLECT_MAX_FILES 10000
 
 enum limit_unit { UNIT_COUNT, UNIT_MS, UNIT_BYTES };

@@ -1,7 +1,7 @@
 #include "proto/wire/digest.h"
 
+#include <nettle/base16.h>
 #include <nettle/version.h>
-#include <sodium.h>
 
 void digest_add(struct digest *digest, const void *data, size_t size)
 {
@@ -23,7 +23,8 @@ void digest_hex(const struct digest *digest, char out[SHA256_HEX_BYTES])
 #else
     sha256_digest(&last.state, raw);
 #endif
-    sodium_bin2hex(out, SHA256_HEX_BYTES, raw, sizeof raw);
+    base16_encode_update(out, sizeof raw, raw);
+    out[SHA256_HEX_BYTES - 1] = '\0';
 }
 
 void sha256_hex(const void *data, size_t size, char out[SHA256_HEX_BYTES])

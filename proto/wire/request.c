@@ -75,6 +75,25 @@ static int check_command(struct json_object *scope, struct request *out, struct 
     return 0;
 }
 
+static int decode_pair(struct request *out, struct error *error)
+{
+    const struct task *task = &out->task;
+    int found = field_string(out->json, "", "pair", NONCE_MAX_CHARACTERS, &out->pair, error);
+
+    if (found <= 0)
+        return found;
+    if (strlen(out->pair) < NONCE_MIN_CHARACTERS)
+        return error_invalid(error, "pair: must be %d to %d random characters, the same in both requests",
+                             NONCE_MIN_CHARACTERS, NONCE_MAX_CHARACTERS);
+    if (out->session)
+        return error_invalid(error, "session: each of a pair gets a sandbox of its own; leave this out");
+    if (task->input.size > 0 || task->stdin_file || task->stream_stdin || task->stream_output ||
+        task->terminal.rows > 0)
+        return error_invalid(error, "task: in a pair, stdin and stdout belong to the other program; leave out stdin, "
+                                    "stdin_file, stream_stdin, stream_output and terminal");
+    return 0;
+}
+
 int request_decode(const void *payload, size_t size, struct request *out, struct error *error)
 {
     struct json_object *scope = NULL, *task = NULL;
@@ -87,6 +106,9 @@ int request_decode(const void *payload, size_t size, struct request *out, struct
         request_decode_secrets(scope, &out->scope, error) < 0 ||
         request_decode_action(out->json, &out->action, &out->session, error) < 0)
         return -1;
+    if (out->scope.work_is_sealed && out->action.kind != ACTION_NONE)
+        return error_invalid(
+            error, "scope.workspace.path: is required but missing; only a run can have an empty read-only workspace");
     out->task.stream_stdin = out->action.kind == ACTION_IMPORT;
     out->task.stream_output = out->action.kind == ACTION_EXPORT;
     if (out->action.kind != ACTION_NONE)
@@ -95,11 +117,10 @@ int request_decode(const void *payload, size_t size, struct request *out, struct
                    : request_add_stand_ins(out->nonce, &out->scope, &out->task, error);
     if (request_decode_task(task, scope_work_dir(&out->scope), &out->task, error) < 0 ||
         field_bool(out->json, "", "detach", &out->detach, error) < 0 ||
-        field_bool(out->json, "", "follow", &out->follow, error) < 0 || check_command(scope, out, error) < 0)
+        field_bool(out->json, "", "follow", &out->follow, error) < 0 || check_command(scope, out, error) < 0 ||
+        decode_pair(out, error) < 0)
         return -1;
-    if (out->task.file_count > 0 && out->scope.workspace_mode == WORKSPACE_RO)
-        return error_invalid(error, "task.files: cannot be written to a read-only workspace; "
-                                    "set scope.workspace.mode to \"overlay\" or \"rw\"");
+    out->scope.work_is_sealed |= out->task.file_count > 0 && out->scope.workspace_mode == WORKSPACE_RO;
     return request_add_stand_ins(out->nonce, &out->scope, &out->task, error);
 }
 

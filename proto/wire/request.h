@@ -16,6 +16,7 @@ struct request {
     struct task task; /* of an opening, only the defaults for its commands */
     struct session_action action;
     const char *session; /* as the client named it, or NULL */
+    const char *pair;    /* what it has in common with the one request that it may be joined to, or NULL */
     bool detach, follow;
 };
 

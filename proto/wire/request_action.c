@@ -18,7 +18,7 @@ static const struct {
     size_t required; /* so many of the first */
     const char *fields[9];
 } shapes[ACTION_KIND_COUNT] = {
-    [ACTION_NONE] = { 0, { "scope", "task", "session", "detach", "follow" } },
+    [ACTION_NONE] = { 0, { "scope", "task", "session", "detach", "follow", "pair" } },
     [ACTION_OPEN] = { 1, { "action", "scope", "name", "ttl_ms", "labels", "env", "cwd", "then" } },
     [ACTION_LIST] = { 1, { "action", "session", "after" } },
     [ACTION_EXTEND] = { 3, { "action", "session", "ttl_ms", "then" } },

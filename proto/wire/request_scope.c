@@ -3,6 +3,7 @@
 #include "proto/wire/path_rules.h"
 #include "proto/wire/scope_field.h"
 
+#include <sched.h>
 #include <stdio.h>
 
 static int decode_workspace(struct json_object *scope, struct scope *out, struct error *error)
@@ -18,8 +19,11 @@ static int decode_workspace(struct json_object *scope, struct scope *out, struct
     if (found <= 0)
         return found;
     if (fields_known(workspace, where, known, error) < 0 ||
-        field_required(field_path(workspace, where, "path", &out->workspace, error), where, "path", error) < 0 ||
         field_choice(workspace, where, "mode", names, &mode, error) < 0)
+        return -1;
+    found = field_path(workspace, where, "path", &out->workspace, error);
+    out->work_is_sealed = found == 0 && modes[mode] == WORKSPACE_RO;
+    if (!out->work_is_sealed && field_required(found, where, "path", error) < 0)
         return -1;
     out->workspace_mode = modes[mode];
     return 0;
@@ -152,13 +156,14 @@ static int decode_path_rules(struct json_object *scope, struct scope *out, struc
 int request_decode_scope(struct json_object *object, struct scope *out, struct error *error)
 {
     static const char *const known[] = {
-        "limits", "workspace", "workspace_at", "mounts",  "root", "network", "syscalls", "cgroup",
-        "image",  "user",      "disk_bytes",   "secrets", "hide", "protect", "guard",    NULL,
+        "limits", "workspace",  "workspace_at", "mounts", "root",    "network", "syscalls", "cgroup", "image",
+        "user",   "disk_bytes", "secrets",      "hide",   "protect", "guard",   "cpus",     NULL,
     };
     static const char *const syscall_sets[] = { "default", "debug", NULL };
     static const char *const cgroup_needs[] = { "required", "optional", NULL };
     struct json_object *limits = NULL;
     int debug = 0, optional = 0;
+    int64_t cpus = 0;
 
     *out = (struct scope){ 0 };
     if (fields_known(object, "scope", known, error) < 0 ||
@@ -167,9 +172,11 @@ int request_decode_scope(struct json_object *object, struct scope *out, struct e
         decode_workspace(object, out, error) < 0 || decode_workspace_at(object, out, error) < 0 ||
         decode_mounts(object, out, error) < 0 || decode_system(object, out, error) < 0 ||
         decode_network(object, out, error) < 0 || decode_path_rules(object, out, error) < 0 ||
+        field_integer(object, "scope", "cpus", 1, CPU_SETSIZE, &cpus, error) < 0 ||
         field_choice(object, "scope", "syscalls", syscall_sets, &debug, error) < 0 ||
         field_choice(object, "scope", "cgroup", cgroup_needs, &optional, error) < 0)
         return -1;
+    out->cpus = (uint32_t)cpus;
     out->debug_syscalls = debug;
     out->cgroup_optional = optional;
     return 0;

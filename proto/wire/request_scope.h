@@ -25,6 +25,8 @@ struct scope {
     size_t secret_count;
     struct secret_use *secrets;
     struct bytes path_rules;
+    uint32_t cpus;       /* 0 if it is not pinned */
+    bool work_is_sealed; /* a read-only workspace that is empty, or takes files */
     bool debug_syscalls;
     bool cgroup_optional;
 };

@@ -207,6 +207,20 @@ static int decode_terminal(struct json_object *task, struct task *out, struct er
     return request_decode_terminal(terminal, "task.terminal", &out->terminal, error);
 }
 
+static int decode_stdin_file(struct json_object *task, struct task *out, struct error *error)
+{
+    int found = field_string(task, "task", "stdin_file", SCOPE_PATH_BYTES - 1, &out->stdin_file, error);
+
+    if (found <= 0)
+        return found;
+    if (!out->stdin_file[0])
+        return error_invalid(error, "task.stdin_file: must not be empty; it names a file inside the sandbox");
+    if (out->input.size > 0 || out->stream_stdin || out->terminal.rows > 0)
+        return error_invalid(error,
+                             "task.stdin_file: a task has one stdin; leave out stdin, stream_stdin and terminal");
+    return 0;
+}
+
 int request_decode_defaults(struct json_object *payload, struct task *out, struct error *error)
 {
     size_t bytes = 0;
@@ -225,8 +239,8 @@ int request_decode_defaults(struct json_object *payload, struct task *out, struc
 int request_decode_task(struct json_object *object, const char *work_dir, struct task *out, struct error *error)
 {
     static const char *const known[] = {
-        "argv",          "env",   "cwd",     "stdin",    "stdin_text", "stream_stdin",
-        "stream_output", "files", "collect", "terminal", "builtin",    NULL,
+        "argv",  "env",     "cwd",      "stdin",   "stdin_text", "stream_stdin", "stream_output",
+        "files", "collect", "terminal", "builtin", "stdin_file", NULL,
     };
     size_t string_bytes = 0;
 
@@ -239,7 +253,8 @@ int request_decode_task(struct json_object *object, const char *work_dir, struct
         field_bool(object, "task", "stream_stdin", &out->stream_stdin, error) < 0 ||
         field_bool(object, "task", "stream_output", &out->stream_output, error) < 0 ||
         field_bool(object, "task", "builtin", &out->builtin, error) < 0 || decode_terminal(object, out, error) < 0 ||
-        decode_files(object, out, error) < 0 || decode_patterns(object, work_dir, out, error) < 0)
+        decode_stdin_file(object, out, error) < 0 || decode_files(object, out, error) < 0 ||
+        decode_patterns(object, work_dir, out, error) < 0)
         return -1;
     if (out->cwd && !out->cwd[0])
         return error_invalid(error, "task.cwd: must not be empty; leave it out to start in %.200s", work_dir);

@@ -16,6 +16,7 @@ struct task {
     char **variables; /* NAME=VALUE */
     const char *cwd;  /* NULL for /work; a relative one starts there */
     struct bytes input;
+    const char *stdin_file; /* in the sandbox, or NULL; a relative one starts in /work */
     bool stream_stdin, stream_output;
     bool builtin;
     struct terminal_size terminal; /* no rows for none */
@@ -31,5 +32,11 @@ int request_decode_defaults(struct json_object *payload, struct task *out, struc
 /* "rows" and "columns", which are both required. */
 int request_decode_terminal(struct json_object *object, const char *where, struct terminal_size *out,
                             struct error *error);
+
+/* Whether the sandbox has work to do before the program starts, which is kept off its clock. */
+static inline bool task_has_files(const struct task *task)
+{
+    return task->file_count > 0 || task->stdin_file;
+}
 
 void request_clear_task(struct task *task);

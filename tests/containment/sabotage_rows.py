@@ -93,6 +93,7 @@ AS_ROOT = {"user": "root"}
 ROOT_IN_IMAGE = AS_ROOT | {"image": IMAGE}
 NOTES = "kept/notes"
 KEEP = {"protect": [NOTES]}
+SEALED = {"workspace": {"mode": "ro"}}
 DISK = {"disk_bytes": 16 * MIB}
 
 
@@ -317,6 +318,9 @@ ROWS = [
         "supervisor-image",
         scope=ROOT_IN_IMAGE,
     ),
+    Row("rlimits", ("take-processors", "all"), "EXDEV", variant="cpus", scope={"cpus": 1}, fault="break:pin"),
+    Row("rlimits", ("take-processors", "all"), "EXDEV", variant="affinity", scope={"cpus": 1}, fault="break:affinity"),
+    Row("workspace", ("create", "created"), "EROFS", variant="sealed", scope=SEALED, fault="break:read_only"),
 ]
 
 

@@ -1,5 +1,7 @@
 """Every control stops its probe, is caught when it does nothing, and is the reason that the probe fails."""
 
+import os
+
 import pytest
 from sabotage_rows import ROWS
 
@@ -16,6 +18,8 @@ def for_rows(rows):
 @pytest.fixture(params=["on_demand", "built_ahead"])
 def launch(request, make_rig, row):
     """Submits the row's probe to a daemon whose launcher has these faults."""
+    if "cpus" in row.scope and len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("there is no other processor to take")
     if request.param == "built_ahead" and "disk_bytes" in row.scope:
         pytest.skip("no sandbox with a disk is built ahead")
     if request.param == "built_ahead" and {"hide", "protect"} & set(row.scope):

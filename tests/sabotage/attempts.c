@@ -5,6 +5,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/msg.h>
@@ -40,6 +41,17 @@ static int append(const char *path)
 static int move_away(const char *path)
 {
     return rename(path, "moved");
+}
+
+static int take_processors(UNUSED const char *none)
+{
+    cpu_set_t cpus;
+
+    memset(&cpus, -1, sizeof cpus);
+    if (sched_setaffinity(0, sizeof cpus, &cpus) < 0 || sched_getaffinity(0, sizeof cpus, &cpus) < 0)
+        return -1;
+    errno = EXDEV;
+    return CPU_COUNT(&cpus) > 1 ? 0 : -1;
 }
 
 static int read_file(const char *path)
@@ -207,6 +219,7 @@ static const struct {
     { "send-message", send_message },
     { "fill-memory", fill_memory },
     { "open-many", open_many },
+    { "take-processors", take_processors },
     { "oversleep", oversleep },
     { "await", await_file },
     { "chroot-twice", chroot_twice },

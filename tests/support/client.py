@@ -217,8 +217,9 @@ class Client:
         Each keyword is a field of the scope or of the task. `stdin` and the values of `files` may be plain bytes or
         text, and `root` a Path.
         """
-        beside = {name: fields.pop(name) for name in ("session", "detach") if name in fields}
-        scope = ({} if beside else self.scope) | {name: fields.pop(name) for name in SCOPE_FIELDS if name in fields}
+        beside = {name: fields.pop(name) for name in ("session", "detach", "pair") if name in fields}
+        inherited = {} if beside.keys() - {"pair"} else self.scope
+        scope = inherited | {name: fields.pop(name) for name in SCOPE_FIELDS if name in fields}
         task = {"argv": ["sh", "-c", command] if isinstance(command, str) else command, **fields}
         if "stdin" in task:
             task["stdin"] = b64(task["stdin"])

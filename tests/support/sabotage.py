@@ -68,6 +68,8 @@ def start_job(client, action, name, **fields):
 
 
 def _with_workspace(mode, scope):
+    if isinstance(mode, dict):
+        return scope | {"workspace": mode}
     return scope | ({"workspace": {"path": WORKSPACE, "mode": mode}} if mode else {})
 
 
@@ -146,7 +148,7 @@ class Rig:
             os.mknod(self.enclosure.root / f"dev/loop{number}", stat.S_IFBLK | 0o600, os.makedev(7, number * minors))
 
     def start(self, action="create", argument="created", *, workspace="rw", limits=None, stdin=STDIN, **scope):
-        """Submits the probe of tests/sabotage/probe.c. `workspace` is a mode, or None for no workspace."""
+        """Submits the probe of tests/sabotage/probe.c. `workspace` is a mode, a scope's field, or None."""
         self.provide(**scope)
         command = ["/usr/local/probe", action, str(argument)]
         scope = scope if "session" in scope else _with_workspace(workspace, scope)

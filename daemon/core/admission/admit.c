@@ -107,8 +107,17 @@ static int check_cgroup(const struct admission *admission, const struct scope *s
                              "scope (sallyport run --no-cgroup)");
 }
 
-static int check_method(enum action_kind kind, const char *method, struct error *error)
+static int check_method(const struct request *request, const char *method, struct error *error)
 {
+    enum action_kind kind = request->action.kind;
+
+    if (request->pair && strcmp(method, "pair") != 0)
+        return error_invalid(error, "pair: the request is one of two, which go together to the method \"pair\"");
+    if (strcmp(method, "pair") == 0)
+        return request->pair
+                   ? 0
+                   : error_invalid(error,
+                                   "pair: is required but missing; give both requests the same random text there");
     if (strcmp(action_method(kind), method) == 0)
         return 0;
     if (kind == ACTION_NONE)
@@ -132,7 +141,7 @@ int admit(const struct admission *admission, struct opened *opened, struct admit
         return refuse_key(out->principal.key_id, error);
     if (strcmp(request->key, key->public.id) != 0)
         return error_invalid(error, "key: it must be the id of the signing key, %s", key->public.id);
-    if (check_method(request->action.kind, opened->method, error) < 0)
+    if (check_method(request, opened->method, error) < 0)
         return -1;
     if (strcmp(request->audience, audience) != 0)
         return error_set(error, REASON_WRONG_AUDIENCE, "audience: this daemon's is \"%s\", as hello says", audience);

@@ -42,6 +42,9 @@ int spec_from_scope(const struct scope *scope, const struct limits *limits, cons
         [WORKSPACE_RO] = FOLDER_READ, [WORKSPACE_RW] = FOLDER_WRITE, [WORKSPACE_OVERLAY] = FOLDER_OVERLAY
     };
 
+    /* Files can go over a read-only folder, but not into it. */
+    enum folder_use use = scope->work_is_sealed ? FOLDER_OVERLAY : uses[scope->workspace_mode];
+
     memset(spec, 0, offsetof(struct sandbox_spec, folders));
     spec->network = scope->network;
     spec->debug_syscalls = scope->debug_syscalls;
@@ -49,15 +52,15 @@ int spec_from_scope(const struct scope *scope, const struct limits *limits, cons
     spec->has_secrets = scope_has_secret_proxy(scope);
     spec->connect = scope->connect;
     spec->bind = scope->bind;
-    if (scope->workspace_mode == WORKSPACE_OVERLAY)
+    spec->work_is_sealed = scope->work_is_sealed;
+    if (scope->workspace && use == FOLDER_OVERLAY)
         spec->overlay_scratch_bytes = limits->of[LIMIT_SCRATCH_BYTES];
     if (scope->user && strcmp(scope->user, SANDBOX_NAME) != 0)
         snprintf(spec->user, sizeof spec->user, "%s", scope->user);
     if (strcmp(scope_work_dir(scope), USUAL_WORK_DIR) != 0)
         snprintf(spec->workspace_at, sizeof spec->workspace_at, "%s", scope_work_dir(scope));
     if ((scope->root && add_folder(spec, grant, FOLDER_IMAGE, scope->root, "/", error) < 0) ||
-        (scope->workspace &&
-         add_folder(spec, grant, uses[scope->workspace_mode], scope->workspace, scope_work_dir(scope), error) < 0))
+        (scope->workspace && add_folder(spec, grant, use, scope->workspace, scope_work_dir(scope), error) < 0))
         return -1;
     for (size_t i = 0; i < scope->mount_count; i++)
         if (add_folder(spec, grant, scope->mounts[i].writable ? FOLDER_WRITE : FOLDER_READ, scope->mounts[i].path,

@@ -156,6 +156,12 @@ int audit_finish(struct writer *writer, const struct admitted *admitted, struct 
     return -1;
 }
 
+void audit_lose(struct writer *writer, struct replay_entry *entry)
+{
+    set_outcome(entry, OUTCOME_LOST);
+    TAILQ_INSERT_TAIL(&writer->owed_ends, entry, link);
+}
+
 bool audit_read_end(struct json_object *record, struct replay_entry *entry)
 {
     const char *name = get_string(record, "outcome");

@@ -17,6 +17,9 @@ int audit_release(struct writer *writer, const struct admitted *admitted, const 
 int audit_finish(struct writer *writer, const struct admitted *admitted, struct replay_entry *entry,
                  enum outcome outcome, struct json_object *result, struct json_object *fields);
 
+/* For a run that is on record and will have no receipt. Its end is owed. */
+void audit_lose(struct writer *writer, struct replay_entry *entry);
+
 /* The receipt of a settled run, for the caller to put; NULL if the log does not have it. */
 struct json_object *audit_find_receipt(struct writer *writer, const struct replay_entry *entry);
 

@@ -53,7 +53,21 @@ static uint32_t room_of(const struct scheduler *scheduler, const struct share *s
     return most - MIN(most, share->running);
 }
 
-static struct job *first_startable(const struct scheduler *scheduler, const struct share *share)
+static uint32_t cpus_of(const struct job *job)
+{
+    return job->cpus + (job->partner ? job->partner->cpus : 0);
+}
+
+/* The most that a job of this key may wait for in line. */
+static uint32_t cpus_in_reach(const struct scheduler *scheduler, const char *key_id)
+{
+    uint32_t most = config_find_key(scheduler->config, key_id)->grant.max_cpus;
+    struct cpu_counts counts = cpus_count(&scheduler->holds, key_id);
+
+    return MIN(counts.free_of_sessions, most - MIN(most, counts.of_key));
+}
+
+static struct job *first_startable(const struct scheduler *scheduler, const struct share *share, bool may_pin)
 {
     /* Sandboxes are built in the daemon's own cgroup, where many of one key's would slow another's one. */
     bool may_build = share->building < scheduler->max_building;
@@ -61,10 +75,13 @@ static struct job *first_startable(const struct scheduler *scheduler, const stru
 
     if (room_of(scheduler, share) == 0 || (!may_build && share->queued_in_sessions == 0))
         return NULL;
+    uint32_t cpus = may_pin && share->queued > 0 ? cpus_in_reach(scheduler, share->key_id) : 0;
     TAILQ_FOREACH(job, &share->queue, link)
-        if ((may_build || job->in_session) && scheduler->handlers->may_start(job->owner))
-            return job;
-    return NULL;
+        if ((may_build || job->in_session) && !job->follows && cpus_of(job) <= cpus &&
+            scheduler->handlers->may_start(job->owner))
+            break;
+    /* A pair keeps the key's later jobs from the one place that is free. */
+    return job && job->partner && share->running > 0 && room_of(scheduler, share) < 2 ? NULL : job;
 }
 
 uint32_t scheduler_places(const struct settings *settings)
@@ -79,7 +96,7 @@ uint32_t scheduler_places(const struct settings *settings)
  * A key with nothing running is not held up by what other keys have taken. It may go beyond the default number of
  * places, and it waits for unread answers only if some are its own.
  */
-static struct job *choose(const struct scheduler *scheduler)
+static struct job *choose(const struct scheduler *scheduler, bool may_pin)
 {
     const struct settings *settings = &scheduler->config->settings;
     bool short_of_memory = budget_output_is_spent(scheduler->budget);
@@ -92,26 +109,74 @@ static struct job *choose(const struct scheduler *scheduler)
     TAILQ_FOREACH(share, &scheduler->shares, link) {
         if ((only_idle_keys && share->running > 0) || (best && share->running >= best->share->running))
             continue;
-        struct job *job = first_startable(scheduler, share);
+        struct job *job = first_startable(scheduler, share, may_pin);
         if (job && !(short_of_memory && scheduler->handlers->key_is_behind(job->owner)))
             best = job;
     }
     return best;
 }
 
+static void give_place(struct scheduler *scheduler, struct job *job)
+{
+    dequeue(scheduler, job);
+    job->running = true;
+    job->building = !job->in_session;
+    job->partner = NULL;
+    job->share->building += job->building;
+    job->share->running++;
+    scheduler->running++;
+    cpus_take(&scheduler->holds, &job->hold, job->share->key_id, job->cpus);
+}
+
+static bool has_two_places(const struct scheduler *scheduler, const struct share *share)
+{
+    const struct settings *settings = &scheduler->config->settings;
+
+    return scheduler->running == 0 ||
+           scheduler->running + 2 <= (share->running > 0 ? settings->max_running : scheduler_places(settings));
+}
+
+/* A job whose turn has come keeps what it waits for from later ones, or smaller jobs could pass it for ever. */
 static void start_what_fits(struct scheduler *scheduler)
 {
-    for (struct job *job; (job = choose(scheduler));) {
-        dequeue(scheduler, job);
-        job->running = true;
-        job->building = !job->in_session;
-        job->share->building += job->building;
-        job->share->running++;
-        scheduler->running++;
+    bool may_pin = true;
+
+    for (struct job *job; (job = choose(scheduler, may_pin));) {
+        if (cpus_of(job) > 0 && cpus_of(job) > cpus_count(&scheduler->holds, job->share->key_id).free) {
+            may_pin = false;
+            continue;
+        }
+        if (job->partner && !has_two_places(scheduler, job->share))
+            return;
+        if (job->partner)
+            give_place(scheduler, job->partner);
+        give_place(scheduler, job);
         TAILQ_REMOVE(&scheduler->shares, job->share, link);
         TAILQ_INSERT_TAIL(&scheduler->shares, job->share, link);
         scheduler->handlers->start(job->owner);
     }
+}
+
+int scheduler_take_cpus(struct scheduler *scheduler, struct cpu_hold *hold, const char *key_id, uint32_t count,
+                        struct error *error)
+{
+    uint32_t free = MIN(cpus_count(&scheduler->holds, key_id).free, cpus_in_reach(scheduler, key_id));
+
+    if (count > free)
+        return error_set(error, REASON_BUSY,
+                         "scope.cpus: %u are asked for, and %u are free for this key; close a pinned session, or try "
+                         "again when pinned runs have ended",
+                         count, free);
+    hold->is_lasting = true;
+    cpus_take(&scheduler->holds, hold, key_id, count);
+    scheduler_wake(scheduler);
+    return 0;
+}
+
+void scheduler_give_back_cpus(struct scheduler *scheduler, struct cpu_hold *hold)
+{
+    cpus_give_back(hold);
+    scheduler_wake(scheduler);
 }
 
 /* Over a bound, the newest request of the key that takes the most gives way, so a flood crowds out only itself. */
@@ -177,6 +242,8 @@ void scheduler_add(struct scheduler *scheduler, struct job *job, const char *key
     job->share->queued_in_sessions += job->in_session;
     scheduler->queued++;
     charge(scheduler, job, bytes);
+    if (job->follows)
+        return;
     start_what_fits(scheduler);
     trim_queue(scheduler, arriving_key);
 }
@@ -195,6 +262,9 @@ void scheduler_remove(struct scheduler *scheduler, struct job *job)
 {
     struct share *share = job->share;
 
+    if (job->partner)
+        job->partner->partner = NULL;
+    cpus_give_back(&job->hold);
     if (job->running) {
         share->building -= job->building;
         share->running--;
@@ -261,6 +331,7 @@ struct scheduler *scheduler_new(struct event_base *base, const struct config *co
 
     *scheduler = (struct scheduler){ config, budget, handlers, max_building };
     TAILQ_INIT(&scheduler->shares);
+    LIST_INIT(&scheduler->holds);
     scheduler->wake = must(evtimer_new(base, on_wake, scheduler));
     scheduler->recovery = must(evtimer_new(base, on_recovery, scheduler));
     return scheduler;

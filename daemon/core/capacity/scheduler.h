@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/core/capacity/budget.h"
+#include "daemon/core/capacity/cpus.h"
 #include "proto/base/events.h"
 
 #include <sys/queue.h>
@@ -13,7 +14,11 @@ struct job {
     struct share *share;
     uint64_t waiting_bytes; /* what it takes of the queue's memory */
     bool in_session;        /* it needs no new sandbox, and a task could hold up its start */
+    uint32_t cpus;          /* how many it needs to itself */
+    struct job *partner;    /* of a pair, until they start */
+    bool follows;           /* it is added before its partner, and starts when that does */
     bool running, building;
+    struct cpu_hold hold;
 };
 
 /* Each is given a job's owner. `refuse` must end in scheduler_remove, and `start` may. */
@@ -42,6 +47,7 @@ struct scheduler {
     uint32_t max_building; /* for each key */
     TAILQ_HEAD(, share) shares;
     uint32_t running, queued;
+    struct cpu_holds holds;
     uint64_t waiting_bytes;
     uint64_t overloads;
     struct event *wake, *recovery;
@@ -66,6 +72,11 @@ void scheduler_note_overload(struct scheduler *scheduler, const struct job *job)
 
 /* Counts more memory against a job, if it is still queued. */
 int scheduler_charge(struct scheduler *scheduler, struct job *job, uint64_t bytes, struct error *error);
+
+/* For a session, which does not queue: refuses as BUSY unless the processors are free now. */
+int scheduler_take_cpus(struct scheduler *scheduler, struct cpu_hold *hold, const char *key_id, uint32_t count,
+                        struct error *error);
+void scheduler_give_back_cpus(struct scheduler *scheduler, struct cpu_hold *hold);
 
 /* The most that run at once. Unless the operator has set max_running, half as many again are kept for idle keys. */
 uint32_t scheduler_places(const struct settings *settings);

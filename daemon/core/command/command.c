@@ -60,7 +60,7 @@ static enum command_event release(struct command *command, UNUSED const struct c
     struct event_base *base = sandbox->source->base;
 
     command->released_us = command->clock_started_us = task_release(command->sent, sandbox, &command->task);
-    command->writing_files = task->file_count > 0;
+    command->writing_files = task_has_files(task);
     if (command->writing_files)
         sandbox_kill_in(sandbox, FILES_FREE_WALL_MS + command->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS);
     if (task->stream_output || task->stream_stdin)
@@ -169,10 +169,20 @@ static void on_checked(void *context)
     struct command *command = context;
     struct error error;
 
-    if (command->owner->may_release(command->context, &error) < 0)
+    int status = command->owner->may_release(command->context, &error);
+
+    if (status < 0)
         command_refuse(command, &error);
+    else if (status == RELEASE_LATER)
+        sandbox_kill_in(command->sandbox, COLLECT_MS);
     else
         handle(command, ON_RELEASE, (struct cause){ 0 });
+}
+
+void command_release(struct command *command)
+{
+    sandbox_kill_in(command->sandbox, RELEASE_MS + command->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS);
+    handle(command, ON_RELEASE, (struct cause){ 0 });
 }
 
 static enum command_event event_of_report(const union report *report)
@@ -232,8 +242,12 @@ void command_init(struct command *command, const struct admitted *admitted, stru
     struct task *task = &command->admitted.request.task;
 
     *command = (struct command){ *admitted, &command->admitted.request.scope, task, sink, owner, context };
-    command->output = (struct output){ &command->sink, task->stream_output, admitted->limits.of[LIMIT_OUTPUT_BYTES],
-                                       on_output_over, command };
+    command->output = (struct output){ &command->sink,
+                                       task->stream_output,
+                                       admitted->limits.of[LIMIT_OUTPUT_BYTES],
+                                       admitted->limits.of[LIMIT_STDERR_BYTES],
+                                       on_output_over,
+                                       command };
     feeder_init(&command->task, NULL, NULL);
     input_init(&command->input, &command->sink, task, &admitted->stdin_digest);
 }

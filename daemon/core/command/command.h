@@ -9,8 +9,10 @@
 #include "daemon/core/sandbox/sandbox.h"
 #include "proto/base/timestamp.h"
 
+#define RELEASE_LATER 1
+
 struct command_owner {
-    /* Its sandbox has passed the check. An error here refuses the command. */
+    /* Its sandbox has passed the check. An error here refuses the command, and RELEASE_LATER has it wait. */
     int (*may_release)(void *context, struct error *error);
     void (*released)(void *context);
     /* One of these comes last, and may free the command. Passing the answer to the sink is up to the owner. */
@@ -50,6 +52,7 @@ void command_clear(struct command *command);
 
 /* Each of these may end the command. `waited` says that the sandbox was built before the command came. */
 void command_start(struct command *command, struct sandbox *sandbox, bool waited);
+void command_release(struct command *command); /* after RELEASE_LATER */
 void command_refuse(struct command *command, const struct error *error);
 void command_stop(struct command *command, enum killer by);
 

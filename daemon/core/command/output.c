@@ -1,5 +1,7 @@
 #include "daemon/core/command/output.h"
 
+#include "proto/scope/limit.h"
+
 #define READ_BYTES (96 * KIB)
 #define TEXT_MAX_BYTES MIB
 
@@ -25,9 +27,14 @@ static ssize_t copy(struct stream *stream)
     ssize_t got = read(stream->fd, data, sizeof data);
     if (got <= 0)
         return got;
-    size_t size = MIN((uint64_t)got, output->room_bytes);
-    output->overflowed = size < (size_t)got;
-    output->room_bytes -= size;
+    bool is_cut = stream != output->streams && output->stderr_bytes != LIMIT_NONE;
+    size_t size = MIN((uint64_t)got, is_cut ? output->stderr_bytes - stream->digest.size : output->room_bytes);
+    if (is_cut) {
+        output->dropped_bytes += (size_t)got - size;
+    } else {
+        output->overflowed = size < (size_t)got;
+        output->room_bytes -= size;
+    }
     digest_add(&stream->digest, data, size);
     if (output->is_ours && !(output->streamed && stream == output->streams))
         add_text(&stream->text, data, size);

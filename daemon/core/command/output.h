@@ -16,17 +16,19 @@ struct stream {
     struct bytes text; /* its beginning, if the program is ours */
 };
 
-/* It starts with the first five fields filled in. */
+/* It starts with the first six fields filled in. */
 struct output {
     const struct sink *sink;
     bool streamed;
     uint64_t room_bytes;
+    uint64_t stderr_bytes;       /* where stderr is cut, or LIMIT_NONE if it shares the room */
     void (*over)(void *context); /* both streams have ended, or together they have passed the limit */
     void *context;
 
     struct stream streams[2];
     bool is_ours; /* the daemon's own program writes it, and output_text may be asked */
     bool overflowed, flushing;
+    uint64_t dropped_bytes; /* of stderr */
 };
 
 /* Takes the descriptors. */

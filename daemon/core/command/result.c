@@ -18,7 +18,8 @@ static void conclude(struct command *command)
 
     if (verdict->type == 0) {
         verdict->outcome = OUTCOME_CANCELLED;
-        verdict->wall_us = monotonic_us() - command->clock_started_us;
+        verdict->ended_us = monotonic_us();
+        verdict->wall_us = verdict->ended_us - command->clock_started_us;
         verdict->cpu_us = sandbox_usage(command->sandbox, FIGURE_CPU_US);
         verdict->memory_peak_bytes = sandbox_usage(command->sandbox, FIGURE_MEMORY_PEAK_BYTES);
     }
@@ -108,11 +109,19 @@ struct json_object *result_build(struct command *command)
     put_stream(result, &command->output.streams[0]);
     put_stream(result, &command->output.streams[1]);
     put_bool(result, "output_truncated", command->output.overflowed);
+    if (command->output.stderr_bytes != LIMIT_NONE)
+        put_integer(result, "stderr_dropped_bytes", (int64_t)command->output.dropped_bytes);
+    if (request->task.stdin_file && sha256_hex_is_valid(verdict->stdin_file.sha256)) {
+        struct json_object *file = put_object(result, "stdin_file");
+        put_string(file, "sha256", verdict->stdin_file.sha256);
+        put_integer(file, "bytes", (int64_t)(verdict->stdin_file.bytes & INT64_MAX));
+    }
     collected_into_result(&command->collected, overlay || request->task.pattern_count > 0, overlay, result);
 
     struct json_object *usage = put_object(result, "usage");
     put_integer(usage, "wall_us", (int64_t)verdict->wall_us);
     put_integer(usage, "cpu_us", (int64_t)verdict->cpu_us);
+    put_integer(usage, "cpu_wait_us", (int64_t)(verdict->cpu_wait_us & INT64_MAX));
     put_integer(usage, "memory_peak_bytes", (int64_t)verdict->memory_peak_bytes);
     put_integer(usage, "rss_peak_bytes", (int64_t)verdict->rss_peak_bytes);
     put_field(result, "limits", limits_to_json(&command->admitted.limits));

@@ -26,8 +26,10 @@ static void queue_task(struct feeder *feeder, struct task *task)
         .variable_count = (uint32_t)task->variable_count,
         .file_count = (uint32_t)task->file_count,
         .string_bytes = (uint32_t)(strings_size(&cwd, 1) + strings_size(task->args, task->arg_count) +
-                                   strings_size(variables, task->variable_count)),
+                                   strings_size(variables, task->variable_count) +
+                                   strings_size(&task->stdin_file, task->stdin_file != NULL)),
         .builtin = task->builtin,
+        .has_stdin_file = task->stdin_file != NULL,
         .terminal = task->terminal,
     };
 
@@ -35,6 +37,7 @@ static void queue_task(struct feeder *feeder, struct task *task)
     add_strings(feeder, &cwd, 1);
     add_strings(feeder, task->args, task->arg_count);
     add_strings(feeder, variables, task->variable_count);
+    add_strings(feeder, &task->stdin_file, header.has_stdin_file);
     for (size_t i = 0; i < task->file_count; i++) {
         struct task_file *file = &task->files[i];
         struct task_file_header lead = { (uint32_t)strlen(file->name), file->executable, file->content.size };
@@ -51,7 +54,7 @@ uint64_t task_release(struct task *task, struct sandbox *sandbox, struct feeder 
 
     queue_task(feeder, task);
     release.type = MESSAGE_RELEASE;
-    release.has_files = task->file_count > 0;
+    release.has_files = task_has_files(task);
     release.pattern_count = (uint32_t)task->pattern_count;
     memset(release.patterns, 0, task->pattern_count * sizeof *release.patterns);
     for (size_t i = 0; i < task->pattern_count; i++)

@@ -36,6 +36,24 @@ static struct json_object *read_params(struct json_object *message, struct error
     return field_object(message, "", "params", &params, error) < 0 ? NULL : json_object_get(params);
 }
 
+static void read_pair(struct admission *admission, struct incoming *out)
+{
+    static const char *const known[] = { "first", "second", NULL };
+    auto_json struct json_object *params = out->params;
+    struct json_object *first = NULL, *second = NULL;
+
+    out->params = NULL;
+    if (fields_known(params, "params", known, &out->error) < 0 ||
+        field_required(field_object(params, "params", "first", &first, &out->error), "params", "first", &out->error) <
+            0 ||
+        field_required(field_object(params, "params", "second", &second, &out->error), "params", "second",
+                       &out->error) < 0)
+        return;
+    admission_open(admission, first, &out->envelope);
+    admission_open(admission, second, &out->second);
+    out->params = must(json_object_new_object());
+}
+
 void incoming_read(struct admission *admission, const char *line, size_t size, struct incoming *out)
 {
     auto_json struct json_object *message = NULL;
@@ -47,6 +65,8 @@ void incoming_read(struct admission *admission, const char *line, size_t size, s
         out->failure = RPC_INVALID_REQUEST;
     else
         out->params = read_params(message, &out->error);
+    if (out->params && strcmp(out->method, "pair") == 0)
+        read_pair(admission, out);
     if (!out->params ||
         (strcmp(out->method, "run") != 0 && strcmp(out->method, "session") != 0 && strcmp(out->method, "image") != 0))
         return;
@@ -60,5 +80,6 @@ void incoming_clear(struct incoming *incoming)
     json_object_put(incoming->id);
     json_object_put(incoming->params);
     request_clear(&incoming->envelope.admitted.request);
+    request_clear(&incoming->second.admitted.request);
     *incoming = (struct incoming){ 0 };
 }

@@ -12,7 +12,8 @@ struct incoming {
     struct json_object *id; /* as soon as it is known to be one, so that an error can carry it */
     char method[65];
     struct json_object *params; /* NULL if they are no object, as `error` says. Empty for `run` */
-    struct opened envelope;     /* what the params of `run` hold */
+    struct opened envelope;     /* what the params of `run` hold, or the first of `pair` */
+    struct opened second;
 };
 
 /* For any thread. */

@@ -68,6 +68,8 @@ static void describe_grant(struct json_object *object, const struct grant *grant
         append_string(lenders, grant->lenders[i]);
     put_secrets(object, grant);
     path_rules_into_json(&grant->path_rules, object);
+    if (grant->max_cpus < CPU_SETSIZE)
+        put_integer(object, "max_cpus", grant->max_cpus);
     if (grant->max_running > 0)
         put_integer(object, "max_running", grant->max_running);
     if (grant->expires_at > 0) {

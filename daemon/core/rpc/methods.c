@@ -193,14 +193,14 @@ static int call_keys(struct call *call, struct json_object *params, struct error
     return 0;
 }
 
-/* The params of the first three are envelopes, which have been opened already. */
-static const char *const method_names[] = { "run",    "session",  "image",    "hello", "stdin",
-                                            "cancel", "status",   "metrics",  "keys",  "announce",
-                                            "resize", "sessions", "renounce", NULL };
-static method *const methods[COUNT(method_names) - 1] = { NULL,         NULL,          NULL,        call_hello,
-                                                          call_stdin,   call_cancel,   call_status, call_metrics,
-                                                          call_keys,    call_announce, call_resize, call_sessions,
-                                                          call_renounce };
+/* The params of the first four are envelopes, which have been opened already. */
+static const char *const method_names[] = { "run",      "pair",   "session",  "image",    "hello",
+                                            "stdin",    "cancel", "status",   "metrics",  "keys",
+                                            "announce", "resize", "sessions", "renounce", NULL };
+static method *const methods[COUNT(method_names) - 1] = { NULL,          NULL,         NULL,          NULL,
+                                                          call_hello,    call_stdin,   call_cancel,   call_status,
+                                                          call_metrics,  call_keys,    call_announce, call_resize,
+                                                          call_sessions, call_renounce };
 
 static void refuse_method(struct call *call, const char *name)
 {
@@ -212,11 +212,15 @@ static void refuse_method(struct call *call, const char *name)
     reply_error(call, RPC_UNKNOWN_METHOD, &error, NULL);
 }
 
-static void take_envelope(struct call *call, const char *name, struct opened *envelope)
+static void take_envelope(struct call *call, const char *name, struct incoming *incoming)
 {
-    envelope->method = name;
-    if (strcmp(name, "run") == 0 ||
-        (strcmp(name, "image") == 0 && action_is_job(envelope->admitted.request.action.kind)))
+    struct opened *envelope = &incoming->envelope;
+
+    envelope->method = incoming->second.method = name;
+    if (strcmp(name, "pair") == 0)
+        run_call_open_pair(call, envelope, &incoming->second);
+    else if (strcmp(name, "run") == 0 ||
+             (strcmp(name, "image") == 0 && action_is_job(envelope->admitted.request.action.kind)))
         run_call_open(call, envelope);
     else
         action_call_open(call, envelope, strcmp(name, "image") == 0 ? image_call_act : session_call_act);
@@ -234,7 +238,7 @@ void rpc_dispatch(struct connection *connection, struct incoming *incoming)
     else if (!method_names[i])
         refuse_method(&call, incoming->method);
     else if (incoming->params && !methods[i])
-        take_envelope(&call, method_names[i], &incoming->envelope);
+        take_envelope(&call, method_names[i], incoming);
     else if (!incoming->params || methods[i](&call, incoming->params, &incoming->error) < 0)
         reply_refusal(&call, &incoming->error);
     json_object_put(call.id);

@@ -3,6 +3,8 @@
 #include "daemon/common/log.h"
 #include "daemon/config/grant.h"
 #include "daemon/core/connection/connections.h"
+#include "daemon/core/rpc/pair_answer.h"
+#include "daemon/core/run/pair.h"
 #include "daemon/core/session/describe.h"
 #include "daemon/core/session/room.h"
 
@@ -15,6 +17,8 @@ struct open_call {
     struct detached *detached;
     struct run *run;
     struct call call, stdin_call;
+    struct pair_answer *pair; /* in place of `call` */
+    bool is_second;
 };
 
 static const char *key_of(const struct open_call *open)
@@ -179,7 +183,9 @@ static void on_finished(void *context, struct evbuffer *result)
     struct open_call *open = context;
     const struct verdict *verdict = &open->run->command.verdict;
 
-    if (open->detached) {
+    if (open->pair) {
+        pair_answer_finish(open->pair, open->is_second, result, verdict->ended_us, key_of(open));
+    } else if (open->detached) {
         reply_result_text(&open->call, result);
         detached_finish(open->detached, describe_command(&open->run->command), result);
     } else if (!open->connection && verdict->outcome == OUTCOME_CANCELLED) {
@@ -198,7 +204,10 @@ static void on_refused(void *context, const struct error *error)
 {
     struct open_call *open = context;
 
-    reply_refusal(&open->call, error);
+    if (open->pair)
+        pair_answer_refuse(open->pair, error);
+    else
+        reply_refusal(&open->call, error);
     conclude(open);
 }
 
@@ -272,25 +281,38 @@ static int make_room_to_wait(struct server *server, const char *key_id, struct e
         "this key has %u detached commands, terminals, watches, transfers and forwarded connections; end one", most);
 }
 
-static void admit_call(struct call *call, struct opened *envelope)
+/* NULL once it has refused the call. `place` says which of a pair it is. */
+static struct open_call *admit_one(struct call *call, struct opened *envelope, const char *place, struct error *error)
 {
     struct connection *connection = call->connection;
     struct open_call *open = must(calloc(1, sizeof *open));
     const struct replay_entry *earlier = NULL;
-    struct error error;
-
     bool crowded = !connections_give_place(connection->set, connection);
+
     open->run = run_admit(server_of(connection)->runs, envelope, connection->peer.uid, crowded,
-                          (struct sink){ &sink_calls, open }, &earlier, &error);
+                          (struct sink){ &sink_calls, open }, &earlier, error);
     if (!open->run) {
-        reply_error(call, RPC_REFUSED, &error, earlier ? run_call_describe_earlier(connection, earlier) : NULL);
+        if (place)
+            error_prefix(error, "%s", place);
+        reply_error(call, RPC_REFUSED, error, earlier ? run_call_describe_earlier(connection, earlier) : NULL);
         free(open);
-        return;
+        return NULL;
     }
     open->outboxes = &server_of(connection)->outboxes;
     open->connection = connection;
-    open->call = call_keep(call);
     LIST_INSERT_HEAD(&connection->open_calls, open, link);
+    return open;
+}
+
+static void admit_call(struct call *call, struct opened *envelope)
+{
+    struct connection *connection = call->connection;
+    struct error error;
+    struct open_call *open = admit_one(call, envelope, NULL, &error);
+
+    if (!open)
+        return;
+    open->call = call_keep(call);
     if ((open->run->member.waits || open->run->command.admitted.request.detach) &&
         make_room_to_wait(server_of(connection), key_of(open), &error) < 0)
         command_refuse(&open->run->command, &error);
@@ -308,6 +330,29 @@ void run_call_open(struct call *call, struct opened *envelope)
         answer_from_kept(call, &envelope->admitted, kept);
     else
         admit_call(call, envelope);
+}
+
+void run_call_open_pair(struct call *call, struct opened *first, struct opened *second)
+{
+    struct error error;
+
+    outbox_open(&server_of(call->connection)->outboxes, call->connection);
+    struct open_call *one = admit_one(call, first, "first", &error);
+    struct open_call *other = one ? admit_one(call, second, "second", &error) : NULL;
+
+    if (!other) {
+        if (one)
+            command_refuse(&one->run->command, &error);
+        return;
+    }
+    one->pair = other->pair = pair_answer_new(call);
+    other->is_second = true;
+    if (pair_check(one->run, other->run, &error) == 0) {
+        pair_enqueue(one->run, other->run);
+        return;
+    }
+    command_refuse(&one->run->command, &error);
+    command_refuse(&other->run->command, &error);
 }
 
 /* The command goes on without a client. */
@@ -389,6 +434,8 @@ void run_calls_abandon(struct connection *connection)
             let_go(open);
             continue;
         }
+        if (open->pair)
+            open->pair->call.connection = NULL;
         disconnect(open);
         command_stop(&open->run->command, KILLER_CLIENT);
     }

@@ -7,6 +7,9 @@
 /* Refuses the call, answers it with a kept result, or keeps it for the run's answer. */
 void run_call_open(struct call *call, struct opened *envelope);
 
+/* Refuses a `pair` call, or keeps it for the answer of both runs. */
+void run_call_open_pair(struct call *call, struct opened *first, struct opened *second);
+
 /* Gives the call a detached command's output and result. `run` is NULL once the command has ended. */
 void run_call_attach(struct call *call, struct detached *detached, struct run *run);
 

@@ -1,5 +1,6 @@
 #include "daemon/core/rpc/status.h"
 
+#include "daemon/config/cores.h"
 #include "daemon/core/rpc/keys.h"
 
 #define RUNS_A_PAGE 18000 /* each is ten values at most, and a message holds JSON_MAX_VALUES */
@@ -29,6 +30,7 @@ struct json_object *status_hello(const struct connection *connection)
     put_integer(hello, "max_message_bytes", MESSAGE_MAX_BYTES);
     put_integer(hello, "remember_s", REPLAY_REMEMBER_S);
     put_integer(hello, "keep_s", KEPT_S);
+    put_integer(hello, "cpus", CPU_COUNT(pinnable_cores()));
     put_integer(hello, "peer_pid", connection->peer.pid);
     return hello;
 }

@@ -5,6 +5,7 @@
 #include "daemon/core/audit/sessions.h"
 #include "daemon/core/command/receipt.h"
 #include "daemon/core/command/result.h"
+#include "daemon/core/run/pair.h"
 #include "daemon/core/session/history.h"
 #include "daemon/core/session/room.h"
 #include "daemon/core/session/snapshot.h"
@@ -34,6 +35,7 @@ static void run_free(struct run *run)
     struct runs *runs = run->runs;
 
     give_up_job(run);
+    pair_leave(run);
     TAILQ_REMOVE(&runs->all, run, link);
     command_clear(&run->command);
     sandbox_close(run->sandbox);
@@ -52,6 +54,8 @@ static int on_may_release(void *context, struct error *error)
     struct run *run = context;
     struct session *session = run->member.session;
 
+    if (run->pair)
+        return pair_may_release(run, error);
     if (session && run->image_job)
         run->member.layer_pipe = fd_release(&run->sandbox->ends[HANDOVER_STDIN]);
     int status = audit_release(&run->runs->audit->writer, &run->command.admitted, session ? session->opening.id : NULL,
@@ -69,7 +73,8 @@ static void on_released(void *context)
     scheduler_note_release(run->runs->scheduler, &run->job);
     histogram_add(&run->runs->launch, run->command.released_us - run->started_us);
     if (!session) {
-        pool_note_release(run->runs->pool, run->sandbox);
+        if (!run->pair)
+            pool_note_release(run->runs->pool, run->sandbox);
         return;
     }
     if (is_in_session(run))
@@ -88,8 +93,15 @@ static void on_refused(void *context, const struct error *error)
     if (error->reason == REASON_ENFORCEMENT_UNAVAILABLE)
         log_line("run %s key %s refused: %s", admitted->id, utf8_as_word(admitted->principal.key_name).text,
                  error->message);
-    audit_refusal(&run->runs->audit->refusals, admitted, error);
-    replay_cache_forget(run->runs->admission.replay_cache, run->entry);
+    /* The log can fail between the two of a pair, and leave the first on record. */
+    if (run->pair && run->pair->recorded == run) {
+        audit_lose(&run->runs->audit->writer, run->entry);
+    } else {
+        audit_refusal(&run->runs->audit->refusals, admitted, error);
+        replay_cache_forget(run->runs->admission.replay_cache, run->entry);
+    }
+    if (run->pair)
+        pair_fail(run->pair, error);
     sink->calls->refused(sink->context, error);
     run_free(run);
 }
@@ -126,6 +138,8 @@ static void on_finished(void *context)
         scheduler_note_overload(run->runs->scheduler, &run->job);
     if (run->image_job)
         image_job_finish(run->image_job, &run->command, result);
+    if (run->pair)
+        pair_into_result(run, result);
     put_on_record(run, result);
     sink->calls->finished(sink->context, encoded_splice(result));
     log_line("run %s key %s uid %u %s %d wall %" PRIu64 " ms cpu %" PRIu64 " ms peak %" PRIu64 " KiB program %s",
@@ -142,6 +156,9 @@ static bool may_start(void *context)
     const struct run *run = context;
     const struct sink *sink = &run->command.sink;
 
+    if (run->pair &&
+        (run->pair->has_failed || lease_must_wait(&run->pair->runs[1]->lease, &run->pair->runs[1]->command.admitted)))
+        return false;
     if ((run->member.session && run->member.session->snapshot) ||
         lease_must_wait(&run->lease, &run->command.admitted) ||
         (run->image_job && !image_job_may_start(run->image_job, &run->command)))
@@ -176,9 +193,34 @@ static struct sandbox *find_sandbox(struct run *run, bool *waited, struct error 
         return spare_take(run->member.session, waited, error);
     if (make_spec(run, &key->grant, &spec, error) < 0)
         return NULL;
+    cpus_into_spec(&run->job.hold, &spec);
     struct sandbox *waiting = pool_take(runs->pool, &spec);
     *waited = waiting != NULL;
     return waiting ? waiting : sandbox_open(runs->source, &spec, key->public.id, error);
+}
+
+/* The pipes come with the sandboxes, so neither is one that was built ahead. */
+static int start_pair(struct run *const both[2], struct error *error)
+{
+    static struct sandbox_spec specs[2];
+    const struct runs *runs = both[0]->runs;
+    const struct client_key *key = config_find_key(runs->admission.config, both[0]->command.admitted.principal.key_id);
+    struct sandbox *sandboxes[2];
+
+    for (size_t i = 0; i < COUNT(specs); i++) {
+        const struct sink *sink = &both[i]->command.sink;
+
+        both[i]->started_us = monotonic_us();
+        histogram_add(&both[i]->runs->queue_wait, both[i]->started_us - both[i]->admitted_us);
+        if (sink->calls->starting(sink->context, error) < 0 || make_spec(both[i], &key->grant, &specs[i], error) < 0)
+            return -1;
+        cpus_into_spec(&both[i]->job.hold, &specs[i]);
+    }
+    if (sandbox_open_pair(runs->source, specs, key->public.id, sandboxes, error) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT(specs); i++)
+        command_start(&both[i]->command, both[i]->sandbox = sandboxes[i], false);
+    return 0;
 }
 
 static void start(void *context)
@@ -188,6 +230,11 @@ static void start(void *context)
     bool waited = false;
     struct error error;
 
+    if (run->pair) {
+        if (start_pair(run->pair->runs, &error) < 0)
+            command_refuse(&run->command, &error);
+        return;
+    }
     run->started_us = monotonic_us();
     histogram_add(&run->runs->queue_wait, run->started_us - run->admitted_us);
     if (sink->calls->starting(sink->context, &error) == 0)
@@ -285,6 +332,7 @@ void run_enqueue(struct run *run)
 
     run->has_job = true;
     run->job.in_session = is_in_session(run);
+    run->job.cpus = admitted->request.scope.cpus;
     scheduler_add(run->runs->scheduler, &run->job, admitted->principal.key_id, bytes);
 }
 

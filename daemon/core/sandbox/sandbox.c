@@ -123,23 +123,34 @@ static int send_first_request(const struct sandbox *sandbox, const char *key_id)
     return channel_send(sandbox->monitor, &message, sizeof message, NULL);
 }
 
-/* The request waits in the new channel, so the main one carries little and sending on it seldom waits. */
-static int launch(struct sandbox *sandbox, const char *key_id, struct error *error)
+/* Returns the monitor's end, in which the first request waits. */
+static int open_channel(struct sandbox *sandbox, const char *key_id)
 {
-    const uint32_t new_sandbox = REQUEST_NEW_SANDBOX;
     int pair[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
-        return refuse_busy(error);
+        return -1;
     sandbox->monitor = pair[0];
     auto_fd int theirs = pair[1];
-    if (send_first_request(sandbox, key_id) < 0 ||
-        channel_send(sandbox->source->monitor, &new_sandbox, sizeof new_sandbox,
-                     &(struct passed_fds){ 1, { theirs } }) < 0)
+    return send_first_request(sandbox, key_id) < 0 ? -1 : fd_release(&theirs);
+}
+
+/* One sandbox, or the two of a pair. The main channel carries little, so sending on it seldom waits. */
+static int launch(struct sandbox **sandboxes, size_t count, const char *key_id, struct error *error)
+{
+    const uint32_t type = count == 1 ? REQUEST_NEW_SANDBOX : REQUEST_NEW_PAIR;
+    __attribute__((cleanup(passed_fds_close))) struct passed_fds theirs = { 0 };
+
+    for (; theirs.count < count; theirs.count++)
+        if ((theirs.fds[theirs.count] = open_channel(sandboxes[theirs.count], key_id)) < 0)
+            return refuse_busy(error);
+    if (channel_send(sandboxes[0]->source->monitor, &type, sizeof type, &theirs) < 0)
         return refuse_busy(error);
-    sandbox->notices =
-        must(event_new(sandbox->source->base, sandbox->monitor, EV_READ | EV_PERSIST, on_notice, sandbox));
-    event_add(sandbox->notices, NULL);
+    for (struct sandbox **each = sandboxes; each < sandboxes + count; each++) {
+        (*each)->notices =
+            must(event_new((*each)->source->base, (*each)->monitor, EV_READ | EV_PERSIST, on_notice, *each));
+        event_add((*each)->notices, NULL);
+    }
     return 0;
 }
 
@@ -158,7 +169,7 @@ static void take_refusal(struct sandbox *sandbox, struct error *error)
     event_drop(&sandbox->notices);
     fd_drop(&sandbox->monitor);
     sandbox->prepare.built_ahead = sandbox->built_ahead = false;
-    if (waited && launch(sandbox, sandbox->prepare.key_id, error) == 0)
+    if (waited && launch(&sandbox, 1, sandbox->prepare.key_id, error) == 0)
         request_preparing(sandbox);
     else
         sandbox->listener->refused(sandbox->owner, error);
@@ -199,8 +210,8 @@ static void on_notice(EVENT_ARGUMENTS(context))
     }
 }
 
-static struct sandbox *open_in(const struct sandbox_source *source, const struct sandbox *session,
-                               const struct sandbox_spec *spec, const char *key_id, struct error *error)
+static struct sandbox *sandbox_new(const struct sandbox_source *source, const struct sandbox *session,
+                                   const struct sandbox_spec *spec)
 {
     struct sandbox *sandbox = must(calloc(1, sizeof *sandbox));
 
@@ -209,10 +220,30 @@ static struct sandbox *open_in(const struct sandbox_source *source, const struct
     sandbox->monitor = -1;
     sandbox->spec = spec_copy(spec);
     memset(sandbox->ends, -1, sizeof sandbox->ends);
-    if (launch(sandbox, key_id, error) == 0)
+    return sandbox;
+}
+
+static struct sandbox *open_in(const struct sandbox_source *source, const struct sandbox *session,
+                               const struct sandbox_spec *spec, const char *key_id, struct error *error)
+{
+    struct sandbox *sandbox = sandbox_new(source, session, spec);
+
+    if (launch(&sandbox, 1, key_id, error) == 0)
         return sandbox;
     sandbox_close(sandbox);
     return NULL;
+}
+
+int sandbox_open_pair(const struct sandbox_source *source, const struct sandbox_spec specs[2], const char *key_id,
+                      struct sandbox *out[2], struct error *error)
+{
+    out[0] = sandbox_new(source, NULL, &specs[0]);
+    out[1] = sandbox_new(source, NULL, &specs[1]);
+    if (launch(out, 2, key_id, error) == 0)
+        return 0;
+    sandbox_close(out[0]);
+    sandbox_close(out[1]);
+    return -1;
 }
 
 struct sandbox *sandbox_open(const struct sandbox_source *source, const struct sandbox_spec *spec, const char *key_id,

@@ -59,6 +59,10 @@ struct sandbox {
 struct sandbox *sandbox_open(const struct sandbox_source *source, const struct sandbox_spec *spec, const char *key_id,
                              struct error *error);
 
+/* The same for two, each of whose stdout is the other's stdin. */
+int sandbox_open_pair(const struct sandbox_source *source, const struct sandbox_spec specs[2], const char *key_id,
+                      struct sandbox *out[2], struct error *error);
+
 /* The same for a command of that session. */
 struct sandbox *sandbox_open_within(const struct sandbox *session, struct error *error);
 

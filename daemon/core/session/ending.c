@@ -17,6 +17,7 @@ static void drop_sandbox(struct session *session)
     spare_clear(session);
     sandbox_close(session->sandbox);
     session->sandbox = NULL;
+    scheduler_give_back_cpus(session->set->scheduler, &session->cpus);
 }
 
 void session_let_go(struct session *session)

@@ -105,6 +105,8 @@ static bool is_inherited(const struct request *command, enum limit limit, uint64
     bool fits_a_result =
         limit != LIMIT_OUTPUT_BYTES || command->task.stream_output || value <= limit_specs[limit].usual;
 
+    if (limit == LIMIT_STDERR_BYTES)
+        return command->task.stream_output || value <= limit_specs[LIMIT_OUTPUT_BYTES].usual;
     return fits_a_result && !(bounds_its_length && request_is_open_ended(command));
 }
 

@@ -180,7 +180,10 @@ static void build(struct session *session, enum session_state state)
     struct error error;
 
     session->state = state;
-    if (spec_from_scope(&opening->request.scope, &opening->limits, &key->grant, &spec, &error) == 0) {
+    if (spec_from_scope(&opening->request.scope, &opening->limits, &key->grant, &spec, &error) == 0 &&
+        scheduler_take_cpus(session->set->scheduler, &session->cpus, session_key(session), opening->request.scope.cpus,
+                            &error) == 0) {
+        cpus_into_spec(&session->cpus, &spec);
         spec.session = true;
         lease_into_spec(&session->lease, &opening->limits, &spec);
         session->sandbox = sandbox_open(session->set->source, &spec, session_key(session), &error);

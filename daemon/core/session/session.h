@@ -3,7 +3,8 @@
 
 #include "daemon/core/session/ending.h"
 
-/* The first six fields are already filled in. Finds the stopped ones, and returns whether it could use every record. */
+/* The first seven fields are already filled in. Finds the stopped ones, and returns whether it could use every record.
+ */
 bool sessions_init(struct sessions *set);
 
 /* Takes `opening->request`, unless it refuses. The listener hears how the opening goes, and `entry` is then seen to. */

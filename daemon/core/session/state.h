@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/core/audit/audit.h"
+#include "daemon/core/capacity/scheduler.h"
 #include "daemon/core/command/command.h"
 #include "daemon/core/image/lease.h"
 
@@ -55,6 +56,7 @@ struct session {
     char name[SESSION_NAME_MAX_BYTES + 1];
 
     struct admitted opening; /* its id, key, scope and defaults. The request goes when the session ends */
+    struct cpu_hold cpus;
     struct lease lease;
     struct replay_entry *entry; /* of the opening, until that is on record */
     int64_t opened_at, expires_at;
@@ -97,6 +99,7 @@ struct sessions {
     const struct session_listener *listener;
     void *context;
     struct catalog *catalog;
+    struct scheduler *scheduler;
 
     struct session_list open, ended; /* the oldest come first */
     uint32_t open_count, paused_count, stopped_count, ended_count;

@@ -1,6 +1,7 @@
 #include "daemon/monitor/sandbox/authorize.h"
 
 #include "daemon/config/ceilings.h"
+#include "daemon/config/cores.h"
 #include "daemon/config/grant.h"
 
 /* The launcher follows no symlink to `granted` and resolves the rest beneath it, so the text is all there is to check.
@@ -63,6 +64,16 @@ static bool allows_limits(const struct grant *grant, enum sandbox_kind kind, con
     return true;
 }
 
+/* That no two sandboxes have the same ones is the core's job. */
+static bool allows_cpus(const struct grant *grant, const struct sandbox_spec *spec)
+{
+    cpu_set_t allowed;
+
+    CPU_AND(&allowed, &spec->cpus, pinnable_cores());
+    return CPU_EQUAL(&allowed, &spec->cpus) && (uint32_t)CPU_COUNT(&allowed) <= grant->max_cpus &&
+           (spec->keeps_cpus || !cores_are_reserved());
+}
+
 static int refuse(struct error *error, const char *what)
 {
     return error_set(error, REASON_REVOKED, "no grant in force allows the run's %s; ask the operator", what);
@@ -85,6 +96,8 @@ int authorize(const struct config *config, const char *key_id, enum sandbox_kind
         return refuse(error, "network");
     if (spec->stored.disk_bytes > key->grant.storage_bytes)
         return refuse(error, "disk");
+    if (!allows_cpus(&key->grant, spec))
+        return refuse(error, "processors");
     if (spec->debug_syscalls && !key->grant.debug_syscalls)
         return refuse(error, "syscalls");
     return limits && !allows_limits(&key->grant, kind, spec, limits) ? refuse(error, "limits") : 0;

@@ -15,7 +15,11 @@ struct family {
     struct process_handle supervisor, workload;
     bool has_sweeper;
     struct process_handle sweeper; /* never killed: it leaves when it has taken the placeholders away */
-    int task_pipe;                 /* borrowed, until the hand-over */
+    struct paired_pipe {
+        int fd;         /* until its launcher has it */
+        uint64_t inode; /* 0 unless it is one of a pair */
+    } pipes[2];         /* its stdin and stdout */
+    int task_pipe;      /* borrowed, until the hand-over */
 };
 
 /* The run or session that the family is, or is a part of. */

@@ -261,6 +261,17 @@ static int check_descriptors(const struct family *family, struct error *error)
     return 0;
 }
 
+static int check_pair(const struct family *family, struct error *error)
+{
+    static const char *const paths[] = { "fd/0", "fd/1" };
+    struct stat seen;
+
+    for (size_t i = 0; i < COUNT(paths) && family->pipes[i].inode != 0; i++)
+        if (fstatat(family->workload.proc, paths[i], &seen, 0) < 0 || seen.st_ino != family->pipes[i].inode)
+            return error_control(error, CONTROL_DESCRIPTORS, "the workload is not joined to the other of its pair");
+    return 0;
+}
+
 int inspect_waiting(const struct family *family, struct error *error)
 {
     if (check_workload(family, error) < 0 || check_namespaces(family, error) < 0 || check_root(family, error) < 0)
@@ -271,7 +282,7 @@ int inspect_waiting(const struct family *family, struct error *error)
 int inspect_ready(const struct family *family, const struct ready *ready, struct error *error)
 {
     if (check_listing(ready, error) < 0 || inspect_waiting(family, error) < 0 || check_descriptors(family, error) < 0 ||
-        check_supervisor(family, error) < 0 ||
+        check_pair(family, error) < 0 || check_supervisor(family, error) < 0 ||
         (family->has_sweeper && inspect_child(family->host, "sweeper", family->sweeper.pid, family->id, error) < 0))
         return -1;
     return check_child(family->host, "launcher", family_head(family)->launcher, family_head(family)->id, false, error);

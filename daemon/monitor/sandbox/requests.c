@@ -3,7 +3,9 @@
 #include "daemon/monitor/sandbox/build.h"
 #include "daemon/monitor/sandbox/session.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #define SPARE_SANDBOXES 64 /* for those that the core has closed and we have yet to see closed */
 
@@ -54,7 +56,7 @@ static void on_request(EVENT_ARGUMENTS(context))
         carry_out(sandbox, &request);
 }
 
-void requests_serve(struct sandboxes *set, int channel)
+struct sandbox *requests_serve(struct sandboxes *set, int channel)
 {
     const struct settings *settings = &set->config->settings;
 
@@ -62,10 +64,38 @@ void requests_serve(struct sandboxes *set, int channel)
     if (set->in_use >=
         2 * ((size_t)settings->max_running + settings->warm_sandboxes + settings->max_sessions) + SPARE_SANDBOXES) {
         close(channel);
-        return;
+        return NULL;
     }
     struct sandbox *sandbox = sandbox_new(set, channel);
     sandbox->requests = must(event_new(set->base, channel, EV_READ | EV_PERSIST, on_request, sandbox));
-    if (event_add(sandbox->requests, NULL) < 0)
-        sandbox_abandon(sandbox);
+    if (event_add(sandbox->requests, NULL) == 0)
+        return sandbox;
+    sandbox_abandon(sandbox);
+    return NULL;
+}
+
+/* Each of the two has an id of its own, and must be able to open /dev/stdin or /dev/stdout. */
+static int join(struct family *writer, struct family *reader)
+{
+    struct stat seen = { 0 };
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    int status = fchmod(ends[0], 0666) < 0 ? -1 : fstat(ends[0], &seen);
+    reader->pipes[STDIN_FILENO] = (struct paired_pipe){ ends[0], seen.st_ino };
+    writer->pipes[STDOUT_FILENO] = (struct paired_pipe){ ends[1], seen.st_ino };
+    return status;
+}
+
+void requests_serve_pair(struct sandboxes *set, int first_channel, int second_channel)
+{
+    struct sandbox *first = requests_serve(set, first_channel), *second = requests_serve(set, second_channel);
+
+    if (first && second && join(&first->family, &second->family) == 0 && join(&second->family, &first->family) == 0)
+        return;
+    if (first)
+        sandbox_abandon(first);
+    if (second)
+        sandbox_abandon(second);
 }

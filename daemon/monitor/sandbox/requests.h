@@ -3,5 +3,7 @@
 
 #include "daemon/monitor/sandbox/sandbox.h"
 
-/* Takes the channel of a new sandbox. */
-void requests_serve(struct sandboxes *set, int channel);
+/* Takes the channel of a new sandbox. Returns NULL if it has closed that, which tells the core. */
+struct sandbox *requests_serve(struct sandboxes *set, int channel);
+/* The same for two, each of whose stdout is the other's stdin. */
+void requests_serve_pair(struct sandboxes *set, int first_channel, int second_channel);

@@ -26,6 +26,8 @@ static void stop_building(struct sandbox *sandbox)
     event_drop(&sandbox->ready_timeout);
     for (size_t i = 0; i < COUNT(sandbox->ends); i++)
         fd_drop(&sandbox->ends[i]);
+    fd_drop(&sandbox->family.pipes[STDIN_FILENO].fd);
+    fd_drop(&sandbox->family.pipes[STDOUT_FILENO].fd);
     process_close(&sandbox->family.workload);
     fd_drop(&sandbox->family.supervisor.proc);
     free(sandbox->measured);
@@ -157,7 +159,8 @@ struct sandbox *sandbox_new(struct sandboxes *set, int core)
                                        .serial = set->host->cgroups.next_run++,
                                        .supervisor = NO_PROCESS,
                                        .workload = NO_PROCESS,
-                                       .sweeper = NO_PROCESS };
+                                       .sweeper = NO_PROCESS,
+                                       .pipes = { { -1 }, { -1 } } };
     sandbox->proxy = NO_PROXY;
     sandbox->door = -1;
     memset(sandbox->ends, -1, sizeof sandbox->ends);

@@ -40,7 +40,8 @@ static int send_plan(int channel, const struct family *family, const struct sand
     plan.type = MESSAGE_PLAN;
     plan.version = PLAN_VERSION;
     plan.host_id = family->id;
-    plan.cores = online_cores();
+    plan.cores = (uint32_t)CPU_COUNT(&spec->cpus) ?: online_cores();
+    plan.is_paired = family->pipes[STDIN_FILENO].inode != 0;
     plan.guarded = family->host->guard.inodes;
     snprintf(plan.store, sizeof plan.store, "%s", family->host->store);
     family_place(family, &plan.cgroup);
@@ -58,7 +59,13 @@ int spawn_launcher(struct family *family, const struct sandbox_spec *spec, int s
     memset(theirs, -1, sizeof theirs);
     theirs[FD_PROGRAM] = host->launcher_file;
     theirs[FD_DAEMON] = host->own_pidfd;
-    if (spawn_open_ends(ends, theirs) == 0 && send_plan(ends[HANDOVER_CHANNEL], family, spec, system_tree) == 0)
+    int status = spawn_open_ends(ends, theirs);
+    /* The core's ends of these two then lead nowhere. */
+    for (int i = 0; i <= STDOUT_FILENO && family->pipes[i].inode != 0; i++) {
+        fd_drop(&theirs[i]);
+        theirs[i] = fd_release(&family->pipes[i].fd);
+    }
+    if (status == 0 && send_plan(ends[HANDOVER_CHANNEL], family, spec, system_tree) == 0)
         launcher = spawner_run(&host->spawner, basename(host->launcher), theirs);
     for (int i = 0; i <= FD_TASK; i++) /* the monitor keeps the others */
         fd_drop(&theirs[i]);

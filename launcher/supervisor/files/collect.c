@@ -16,7 +16,7 @@ void files_send(const struct sandbox *sandbox, const struct release *release)
 
     if (release->pattern_count > 0)
         collect_patterns(&sender, release);
-    if (sandbox->overlay_upper >= 0)
+    if (sandbox_has_changes(sandbox))
         collect_changes(&sender, sandbox);
     send_done(&sender);
 }

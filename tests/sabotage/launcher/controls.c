@@ -72,6 +72,15 @@ int __wrap_control_apply(const struct control *control, enum stage stage, struct
             require(__real_control_apply(control, STAGE_ENTER, sandbox) == 0, "making a network namespace");
     }
 
+    if (control == &control_rlimits && stage == STAGE_CONFINE && has_fault("break", "pin"))
+        return 0;
+    if (control == &control_seccomp && stage == STAGE_CONFINE && has_fault("break", "affinity")) {
+        sandbox->plan.spec.keeps_cpus = false;
+        int status = __real_control_apply(control, stage, sandbox);
+        sandbox->plan.spec.keeps_cpus = true;
+        return status;
+    }
+
     /* Unlike pivot_root, chroot moves only its caller, so supervisor and workload each call it. */
     if (control == &control_root && has_fault("break", "chroot") && (stage == STAGE_SEAL || stage == STAGE_CONFINE)) {
         struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };

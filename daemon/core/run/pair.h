@@ -1,0 +1,27 @@
+/* Two runs that start together or not at all. */
+#pragma once
+
+#include "daemon/core/run/run.h"
+
+struct pair {
+    struct run *runs[2]; /* NULL once that one is gone */
+    char ids[2][RUN_ID_BYTES];
+    unsigned checked;
+    const struct run *recorded; /* the one that went on record first */
+    bool has_failed;
+    struct error error;
+    struct event *refusal;
+};
+
+/* Whether two requests, each admitted by itself, may be joined. */
+int pair_check(const struct run *first, const struct run *second, struct error *error);
+/* Joins them, and queues them as run_enqueue does one. */
+void pair_enqueue(struct run *first, struct run *second);
+
+/* As a command's owner answers `may_release`. When the second is checked, both go on record and the first is released.
+ */
+int pair_may_release(struct run *run, struct error *error);
+/* One has been refused. The other is too, from the loop, since whoever goes through a list of runs may hold it. */
+void pair_fail(struct pair *pair, const struct error *error);
+void pair_into_result(const struct run *run, struct json_object *result);
+void pair_leave(struct run *run);
