@@ -18,7 +18,9 @@ static bool offer_to_secrets(struct connection *connection, const struct tls_nam
     bool is_tls = connection->tls.state != TLS_OTHER_PROTOCOL;
     const struct destination *hello = !is_tls ? NULL : name->given ? &name->host : &connection->target;
 
-    if (!connection->has_sent && secrets->wants_tunnel(connection, hello)) {
+    /* A tunnel that the scope does not allow leads back to a server of the sandbox's own. */
+    if (!connection->has_sent && proxy_allows(connection->proxy, &connection->target) &&
+        secrets->wants_tunnel(connection, hello)) {
         secrets->take(connection, hello);
         return true;
     }

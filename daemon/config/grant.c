@@ -128,8 +128,19 @@ static int check_secrets(const struct grant *grant, const struct scope *scope, s
     return 0;
 }
 
+uint32_t grant_outermost(const struct grant *grant, const char *path)
+{
+    const char *below = NULL;
+
+    return grant_find_folder(grant, path, false, &below) ? (uint32_t)(strlen(path) - strlen(below)) : 0;
+}
+
 bool grant_is_imposed_on(const struct grant *grant, const struct sandbox_spec *spec)
 {
+    for (uint32_t i = 0; grant->path_rules.size > 0 && i < spec->folder_count; i++)
+        if (spec->folders[i].outermost != grant_outermost(grant, spec->folders[i].granted) &&
+            spec->folders[i].outermost != 0)
+            return false;
     FOR_EACH_PATH_RULE(rule, grant->path_rules.data, grant->path_rules.size) {
         bool found = spec->folder_count == 0;
         FOR_EACH_PATH_RULE(other, spec->path_rules, spec->path_rules_bytes)

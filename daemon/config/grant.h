@@ -26,6 +26,9 @@ uint64_t grant_cut_to_expiry(const struct grant *grant, uint64_t ttl_ms);
 /* Whether a run admitted with `effective` limits is still allowed, after a reload. */
 bool grant_still_allows(const struct grant *grant, const struct request *request, const struct limits *effective);
 
+/* How much of `path` names the outermost granted folder that holds it; 0 if none does. */
+uint32_t grant_outermost(const struct grant *grant, const char *path);
+
 /* Whether the sandbox hides and protects all that the grant says it must. */
 bool grant_is_imposed_on(const struct grant *grant, const struct sandbox_spec *spec);
 

@@ -8,6 +8,7 @@
 static struct matcher {
     struct glob glob;
     enum guard_kind kind;
+    positions again; /* where it starts anew in each folder */
     bool *matched;
 } matchers[PATH_RULES_MAX];
 static size_t matcher_count;
@@ -42,9 +43,12 @@ static int visit(struct search *search, const char *path, UNUSED int folder, con
                 return -1;
             *matcher->matched |= found;
             after.of[i] = 0;
-        } else if (type == DT_LNK && after.of[i]) {
+            continue;
+        }
+        if (type == DT_LNK && after.of[i]) {
             after.of[i] = glob_advance(&matcher->glob, without_spans(&matcher->glob, before->of[i]), name);
         }
+        after.of[i] |= type == DT_DIR ? matcher->again : 0;
         leads_on |= after.of[i] != 0;
     }
     if (!leads_on || (type != DT_DIR && type != DT_LNK))
@@ -63,12 +67,12 @@ static bool spell_out(const struct glob *glob, unsigned first, char path[TASK_PA
     return !strpbrk(path, "*?[\\");
 }
 
-/* A grant's patterns start from the granted folder and from each below it, so that no choice of workspace avoids them.
+/* A grant's patterns start from each folder that it grants and each below, so that no choice of workspace avoids them.
  */
 static positions pass_down(const struct glob *glob, positions start, const char *below)
 {
     auto_free char *copy = must(strdup(below));
-    char *rest = copy;
+    char *rest = copy + (*copy == '/');
     positions now = start;
 
     for (const char *name; *below && (name = strsep(&rest, "/"));)
@@ -90,12 +94,13 @@ static int start_rule(struct search *search, const struct pin *pin, const char *
     bool binds = matcher->kind == GUARD_HIDE || folder->use == FOLDER_WRITE || folder->use == FOLDER_OVERLAY;
 
     *now = glob_start(&matcher->glob, path_rule_pattern(rule), 0);
+    matcher->again = is_imposed && binds && S_ISDIR(pin->mode) ? *now : 0;
     if (is_imposed ? !binds : folder != spec_workspace(&search->sandbox->plan.spec))
         *now = 0;
     else if (is_imposed && (pin->symlinked || folder->use == FOLDER_IMAGE))
         return refuse_imposed(search, pin->symlinked ? "is reached through a symlink" : "would be the system");
     else if (is_imposed)
-        *now = pass_down(&matcher->glob, *now, folder->below);
+        *now = pass_down(&matcher->glob, *now, search->host_path + folder->outermost);
     if (is_imposed && glob_has_matched(&matcher->glob, *now))
         return refuse(search->sandbox, FAILURE_DENIED, 0, "name a folder above it", "the key's grant %s %s",
                       matcher->kind == GUARD_HIDE ? "hides" : "protects", search->host_path);
@@ -127,7 +132,7 @@ int guards_match(struct search *search, const struct pin *pin, bool matched[PATH
         matcher->matched = &matched[matcher_count];
         if (start_rule(search, pin, rule, matcher, &top.of[matcher_count]) < 0)
             return -1;
-        needs_listing |= top.of[matcher_count++] != 0;
+        needs_listing |= top.of[matcher_count++] != 0 || matcher->again != 0;
     }
     return needs_listing ? search_list(search, "", visit, &top) : 0;
 }

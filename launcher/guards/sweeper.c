@@ -122,12 +122,15 @@ int sweeper_hold(struct sandbox *sandbox, int parent, const char *name)
 
     for (int attempt = 0; attempt < HOLD_ATTEMPTS; attempt++, usleep(HOLD_PAUSE_US)) {
         errno = EMFILE;
-        if (sandbox->placeholders == PLACEHOLDERS_MAX ||
-            (mkdirat(parent, name, PLACEHOLDER_MODE) < 0 && errno != EEXIST))
+        bool is_new = sandbox->placeholders < PLACEHOLDERS_MAX && mkdirat(parent, name, PLACEHOLDER_MODE) == 0;
+        if (!is_new && errno != EEXIST)
             return -1;
         auto_fd int own = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (own < 0 || flock(own, LOCK_SH | LOCK_NB) < 0 || fstat(own, &seen) < 0 || seen.st_nlink == 0)
             continue;
+        /* A default ACL takes bits away. */
+        if (is_new && !is_placeholder(seen.st_mode))
+            fchmod(own, (seen.st_mode & S_ISGID) | PLACEHOLDER_MODE);
         for (uint32_t i = 0; i < sandbox->placeholders; i++)
             if (held[i].device == seen.st_dev && held[i].number == seen.st_ino)
                 return 0;

@@ -2,6 +2,7 @@
 
 #include "launcher/guards/sweeper.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -54,6 +55,19 @@ static int follow_link(struct trail *trail, int parent, const char *name)
     return GOING;
 }
 
+static bool is_empty(int parent, const char *name)
+{
+    DIR *listing = fdopendir(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    unsigned count = 0;
+
+    if (!listing)
+        return false;
+    while (count <= 2 && readdir(listing))
+        count++;
+    closedir(listing);
+    return count == 2;
+}
+
 static int step_inside(struct trail *trail, const char *above, const char *name)
 {
     struct search *search = trail->search;
@@ -61,8 +75,11 @@ static int step_inside(struct trail *trail, const char *above, const char *name)
     struct stat seen;
     bool is_missing = fstatat(parent, name, &seen, AT_SYMLINK_NOFOLLOW) < 0;
 
+    /* A folder that the task cannot enter must still not be put aside for another. */
     if (is_missing && errno != ENOENT && errno != ENOTDIR)
-        return search_cannot(search, "listing", above);
+        return search_cannot(search, "listing", above) < 0 || (*above && search_add(search, above, GUARD_ANCHOR) < 0)
+                   ? REFUSED
+                   : MISSING;
     /* Of "a/b", where a is a file, only a can be kept from becoming something else. */
     if (*above && (trail->makes_missing || !is_missing) &&
         search_add(search, above, is_missing && errno == ENOTDIR ? GUARD_PROTECT : GUARD_ANCHOR) < 0)
@@ -71,8 +88,9 @@ static int step_inside(struct trail *trail, const char *above, const char *name)
         return follow_link(trail, parent, name);
     if (!is_missing && !is_placeholder(seen.st_mode))
         return GOING;
+    /* A task can give any folder a placeholder's mode. */
     if (!trail->makes_missing)
-        return MISSING;
+        return is_missing || is_empty(parent, name) ? MISSING : GOING;
     trail->met_placeholder = true;
     return sweeper_hold(search->sandbox, parent, name) < 0 ? search_cannot(search, "keeping a place in", above) : GOING;
 }

@@ -156,14 +156,19 @@ bool mount_table_has_guards(struct sandbox *sandbox)
 {
     const struct layout *layout = &sandbox->layout;
     bool found[LAYOUT_MAX_MOUNTS] = { 0 };
+    int anchors = 0;
     char *rest = mount_table_read(sandbox);
     struct mount_line line;
 
-    while (rest && *rest && mountinfo_next(&rest, &line) == 0)
+    while (rest && *rest && mountinfo_next(&rest, &line) == 0) {
+        anchors += strcmp(line.target, ANCHORS) == 0;
         for (uint32_t i = 0; i < layout->count; i++)
             found[i] |= strcmp(line.target, layout_target(layout, &layout->mounts[i])) == 0;
-    for (uint32_t i = 0; i < layout->count; i++)
+    }
+    for (uint32_t i = 0; i < layout->count; i++) {
+        anchors -= (layout->mounts[i].traits & MOUNT_ANCHORS) != 0;
         if (!found[i] && layout->mounts[i].traits & (MOUNT_HIDES | MOUNT_PROTECTS))
             return false;
-    return true;
+    }
+    return anchors == 0;
 }

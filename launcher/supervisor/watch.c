@@ -282,6 +282,9 @@ void watch_run(struct watch *watch)
     else if (watch->ended)
         judge_ending(watch, memory_kill);
     judge_time(watch);
+    /* The task may have seen it before we did, and left at once. */
+    if (views.mounts >= 0 && !mount_table_has_guards(watch->sandbox))
+        decide(watch, OUTCOME_CANCELLED, KILLER_GUARD, 0);
     if (leaves_others && verdict->outcome != OUTCOME_EXITED && verdict->outcome != OUTCOME_SIGNALED)
         kill_all(watch);
 }

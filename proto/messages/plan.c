@@ -38,6 +38,11 @@ static bool folder_is_valid(const struct sandbox_spec *spec, const struct folder
     if (!FIELD_ENDS(folder->granted) || !FIELD_ENDS(folder->below) || !FIELD_ENDS(folder->target) ||
         !path_is_tidy(folder->granted) || !path_is_tidy(folder->target))
         return false;
+    /* Patterns are matched against the text. */
+    char below[SCOPE_PATH_BYTES + 1];
+    snprintf(below, sizeof below, "/%s", folder->below);
+    if (folder->outermost > strlen(folder->granted) || (spec->path_rules_bytes > 0 && !path_is_tidy(below)))
+        return false;
     if (folder->use == FOLDER_IMAGE)
         return strcmp(folder->target, "/") == 0;
     if (strcmp(folder->target, spec_work_dir(spec)) == 0)

@@ -32,6 +32,7 @@ enum folder_use { FOLDER_IMAGE, FOLDER_READ, FOLDER_WRITE, FOLDER_OVERLAY };
 
 struct folder {
     uint32_t use;
+    uint32_t outermost;             /* how much of `granted` names the outermost granted folder above it */
     char granted[SCOPE_PATH_BYTES]; /* followed with no symlink */
     char below[SCOPE_PATH_BYTES];   /* resolved without leaving `granted` */
     char target[SCOPE_PATH_BYTES];

@@ -228,7 +228,7 @@ ssize_t http_parse_switch(const void *data, size_t size, struct http_head *head)
 }
 
 /* Some servers take "_" for "-" in a field's name. */
-static bool is_named(struct span name, const char *wanted)
+bool http_is_named(struct span name, const char *wanted)
 {
     for (size_t i = 0; i < name.size; i++)
         if (!wanted[i] || (name.at[i] == '_' ? '-' : name.at[i] | 0x20) != wanted[i])
@@ -245,7 +245,7 @@ static bool is_ours(struct span name)
     };
 
     for (size_t i = 0; i < COUNT(ours); i++)
-        if (is_named(name, ours[i]))
+        if (http_is_named(name, ours[i]))
             return true;
     return false;
 }

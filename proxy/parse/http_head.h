@@ -47,3 +47,6 @@ size_t http_write_request(const struct http_head *head, bool to_proxy, char *out
 /* `ending` is what follows the fields that are kept, with the empty line. */
 size_t http_write_request_with(const struct http_head *head, bool to_proxy, const char *ending, char *out);
 size_t http_write_response(const struct http_head *head, bool keep_alive, char *out);
+
+/* Whether a field has that lower-case name for any server, some of which read "_" as "-". */
+bool http_is_named(struct span name, const char *wanted);

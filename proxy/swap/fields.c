@@ -1,6 +1,7 @@
 #include "proxy/swap/fields.h"
 
 #include "proto/base/base64.h"
+#include "proxy/parse/http_head.h"
 #include "proxy/swap/sighting.h"
 
 struct draft {
@@ -75,8 +76,8 @@ struct span swap_fields(struct swap *swap, struct span head)
     for (bool first = true; http_take_line(&head, &line, false) > 0; first = false) {
         bool is_field = !first && http_split_field(line, &name, &value, false);
         /* An echo could not be found in a compressed answer. */
-        if (is_field &&
-            (span_is(name, "accept-encoding") || span_is(name, "sec-websocket-extensions") || span_is(name, "te")))
+        if (is_field && (http_is_named(name, "accept-encoding") || http_is_named(name, "sec-websocket-extensions") ||
+                         span_is(name, "te")))
             continue;
         if (line.size == 0)
             put(&draft, "Accept-Encoding: identity\r\n", strlen("Accept-Encoding: identity\r\n"));

@@ -122,6 +122,33 @@ def test_a_folder_that_an_earlier_task_closed_is_still_searched(project):
     project.run("chmod 755 a a/b; cat a/b/key", hide=["**/key"])
 
 
+@pytest.mark.parametrize("pattern", ["a/b/key", "**/key", "a/b"])
+def test_a_folder_with_a_placeholders_mode_hides_nothing_from_the_search(project, pattern):
+    project.run("chmod 1751 a a/b").check()
+    assert "unmatched" not in project.run("cat a/b/key", hide=[pattern])
+
+
+def test_a_closed_folder_of_anothers_cannot_be_put_aside(project):
+    os.chown(project.folder / "a", 4321, 4321)
+    (project.folder / "a").chmod(0o700)
+    assert project.run("mv a old || echo held", protect=["a/b/conf"]).check() == "held\n"
+
+
+def test_a_run_ends_when_the_host_removes_a_folder_that_is_held_in_place(project):
+    project.make("mkdir empty; ln -s empty/../a/b/key link")
+    run = project.client.hold(**project.scope(hide=["link"]))
+    (project.folder / "empty").rmdir()
+    assert run.result()["killed_by"] == "guard"
+
+
+def test_a_task_that_leaves_as_soon_as_a_guard_is_gone_does_not_pass_for_a_plain_exit(project):
+    for _ in range(5):
+        run = project.client.start("echo up; until [ -r a/b/key ]; do :; done", stream_output=True, **project.scope(hide=["a/b/key"]))
+        run.wait_output(b"up")
+        project.make("echo new >next; mv next a/b/key")
+        assert run.result()["killed_by"] == "guard"
+
+
 @pytest.mark.parametrize("mode", ["rw", "overlay"])
 def test_a_missing_path_cannot_be_made_and_nothing_stays_behind(project, mode):
     before = tree(project.folder)
@@ -226,6 +253,13 @@ def test_a_grant_imposes_them_however_the_folder_is_reached(imposing):
     mounted = imposing.client.run("cat /m/b/key", mounts=[{"path": str(imposing.folder / "a"), "target": "/m"}])
     assert b"Permission denied" in mounted.stderr
     assert tree(imposing.folder) == before
+
+
+def test_a_grants_patterns_hold_from_a_higher_folder_and_in_a_grant_within_another(project):
+    project.daemon.set_grant({"read": [str(project.folder)], "write": [str(project.folder / "a/b")], "hide": ["b/key"]})
+    project.daemon.reload()
+    assert b"Permission denied" in project.run("cat a/b/key", "ro").stderr
+    assert b"Permission denied" in project.run("cat key", "rw", "a/b").stderr
 
 
 def test_a_grants_paths_cannot_themselves_be_mounted(imposing):

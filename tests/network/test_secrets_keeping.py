@@ -277,3 +277,21 @@ with sallyport.Client.standalone(program=programs().daemon, secrets={{"TOKEN": "
     paths = {"PYTHONPATH": f"{REPOSITORY}/client/python:{REPOSITORY}/tests"}
     output = subprocess.check_output([*network.prefix, sys.executable, "-c", source], env=os.environ | caller | paths)
     assert (output, api.got()) == (b"ok\nFalse\n[]\n", [VALUE])
+
+
+OWN_SERVER = """
+import os, socket
+server = socket.create_server(("127.0.0.1", 8080))
+tunnel = socket.create_connection(("127.0.0.1", 3128))
+tunnel.sendall(b"CONNECT 127.0.0.1:8080 HTTP/1.1\\r\\n\\r\\n")
+tunnel.recv(999)
+tunnel.sendall(f"GET / HTTP/1.1\\r\\nHost: 127.0.0.1:8080\\r\\nAuthorization: {os.environ['TOKEN']}\\r\\n\\r\\n".encode())
+print(server.accept()[0].recv(999).decode())
+"""
+
+
+def test_a_secret_for_a_loopback_address_does_not_go_to_the_sandboxs_own_server(make_daemon):
+    daemon = make_daemon(start=False, grant={"hosts": ["a.test:443"], "secrets": {"TOKEN": ["127.0.0.1:8080"]}})
+    daemon.set_secret("TOKEN", VALUE)
+    heard = daemon.start().connect().run(["python3", "-c", OWN_SERVER], **scope_with(hosts=["a.test:443"])).check()
+    assert "Authorization: sallyport_" in heard

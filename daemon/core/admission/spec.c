@@ -17,6 +17,7 @@ static int add_folder(struct sandbox_spec *spec, const struct grant *grant, enum
     folder->use = use;
     if (snprintf(folder->granted, sizeof folder->granted, "%s", granted->real) >= SCOPE_PATH_BYTES)
         return error_invalid(error, "the real path of %s is over %d bytes", granted->written, SCOPE_PATH_BYTES - 1);
+    folder->outermost = grant_outermost(grant, folder->granted);
     snprintf(folder->below, sizeof folder->below, "%s", below);
     snprintf(folder->target, sizeof folder->target, "%s", target);
     return 0;

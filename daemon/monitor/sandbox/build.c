@@ -63,6 +63,7 @@ static void on_proxy_report(EVENT_ARGUMENTS(context))
 
     event_drop(&sandbox->proxy_report);
     if (proxy_check(&sandbox->proxy, sandbox->set->host, &notice.proxy, &error) < 0 ||
+        proxy_seal_stats(sandbox->ends[HANDOVER_PROXY_STATS], &error) < 0 ||
         hand_over(sandbox, sandbox->measured, &notice, &error) < 0)
         sandbox_refuse(sandbox, &error);
 }

@@ -70,7 +70,14 @@ static int make_stats(int *stats)
     *stats = memfd_create("proxy-stats", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (*stats < 0 || ftruncate(*stats, sizeof(struct proxy_stats)) < 0)
         return -1;
-    return fcntl(*stats, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
+    return fcntl(*stats, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
+}
+
+int proxy_seal_stats(int stats, struct error *error)
+{
+    if (fcntl(stats, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) < 0)
+        return error_control(error, CONTROL_NETWORK, "cannot seal the proxy's counts: %s", strerror(errno));
+    return 0;
 }
 
 static int spawn(struct proxy *proxy, const struct host *host, const struct config *config, const char *key_id,

@@ -25,3 +25,6 @@ void proxy_renew_secrets(const struct proxy *proxy, const struct config *config,
 int proxy_check(struct proxy *proxy, const struct host *host, struct ready *measured, struct error *error);
 
 void proxy_close(struct proxy *proxy, struct host *host);
+
+/* Once the proxy has mapped them. It trusts its counts, so the core must not be able to write them. */
+int proxy_seal_stats(int stats, struct error *error);
