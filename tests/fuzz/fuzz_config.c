@@ -59,6 +59,14 @@ static void check_grant(struct json_object *json)
                 grant_find_folder(&grant, grant.read[i].real, false, NULL));
     for (size_t i = 0; i < grant.write_count; i++)
         REQUIRE(is_plain_absolute_path(grant.write[i].real));
+    for (const struct granted_secret *secret = grant.secrets; secret && secret < grant.secrets + grant.secret_count;
+         secret++) {
+        REQUIRE(secret_name_is_valid(secret->name) && secret->hosts.count > 0);
+        for (uint32_t i = 0; i < secret->hosts.count; i++)
+            REQUIRE(secret->hosts.rules[i].kind != HOST_ANY);
+    }
+    FOR_EACH_PATH_RULE(rule, grant.path_rules.data, grant.path_rules.size)
+        REQUIRE(path_rule_flags(rule) & PATH_IMPOSED && is_plain_relative_path(path_rule_pattern(rule)));
     REQUIRE(limits_from_json(NULL, "", false, &modest.scope.limits, &error) == 0);
     REQUIRE(grant_check(&grant, &modest, &limits, &error) == 0);
     REQUIRE(limits_are_valid(&limits));

@@ -1,12 +1,11 @@
-/* Text that holds paths: mountinfo and the other files of /proc, and collect patterns. */
+/* Text that holds paths: mountinfo and the other files of /proc, and the patterns of collect, hide and protect. */
 #include "tests/fuzz/fuzz.h"
 
 #include "proto/kernel/kernel_file.h"
 #include "proto/kernel/mountinfo.h"
+#include "proto/scope/glob.h"
 
-// NOLINTNEXTLINE(bugprone-suspicious-include): the matcher is private, and its one caller walks a real /work
-#include "launcher/supervisor/files/patterns.c"
-
+#include <fnmatch.h>
 #include <stdio.h>
 
 #define REFERENCE_MAX_PARTS 6 /* the reference takes exponential time */
@@ -50,32 +49,35 @@ static void check_mount_named(const char *name)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): each call uses up a part or a name
-static bool reference_matches(const char *const *parts, size_t part_count, char *const *names, size_t name_count)
+static bool reference_matches(const struct glob *glob, size_t done, char *const *names, size_t name_count)
 {
-    if (part_count == 0)
+    if (done == glob->count)
         return true;
-    if (strcmp(*parts, "**") == 0)
-        return reference_matches(parts + 1, part_count - 1, names, name_count) ||
-               (name_count > 0 && reference_matches(parts, part_count, names + 1, name_count - 1));
-    return name_count > 0 && (strcmp(*parts, *names) == 0 || fnmatch(*parts, *names, FNM_PERIOD) == 0) &&
-           reference_matches(parts + 1, part_count - 1, names + 1, name_count - 1);
+    const char *part = glob->parts[done];
+    if (strcmp(part, "**") == 0)
+        return reference_matches(glob, done + 1, names, name_count) ||
+               (name_count > 0 && reference_matches(glob, done, names + 1, name_count - 1));
+    return name_count > 0 && (strcmp(part, *names) == 0 || fnmatch(part, *names, glob->flags) == 0) &&
+           reference_matches(glob, done + 1, names + 1, name_count - 1);
 }
 
 /* The first line is a pattern and the rest a path. The matcher agrees with plain backtracking at every depth. */
-static void check_pattern(char *text)
+static void check_pattern(const uint8_t *data, size_t size, int flags)
 {
-    char written[TASK_PATTERN_BYTES] = "";
-    struct pattern pattern = { 0 };
-    char *names[REFERENCE_MAX_PARTS];
+    auto_free char *copy = text_copy(data, size);
+    char *text = copy, *names[REFERENCE_MAX_PARTS];
+    struct glob glob;
+    positions now = glob_start(&glob, strsep(&text, "\n"), flags);
 
-    (void)snprintf(written, sizeof written, "%s", strsep(&text, "\n"));
-    split(&pattern, written);
-    positions now = pattern.before[0];
+    REQUIRE(glob.count <= GLOB_MAX_PARTS && (now != 0 || glob.count == GLOB_MAX_PARTS));
     for (size_t depth = 0; text && depth < COUNT(names); depth++) {
+        const positions before = now;
         names[depth] = strsep(&text, "/");
-        now = advance(&pattern, now, names[depth]);
-        if (pattern.count <= REFERENCE_MAX_PARTS)
-            REQUIRE((now >> pattern.count & 1) == reference_matches(pattern.parts, pattern.count, names, depth + 1));
+        now = glob_advance(&glob, before, names[depth]);
+        REQUIRE(now >> glob.count <= 1 && (before != 0 || now == 0));
+        REQUIRE(glob_has_matched(&glob, now) || !glob_has_matched(&glob, before));
+        if (glob.count <= REFERENCE_MAX_PARTS)
+            REQUIRE(glob_has_matched(&glob, now) == reference_matches(&glob, 0, names, depth + 1));
     }
 }
 
@@ -85,6 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     check_any_mount_table(data, size);
     check_mount_named(text);
-    check_pattern(text);
+    check_pattern(data, size, FNM_PERIOD); /* collect */
+    check_pattern(data, size, 0);          /* hide and protect */
     return 0;
 }

@@ -12,6 +12,7 @@ static const struct grant *the_grant(void)
 {
     static const char text[] =
         "{\"read\": [\"/r\"], \"write\": [\"/w\"], \"hosts\": [\"canary.invalid:443\"],"
+        "\"secrets\": {\"TOKEN\": [\"canary.invalid:443\"], \"_B2\": [\"b.invalid:443\"]}, \"hide\": [\"key\"],"
         "\"ports\": {\"connect\": [80], \"bind\": [81]}, \"limits\": {\"memory_bytes\": \"256M\"}}";
     static struct grant grant;
     auto_json struct json_object *json = NULL;
@@ -49,6 +50,7 @@ static void check_action(const struct request *request)
     REQUIRE(kind != ACTION_SIGNAL || (action->signal >= 1 && action->signal <= 64));
     REQUIRE((kind != ACTION_SIGNAL && kind != ACTION_ATTACH) || action->run);
     REQUIRE(kind == ACTION_NONE || (request->task.arg_count == 0 && request->task.file_count == 0));
+    REQUIRE(!request->session || (request->scope.secret_count == 0 && request->scope.path_rules.size == 0));
     /* A command can name no folder and no network of its own. */
     REQUIRE(!request->session ||
             (!request->scope.workspace && request->scope.mount_count == 0 && request->scope.network == NETWORK_NONE));
@@ -84,6 +86,12 @@ static void check_plan(const struct scope *scope, const struct limits *limits)
     REQUIRE(!spec->debug_syscalls && !spec->write_root_owned);
     REQUIRE(spec->connect.count == 0 || (spec->connect.count == 1 && spec->connect.ports[0] == 80));
     REQUIRE(spec->bind.count == 0 || (spec->bind.count == 1 && spec->bind.ports[0] == 81));
+    REQUIRE(grant_is_imposed_on(the_grant(), spec) && (spec->folder_count == 0 || spec_hides_paths(spec)));
+    FOR_EACH_PATH_RULE(rule, spec->path_rules, spec->path_rules_bytes)
+        REQUIRE(is_plain_relative_path(path_rule_pattern(rule)));
+    REQUIRE(scope->secret_count <= 2);
+    for (size_t i = 0; i < scope->secret_count; i++)
+        REQUIRE(strcmp(scope->secrets[i].name, "TOKEN") == 0 || strcmp(scope->secrets[i].name, "_B2") == 0);
     for (uint32_t i = 0; i < spec->folder_count; i++) {
         const struct folder *folder = &spec->folders[i];
         REQUIRE(strcmp(folder->granted, "/w") == 0 ||

@@ -48,3 +48,6 @@ executable('fuzz_upload', 'fuzz_upload.c', serve_parse_sources, files('../../ser
 
 executable('fuzz_answer', 'fuzz_answer.c', files('../../serve/ports/answer.c'), link_with: fuzz_support,
   dependencies: proto, link_args: '-fsanitize=fuzzer', build_by_default: false)
+
+executable('fuzz_swap', 'fuzz_swap.c', proxy_swap_sources, link_with: fuzz_support, dependencies: proto,
+  link_args: '-fsanitize=fuzzer', build_by_default: false)
