@@ -88,8 +88,8 @@ def plain_api(network, site):
 def keeper(make_daemon):
     """A daemon that trusts the servers, and has the secrets TOKEN, bound to BOUND, and SECOND, bound to OTHER."""
 
-    def make(roots=None, **options):
-        grant = GRANT | {"secrets": {"TOKEN": BOUND, "SECOND": [OTHER]}}
+    def make(roots=None, bound=BOUND, **options):
+        grant = GRANT | {"secrets": {"TOKEN": bound, "SECOND": [OTHER]}}
         daemon = make_daemon(grant=grant, env={"SSL_CERT_FILE": str(roots or certificate()[1])}, start=False, **options)
         daemon.set_secret("TOKEN", VALUE + "\n")
         daemon.set_secret("SECOND", "the second one")

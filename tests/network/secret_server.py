@@ -22,7 +22,9 @@ def scope_with(*secrets, hosts=(*BOUND, OTHER)):
 
 def frame(first, payload):
     size = len(payload)
-    length = bytes([size]) if size < 126 else b"\x7e" + size.to_bytes(2) if size < 1 << 16 else b"\x7f" + size.to_bytes(8)
+    if size < 126:
+        return bytes([first, size]) + payload
+    length = b"\x7e" + size.to_bytes(2) if size < 1 << 16 else b"\x7f" + size.to_bytes(8)
     return bytes([first]) + length + payload
 
 
@@ -122,7 +124,7 @@ class Handler(http.server.SimpleHTTPRequestHandler):
 
     def answer_socket(self):
         """Echoes the field whole, in two fragments with a ping between them, and in a large frame; then a message."""
-        self.head(101, Upgrade="websocket", Connection="Upgrade")
+        self.head(101, Upgrade="websocket", Connection="Upgrade", X_Echo=self.echo.decode())
         parts = [(0x81, self.echo), (0x01, self.echo[:12]), (0x89, self.echo), (0x80, self.echo[12:])]
         for first, payload in [*parts, (0x82, (b"." * 9973 + self.echo) * 30)]:
             self.wfile.write(frame(first, payload))
@@ -136,8 +138,8 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         variables = {"GIT_PROJECT_ROOT": self.directory, "GIT_HTTP_EXPORT_ALL": "1", "PATH_INFO": "/" + path}
         variables |= {"REQUEST_METHOD": self.command, "QUERY_STRING": query, "REMOTE_USER": "someone"}
         variables["CONTENT_TYPE"] = self.headers["Content-Type"] or ""
-        answer = subprocess.run(["/usr/bin/git", "http-backend"], input=self.body, env=variables, capture_output=True)
-        head, _, body = answer.stdout.partition(b"\r\n\r\n")
+        answer = subprocess.check_output(["/usr/bin/git", "http-backend"], input=self.body, env=variables)
+        head, _, body = answer.partition(b"\r\n\r\n")
         return self.whole(body, **dict(line.split(": ") for line in head.decode().splitlines()))
 
 

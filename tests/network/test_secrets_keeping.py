@@ -31,7 +31,8 @@ def holds_value(pid, dumped_only=False):
             elif first == "Rss:":
                 resident = int(rest[0])
             elif first == "VmFlags:" and "wr" in rest and resident and end - start < 1 << 30:
-                if not (dumped_only and "dd" in rest) and VALUE.encode() in os.pread(memory.fileno(), end - start, start):
+                counts = not (dumped_only and "dd" in rest)
+                if counts and VALUE.encode() in os.pread(memory.fileno(), end - start, start):
                     return True
     return False
 
@@ -56,7 +57,8 @@ def test_the_value_is_only_in_the_proxy_and_in_memory_that_the_monitor_does_not_
     assert keys["keys"][0]["grant"]["secrets"] == {"TOKEN": BOUND, "SECOND": [OTHER]}
     daemon.stop()
     stored = b"".join(path.read_bytes() for path in daemon.state_dir.rglob("*") if path.is_file())
-    assert VALUE not in json.dumps([result, predicate(result["receipt"]), keys, daemon.log()]) + stored.decode("latin-1")
+    assert VALUE not in json.dumps([result, predicate(result["receipt"]), keys, daemon.log()])
+    assert VALUE.encode() not in stored
 
 
 def test_a_proxy_with_no_secret_has_no_tls_library(keeper):
@@ -127,6 +129,19 @@ for _ in sys.stdin:
     assert run.result()["killed_by"] == "revocation"
 
 
+@pytest.mark.cgroup
+def test_a_host_that_a_reload_adds_gets_it_only_from_new_sandboxes(keeper, api):
+    daemon = keeper()
+    scope, fetch = scope_with("TOKEN", "SECOND"), FETCH.replace("api.", "other.") + "/ok"
+    session = daemon.connect().open(**scope)
+    grant = json.loads((daemon.config_dir / "keys/default.json").read_text())
+    daemon.set_grant(grant | {"secrets": {"TOKEN": [*BOUND, OTHER], "SECOND": [OTHER]}})
+    daemon.reload()
+    stand_in = session.run(f"echo $TOKEN; {fetch}").check().split()[0]
+    daemon.connect().run(fetch, **scope).check()
+    assert api.got() == [stand_in, VALUE]
+
+
 @pytest.mark.parametrize("saved", [b"%s", b"%s\r\n", b"\xef\xbb\xbf%s\r\n", b"%s\n\n"])
 def test_a_file_as_an_editor_saves_it_gives_the_same_value(keeper, api, saved):
     daemon = keeper()
@@ -174,7 +189,9 @@ def test_a_secret_needs_its_grant_and_its_own_variable(keeper):
     assert client.run("echo $TOKEN", secrets=["TOKEN"]).check().startswith("sallyport_")
 
 
-@pytest.mark.parametrize("secrets", [{"TOKEN": VALUE}, {"TOKEN": [VALUE]}, {"TOKEN": ["*:443"]}, {"TOKEN": []}, {VALUE: [API]}])
+@pytest.mark.parametrize(
+    "secrets", [{"TOKEN": VALUE}, {"TOKEN": [VALUE]}, {"TOKEN": ["*:443"]}, {"TOKEN": []}, {VALUE: [API]}]
+)
 def test_a_grant_that_binds_no_host_is_refused_without_repeating_it(make_daemon, secrets):
     checked = make_daemon(grant={"secrets": secrets}, start=False).run_once("--check-config")
     assert checked.returncode == 1
@@ -188,12 +205,17 @@ JAVA = """class A { public static void main(String[] none) throws Exception {
         java.net.http.HttpResponse.BodyHandlers.discarding()); } }"""
 GO = """package main
 import ("net/http"; "os")
-func main() { request, _ := http.NewRequest("GET", "URL/ok", nil); request.Header.Set("Authorization", os.Getenv("TOKEN"))
+func main() { request, _ := http.NewRequest("GET", "URL/ok", nil)
+    request.Header.Set("Authorization", os.Getenv("TOKEN"))
     if _, failure := http.DefaultClient.Do(request); failure != nil { panic(failure) } }"""
 LOGIN = "Basic " + base64.b64encode(f"me:{VALUE}".encode()).decode()
 CLIENTS = {
     "node": ("node -e \"fetch('URL/ok', {headers: {Authorization: process.env.TOKEN}})\"", VALUE),
-    "npm": ("npm ping --fetch-retries 0 --no-update-notifier --registry URL --//api.example.test/:_authToken=$TOKEN || true", f"Bearer {VALUE}"),
+    "npm": (
+        "npm ping --fetch-retries 0 --no-update-notifier --registry URL "
+        "--//api.example.test/:_authToken=$TOKEN || true",
+        f"Bearer {VALUE}",
+    ),
     "pip": ("pip download --retries 0 -i https://me:$TOKEN@api.example.test/simple nothing || true", LOGIN),
     "java": ("java A.java", VALUE),
     "go": ("go run a.go", VALUE),

@@ -1,18 +1,20 @@
 """What the proxy does with a stand-in, and with a value that comes back."""
 
 import base64
+import subprocess
 
 import pytest
 from secret_server import API, OTHER, VALUE, EchoServer, scope_with
 
 from support.images import predicate
-from support.network import PUBLIC
+from support.network import PUBLIC, PUBLIC_IPV6
 from support.schemas import validator
 from support.servers import certificate
 
 CURL = 'curl -sS -H "Authorization: Bearer $TOKEN"'
 URL = "https://api.example.test"
 BEARER = f"Bearer {VALUE}"
+SHOW_AUTHORITY = "tac $SSL_CERT_FILE | sed /BEGIN/q | tac | openssl x509 -noout -ext nameConstraints,basicConstraints"
 PYTHON = """
 import http.client, os, ssl
 TOKEN = os.environ["TOKEN"]
@@ -143,7 +145,8 @@ stream.sendall(f"GET /socket HTTP/1.1\r\nHost: api.example.test\r\nAuthorization
     "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Extensions: permessage-deflate\r\n\r\n".encode())
 reader = stream.makefile("rb")
 print(reader.readline().split()[1].decode())
-while reader.readline().strip(): pass
+while line := reader.readline().strip().decode():
+    if line.startswith("X-Echo"): print(line)
 stream.sendall(b"\x81\x85\0\0\0\0hello")
 message = b""
 while header := reader.read(2):
@@ -154,12 +157,14 @@ while header := reader.read(2):
         print(message.decode().replace("." * 9973, "~")); message = b""
 """
     echo = "Bearer <STAND-IN>"
-    assert run(source, python=True).text.splitlines() == ["101", echo, f"0x89 {echo}", echo, f"~{echo}" * 30, "hello", "0x88 "]
+    expected = ["101", f"X-Echo: {echo}", echo, f"0x89 {echo}", echo, f"~{echo}" * 30, "hello", "0x88 "]
+    assert run(source, python=True).text.splitlines() == expected
     assert (api.got(), api.got("Upgrade"), api.got("Sec-WebSocket-Extensions")) == ([BEARER], ["websocket"], [None])
 
 
 def test_after_a_redirect_the_other_host_gets_the_stand_in_through_an_untouched_tunnel(run, api):
-    command = f"cat $SSL_CERT_FILE ca.pem >both; {CURL} --cacert both --location-trusted {URL}/redirect/other.example.test"
+    command = f"cat $SSL_CERT_FILE ca.pem >both; {CURL} --cacert both "
+    command += f"--location-trusted {URL}/redirect/other.example.test"
     command += "; curl -sS --cacert ca.pem https://other.example.test/ok"
     result = run(command, files={"ca.pem": certificate()[0]})
     assert (result.text, api.got()) == ("okok", [BEARER, f"Bearer {result.stand_in}", None])
@@ -248,8 +253,38 @@ def test_a_server_that_does_not_prove_itself_gets_nothing(network, keeper, site,
     assert result["denied"] == [{"host": API, "count": 1, "reason": "certificate"}]
 
 
+def test_a_certificate_for_another_address_proves_nothing(keeper, api):
+    host = f"[{PUBLIC_IPV6}]:443"
+    result = keeper(bound=[host]).connect().run(f"{CURL} https://{host}/ok", **scope_with(hosts=[host]))
+    assert "IP address mismatch" in result.check()
+    assert api.requests == []
+
+
+def test_a_name_in_the_subject_alone_proves_nothing(network, keeper, site):
+    pem = site / "server.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=api.example.test -keyout -"
+    pem.write_bytes(subprocess.check_output(make.split()))
+    with EchoServer(network.world, 443, site, pem=pem) as server:
+        result = keeper(roots=pem).connect().run(f"{CURL} {URL}/ok", **scope_with())
+    assert "hostname mismatch" in result.check()
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("host", "expected"),
+    [
+        (API, "Permitted: DNS:api.example.test Excluded: IP:0.0.0.0/0.0.0.0 IP:0:0:0:0:0:0:0:0/0:0:0:0:0:0:0:0"),
+        (f"{PUBLIC}:443", f"Permitted: IP:{PUBLIC}/255.255.255.255 DNS:invalid"),
+    ],
+    ids=["name", "address"],
+)
+def test_the_authority_vouches_for_no_host_of_the_other_kind(keeper, host, expected):
+    text = keeper(bound=[host]).connect().run(SHOW_AUTHORITY, **scope_with()).check()
+    assert text.partition("Name Constraints: critical")[2].split() == expected.split()
+
+
 def test_the_authority_is_constrained_to_the_bound_hosts(run):
-    text = run("tac $SSL_CERT_FILE | sed /BEGIN/q | tac | openssl x509 -noout -ext nameConstraints,basicConstraints").text
+    text = run(SHOW_AUTHORITY).text
     assert "pathlen:0" in text
     constraints = text.partition("Name Constraints: critical")[2].split()
     address = f"IP:{PUBLIC}/255.255.255.255"
