@@ -74,10 +74,10 @@ static bool take_round(struct connection *connection)
         [PHASE_JOINING] = step_joining, [PHASE_BREAKING] = step_breaking,
     };
 
-    if (connection->client < 0 || connection->phase == PHASE_JOINING)
-        return steps[connection->phase](connection);
     if (connection->phase == PHASE_SECRET)
         return connection->proxy->secrets->step(connection);
+    if (connection->client < 0 || connection->phase == PHASE_JOINING)
+        return steps[connection->phase](connection);
     bool changed = buffer_fill(&connection->up, connection->client, NULL);
     if (connection->server >= 0)
         changed |= read_server(connection);
