@@ -212,6 +212,11 @@ static void settle(struct trial *trial)
     }
 }
 
+static bool is_mark(char letter)
+{
+    return letter == '$' || letter == '%' || letter == '^';
+}
+
 static void expand(struct stream *stream, struct span text, const char *const *secrets)
 {
     static char filler[FILLER_BYTES];
@@ -220,7 +225,7 @@ static void expand(struct stream *stream, struct span text, const char *const *s
         memset(filler, '.', sizeof filler);
     while (text.size > 0 && stream->size < STREAM_MAX_BYTES) {
         size_t plain = 0;
-        while (plain < text.size && !memchr("$%^", text.at[plain], 3))
+        while (plain < text.size && !is_mark(text.at[plain]))
             plain++;
         add(stream, take(&text, plain));
         if (text.size == 0)
