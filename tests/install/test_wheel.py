@@ -15,7 +15,14 @@ from support.archives import file, oci_archive, tar
 from support.installing import commit_checkout, output_of, pip_install
 
 pytestmark = pytest.mark.root
-PROGRAMS = ["sallyport", "sallyport-image", "sallyport-launcher", "sallyport-proxy", "sallyport-secret-proxy", "sallyportd"]
+PROGRAMS = [
+    "sallyport",
+    "sallyport-image",
+    "sallyport-launcher",
+    "sallyport-proxy",
+    "sallyport-secret-proxy",
+    "sallyportd",
+]
 LIBRARIES = ["event", "json-c", "sodium", "nettle", "seccomp", "systemd", "archive"]
 
 USE = """
@@ -126,7 +133,7 @@ def test_the_wheel_is_for_any_python_and_names_its_libraries(wheel):
         assert sorted(Path(name).name for name in archive.namelist() if "/scripts/" in name) == PROGRAMS
         notices = archive.read(next(name for name in archive.namelist() if name.endswith("sallyport/NOTICES"))).decode()
     for_images = ("libarchive", "zlib", "Zstandard")
-    for name in ("glibc", "libgcc", "json-c", "Nettle", "libsodium", "libevent", "libseccomp", *for_images):
+    for name in ("glibc", "libgcc", "json-c", "Nettle", "libsodium", "libevent", "libseccomp", "OpenSSL", *for_images):
         assert f"======== {name} ========" in notices
 
 
