@@ -19,6 +19,7 @@ static const struct command *const commands[] = {
     &command_sign,     //
     &command_send,     //
     &command_batch,    //
+    &command_pair,     //
     &command_mcp,      //
     &command_serve,    //
     &command_status,   //

@@ -38,6 +38,7 @@ cli_sources = files(
   'commands/keys.c',
   'commands/mcp.c',
   'commands/metrics.c',
+  'commands/pair.c',
   'commands/reload.c',
   'commands/run.c',
   'commands/send.c',

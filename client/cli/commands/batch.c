@@ -53,22 +53,6 @@ static const struct flag *resume_flags(char **argv)
     return resume_file_flags;
 }
 
-/* A limit's flag is only a default, so it may raise a private daemon's ceiling and must not lower it. */
-static struct json_object *scope_to_grant(struct json_object *scope)
-{
-    struct json_object *granted = must(json_object_new_object());
-
-    json_object_object_foreach(scope, name, value)
-        put_field(granted, name, json_object_get(value));
-    struct json_object *ceilings = put_object(granted, "limits");
-    for (int i = 0; i < LIMIT_COUNT; i++) {
-        int64_t asked = get_integer(get_field(scope, "limits"), limit_specs[i].name);
-        if ((uint64_t)asked > limit_specs[i == LIMIT_CPU_MS ? LIMIT_WALL_MS : i].ceiling)
-            put_integer(ceilings, limit_specs[i].name, asked);
-    }
-    return granted;
-}
-
 static void batch_clear(struct batch *batch)
 {
     fd_drop(&batch->input);
@@ -107,9 +91,11 @@ static int batch_main(int argc, char **argv)
         { standalone_flags, &client },
         { limit_flags, batch.defaults },
         { scope_flags, batch.defaults },
+        { read_only_flags, batch.defaults },
         { cgroup_flags, batch.defaults },
         { start_flags, batch.defaults },
         { task_flags, batch.defaults },
+        { stdin_flags, batch.defaults },
         { 0 },
     };
     struct error error;

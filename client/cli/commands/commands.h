@@ -15,6 +15,7 @@ extern const struct command command_keygen;
 extern const struct command command_sign;
 extern const struct command command_send;
 extern const struct command command_batch;
+extern const struct command command_pair;
 extern const struct command command_mcp;
 extern const struct command command_serve;
 extern const struct command command_status;

@@ -16,13 +16,16 @@ static int exec_main(int argc, char **argv)
     auto_json struct json_object *request = request_new();
     bool detach = false;
     const struct flag_group groups[] = {
-        { socket_flags, &client }, { key_flags, &client },     { limit_flags, request }, { start_flags, request },
-        { task_flags, request },   { foreground_flags, &run }, { exec_flags, &detach },  { 0 },
+        { socket_flags, &client },  { key_flags, &client },  { limit_flags, request },
+        { start_flags, request },   { task_flags, request }, { stdin_flags, request },
+        { foreground_flags, &run }, { exec_flags, &detach }, { 0 },
     };
 
     arguments_parse(&command_exec, groups, argc, argv);
     if (detach && (run.out || run.receipt))
         usage_error(&command_exec, "--detach has no result yet for %s to save", run.out ? "--out" : "--receipt");
+    if (run.terminal && get_field(get_field(request, "task"), "stdin_file"))
+        usage_error(&command_exec, "with -t, the terminal is the program's stdin: drop it or --stdin-file");
     put_string(request, "session", argv[0]);
     if (detach)
         put_bool(request, "detach", true);

@@ -10,14 +10,15 @@ static int run_main(int argc, char **argv)
     auto_client struct client client = CLIENT_INIT;
     auto_json struct json_object *request = request_new();
     const struct flag_group groups[] = {
-        { socket_flags, &client },     { key_flags, &client },
-        { standalone_flags, &client }, { limit_flags, request },
-        { scope_flags, request },      { cgroup_flags, request },
-        { start_flags, request },      { task_flags, request },
-        { foreground_flags, &run },    { 0 },
+        { socket_flags, &client }, { key_flags, &client },     { standalone_flags, &client },
+        { limit_flags, request },  { scope_flags, request },   { read_only_flags, request },
+        { cgroup_flags, request }, { start_flags, request },   { task_flags, request },
+        { stdin_flags, request },  { foreground_flags, &run }, { 0 },
     };
 
     arguments_parse(&command_run, groups, argc, argv);
+    if (run.terminal && get_field(get_field(request, "task"), "stdin_file"))
+        usage_error(&command_run, "with -t, the terminal is the program's stdin: drop it or --stdin-file");
     return foreground_run(&run, &client, request, argv);
 }
 

@@ -8,9 +8,11 @@
 #include "proto/base/utf8.h"
 #include "proto/wire/scope_field.h"
 
+#include <sched.h>
 #include <sys/stat.h>
 
 #define FILE_MAX_BYTES (17 * MIB) /* base64 twice over, and it nearly fills a message */
+#define READ_ONLY_IS_EMPTY "--read-only makes an empty workspace; for a folder of yours, give only --workspace DIR:ro"
 #define ONE_SYSTEM "a sandbox starts from --image or from --root, not from both"
 
 struct json_object *request_new(void)
@@ -22,20 +24,22 @@ struct json_object *request_new(void)
     return request;
 }
 
-/* Either of these two fields of a scope replaces the other. */
+/* A scope has one system tree, and a task one stdin. */
 static bool is_displaced(struct json_object *object, const char *name)
 {
+    if (strcmp(name, "stdin_file") == 0)
+        return get_field(object, "stdin") || get_field(object, "stdin_text");
     return (strcmp(name, "image") == 0 && get_field(object, "root")) ||
            (strcmp(name, "root") == 0 && get_field(object, "image"));
 }
 
 /* Whatever is of the wrong type stays as it is, for the check before signing to name. */
-static void add_missing(struct json_object *object, struct json_object *defaults, bool is_scope)
+static void add_missing(struct json_object *object, struct json_object *defaults, bool is_part)
 {
     if (!json_object_is_type(object, json_type_object) || field_count(defaults) == 0)
         return;
     json_object_object_foreach(defaults, name, value)
-        if (!json_object_object_get_ex(object, name, NULL) && !(is_scope && is_displaced(object, name)))
+        if (!json_object_object_get_ex(object, name, NULL) && !(is_part && is_displaced(object, name)))
             put_field(object, name, json_object_get(value));
 }
 
@@ -46,8 +50,25 @@ void request_add_defaults(struct json_object *request, struct json_object *defau
     for (size_t i = 0; i < COUNT(merged); i++) {
         struct json_object *part = ensure_object(request, merged[i][0]), *given = get_field(defaults, merged[i][0]);
         add_missing(get_field(part, merged[i][1]), get_field(given, merged[i][1]), false);
-        add_missing(part, given, strcmp(merged[i][0], "scope") == 0);
+        add_missing(part, given, true);
     }
+}
+
+/* A limit's flag is only a default, so it may raise a private daemon's ceiling and must not lower it. */
+struct json_object *scope_to_grant(struct json_object *scope)
+{
+    struct json_object *granted = must(json_object_new_object());
+
+    json_object_object_foreach(scope, name, value)
+        put_field(granted, name, json_object_get(value));
+    struct json_object *ceilings = put_object(granted, "limits");
+    for (int i = 0; i < LIMIT_COUNT; i++) {
+        int64_t asked = get_integer(get_field(scope, "limits"), limit_specs[i].name);
+        int bound = i == LIMIT_CPU_MS ? LIMIT_WALL_MS : i == LIMIT_STDERR_BYTES ? LIMIT_OUTPUT_BYTES : i;
+        if ((uint64_t)asked > limit_specs[bound].ceiling)
+            put_integer(ceilings, limit_specs[i].name, asked);
+    }
+    return granted;
 }
 
 static int check_utf8(const char *text, struct error *error)
@@ -104,6 +125,8 @@ const struct flag limit_flags[] = {
     { "--memory", "SIZE", "memory of all processes and scratch files (default 512M)", set_limit, LIMIT_MEMORY_BYTES },
     { "--processes", "N", "processes and threads (default 256)", set_limit, LIMIT_PROCESSES },
     { "--output-limit", "SIZE", "stdout plus stderr (default 8M)", set_limit, LIMIT_OUTPUT_BYTES },
+    { "--stderr-limit", "SIZE", "cut stderr there and go on; --output-limit then counts stdout alone", set_limit,
+      LIMIT_STDERR_BYTES },
     { "--file-size", "SIZE", "the largest file that may be written (default 256M)", set_limit, LIMIT_FILE_BYTES },
     { "--scratch", "SIZE", "room in /work, /tmp and the home folder (default 256M)", set_limit, LIMIT_SCRATCH_BYTES },
     { "--open-files", "N", "descriptors in each process (default 1024)", set_limit, LIMIT_OPEN_FILES },
@@ -156,6 +179,8 @@ static int set_workspace(void *request, UNUSED const struct flag *flag, const ch
     auto_free char *folder = must(strdup(value));
     const char *mode = NULL;
 
+    if (get_field(scope, "workspace") && !get_field(get_field(scope, "workspace"), "path"))
+        return error_invalid(error, READ_ONLY_IS_EMPTY);
     if (get_field(scope, "workspace"))
         return error_invalid(error, "a run has one workspace; --mount adds more folders");
     for (size_t i = 0; i < COUNT(modes) && !mode; i++)
@@ -264,6 +289,18 @@ static int set_disk(void *request, UNUSED const struct flag *flag, const char *v
     return 0;
 }
 
+static int set_cpus(void *request, UNUSED const struct flag *flag, const char *value, struct error *error)
+{
+    uint64_t cpus = 0;
+
+    if (count_parse(value, &cpus, error) < 0)
+        return -1;
+    if (cpus < 1 || cpus > CPU_SETSIZE)
+        return error_invalid(error, "%s is out of range: give 1 to %d", value, CPU_SETSIZE);
+    put_integer(get_field(request, "scope"), "cpus", (int64_t)cpus);
+    return 0;
+}
+
 /* NULL after an error. */
 static struct json_object *network_list(void *request, const char *mode, const char *name, struct error *error)
 {
@@ -347,6 +384,7 @@ const struct flag scope_flags[] = {
     { "--image", "NAME", "start from this image, with its ENV, WORKDIR and USER", set_image },
     { "--user", "NAME", "be this user; root has no capability, and can write all of an image", set_user },
     { "--disk", "SIZE", "keep what is written on a disk of this size, not in memory", set_disk },
+    { "--cpus", "N", "run on N cores that no other pinned sandbox has", set_cpus },
     { "--root", "DIR", "use this folder, read-only, as the system tree", set_root },
     { "--allow", "HOST:PORT", "reach this host, or with * any public one; repeatable", add_host },
     { "--secret", "NAME[@HOST:PORT]", "$NAME holds a stand-in for the secret; the host is for --standalone; repeatable",
@@ -355,6 +393,21 @@ const struct flag scope_flags[] = {
       PORT_CONNECT },
     { "--bind-port", "N", "share the host's network and listen on this TCP port; repeatable", add_port, PORT_BIND },
     { "--syscalls", "debug", "allow what gdb, strace and LeakSanitizer need", set_syscalls },
+    { 0 },
+};
+
+static int set_read_only(void *request, UNUSED const struct flag *flag, UNUSED const char *value, struct error *error)
+{
+    struct json_object *workspace = ensure_object(get_field(request, "scope"), "workspace");
+
+    if (get_field(workspace, "path"))
+        return error_invalid(error, READ_ONLY_IS_EMPTY);
+    put_string(workspace, "mode", "ro");
+    return 0;
+}
+
+const struct flag read_only_flags[] = {
+    { "--read-only", NULL, "make /work read-only, with nothing in it but what --file copies", set_read_only },
     { 0 },
 };
 
@@ -424,5 +477,17 @@ const struct flag start_flags[] = {
 const struct flag task_flags[] = {
     { "--file", "[NAME=]HOSTFILE", "copy a file to /work/NAME; repeatable", add_file },
     { "--collect", "GLOB", "hand back the files in /work that match; repeatable", add_pattern },
+    { 0 },
+};
+
+static int set_stdin_file(void *request, UNUSED const struct flag *flag, const char *value, struct error *error)
+{
+    put_string(get_field(request, "task"), "stdin_file", value);
+    return check_utf8(value, error);
+}
+
+const struct flag stdin_flags[] = {
+    { "--stdin-file", "PATH", "a file inside the sandbox, such as one of --file, is the program's stdin",
+      set_stdin_file },
     { 0 },
 };

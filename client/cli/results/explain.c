@@ -72,6 +72,19 @@ int result_exit_status(struct json_object *result)
     return has_text(result, "outcome", "cancelled") ? EXIT_KILLED : EXIT_OURS;
 }
 
+/* A quarter of the run or more. The figure is a sum over threads, so a program can also have crowded itself. */
+static void add_long_wait(char **line, struct json_object *result)
+{
+    struct json_object *usage = get_field(result, "usage");
+    int64_t wait_us = get_integer(usage, "cpu_wait_us");
+
+    if (wait_us < 1000 || wait_us < get_integer(usage, "wall_us") / 4)
+        return;
+    add(line, "; its threads waited %s for a processor", spell(UNIT_MS, (uint64_t)wait_us / 1000).text);
+    if (!get_integer(get_field(get_field(result, "controls"), "rlimits"), "cpus"))
+        add(line, ", and with --cpus runs take turns at the cores");
+}
+
 static void add_limit(char **line, struct json_object *result, const struct limit_outcome *limited)
 {
     const struct limit_spec *spec = &limit_specs[limited->limit];
@@ -81,6 +94,8 @@ static void add_limit(char **line, struct json_object *result, const struct limi
     if (get_field(limits, spec->name))
         add(line, " of %s", spell(spec->unit, (uint64_t)get_integer(limits, spec->name)).text);
     add(line, " (%s); %s raises it", limited->outcome, limit_flag_name(spec->name));
+    if (limited->limit == LIMIT_WALL_MS)
+        add_long_wait(line, result);
 }
 
 static void add_signal(char **line, int number)
@@ -105,6 +120,9 @@ static void add_exec_failure(char **line, struct json_object *result)
         add(line, " did not start: cannot enter the folder that --cwd names: %s", cause);
     else if (has_text(result, "exec_step", "files"))
         add(line, " did not start: cannot write the files that --file names: %s", cause);
+    else if (has_text(result, "exec_step", "stdin"))
+        add(line, " did not start: --stdin-file must name a regular file inside the sandbox, such as one of --file: %s",
+            cause);
     else
         add(line, " cannot be executed: %s", cause);
 }
@@ -135,6 +153,17 @@ char *explain_outcome(struct json_object *result, const char *program)
         add(&line, " was lost: its sandbox ended without a verdict; the daemon's log may say why");
     else
         add(&line, " ended with an outcome that this client does not know: %s", outcome);
+    return line;
+}
+
+char *explain_cut_stderr(struct json_object *result)
+{
+    int64_t dropped = get_integer(result, "stderr_dropped_bytes");
+    char *line = NULL;
+
+    if (dropped > 0)
+        add(&line, "stderr was cut at %s, and %" PRId64 " more bytes were dropped; --stderr-limit raises the limit",
+            spell(UNIT_BYTES, (uint64_t)get_integer(get_field(result, "limits"), "stderr_bytes")).text, dropped);
     return line;
 }
 

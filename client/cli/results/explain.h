@@ -6,6 +6,9 @@
 /* Why the program did not simply exit, and the flag that changes it. */
 char *explain_outcome(struct json_object *result, const char *program);
 
+/* How much of stderr went over its limit. */
+char *explain_cut_stderr(struct json_object *result);
+
 /* What the sandbox denied, and the flags that allow it. */
 char *explain_denials(struct json_object *result);
 

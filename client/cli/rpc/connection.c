@@ -105,8 +105,9 @@ int connection_next(struct connection *connection, struct json_object **message,
 
     if (!newline) {
         connection->searched = held;
-        if (held > MESSAGE_MAX_BYTES)
-            return error_invalid(error, "the daemon sent a message of more than %llu MiB", MESSAGE_MAX_BYTES / MIB);
+        unsigned long long most = MESSAGE_MAX_BYTES * (connection->awaits_pair ? 2 : 1);
+        if (held > most)
+            return error_invalid(error, "the daemon sent a message of more than %llu MiB", most / MIB);
         return connection->ended ? error_invalid(error, "the daemon closed the connection before it answered") : 0;
     }
     connection->searched = 0;

@@ -14,6 +14,7 @@ struct connection {
     int64_t last_id;
     bool half_close; /* set it to shut down our side once all is sent, which ends the runs' stdin */
     bool ended;
+    bool awaits_pair; /* whose answer is two results, and may be twice as long as any other */
 };
 
 #define CONNECTION_CLOSED ((struct connection){ .fd = -1 })

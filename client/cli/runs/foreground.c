@@ -86,6 +86,7 @@ static int conclude(struct foreground *run, struct json_object *result)
     if (status != 0)
         say_and_free(explain_denials(result), "");
     if (!run->json) {
+        say_and_free(explain_cut_stderr(result), "");
         say_and_free(explain_unmatched(result), "");
         say_and_free(explain_omissions(result), "");
         say_and_free(explain_changes(result), run->out ? "" : "; --out DIR saves the new contents");
@@ -172,7 +173,8 @@ int foreground_run(struct foreground *run, struct client *client, struct json_ob
     auto_signed struct signed_request signed_request = { 0 };
     struct json_object *task = get_field(request, "task");
     bool detach = get_field(request, "detach") != NULL;
-    bool stream_stdin = !run->no_stdin && (detach ? run->terminal : stdin_may_have_data());
+    bool stream_stdin =
+        !run->no_stdin && !get_field(task, "stdin_file") && (detach ? run->terminal : stdin_may_have_data());
     struct error error;
 
     run->program = argv[0];

@@ -5,6 +5,7 @@
 #include "client/cli/standalone/secrets.h"
 #include "proto/base/locations.h"
 #include "proto/base/text.h"
+#include "proto/scope/limit.h"
 #include "proto/scope/scope.h"
 
 #include <fcntl.h>
@@ -52,6 +53,20 @@ static void grant_folder(struct json_object *grant, struct json_object *folder)
         put_bool(grant, "write_root_owned", true);
 }
 
+/* A grant has no ceiling for stderr: that of the output bounds it too. */
+static void grant_limits(struct json_object *grant, struct json_object *limits)
+{
+    struct json_object *ceilings = put_object(grant, "limits");
+    int64_t output_bytes = get_field(limits, "output_bytes") ? get_integer(limits, "output_bytes")
+                                                             : (int64_t)limit_specs[LIMIT_OUTPUT_BYTES].ceiling;
+
+    for (int i = 0; i < LIMIT_COUNT; i++)
+        if (i != LIMIT_STDERR_BYTES)
+            copy_field(ceilings, limits, limit_specs[i].name);
+    if (get_integer(limits, "stderr_bytes") > output_bytes)
+        put_integer(ceilings, "output_bytes", get_integer(limits, "stderr_bytes"));
+}
+
 static struct json_object *grant_for_scope(struct json_object *scope)
 {
     struct json_object *grant = must(json_object_new_object());
@@ -61,8 +76,8 @@ static struct json_object *grant_for_scope(struct json_object *scope)
     struct json_object *network = get_field(scope, "network");
     struct json_object *ports = put_object(grant, "ports");
 
-    copy_field(grant, scope, "limits");
-    if (workspace)
+    grant_limits(grant, get_field(scope, "limits"));
+    if (get_string(workspace, "path"))
         grant_folder(grant, workspace);
     for (size_t i = 0; i < list_length(mounts); i++)
         grant_folder(grant, json_object_array_get_idx(mounts, i));
