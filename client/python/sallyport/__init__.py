@@ -53,7 +53,9 @@ from .errors import (
 from .files import File
 from .history import History, verify_session
 from .image import Image, Storage
+from .pair import Pair
 from .receipt import Receipt
+from .request import Request
 from .result import Changes, Result, Usage
 from .run import Run
 from .session import Files, Forward, Session, Watch
@@ -94,12 +96,14 @@ __all__ = [
     "InvalidRequest",
     "NotYetValid",
     "Output",
+    "Pair",
     "ProtocolError",
     "PullFailed",
     "QuotaExceeded",
     "Receipt",
     "Refused",
     "Replayed",
+    "Request",
     "Result",
     "ResultLost",
     "Revoked",

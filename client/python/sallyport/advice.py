@@ -13,7 +13,7 @@ _ARGUMENTS = {
     r"^scope\.network\.hosts\S+ (\S+) ": r'hosts=["\1"]',
     r"^scope\.network\.(connect|bind): port (\d+) ": r'ports={"\1": [\2]}',
     r"^scope\.syscalls: ": 'syscalls=["debug"]',
-    r'"(session_life_ms|max_sessions)" in ': r"a larger \1=",
+    r'"(session_life_ms|max_sessions|max_cpus)" in ': r"a larger \1=",
 }
 
 

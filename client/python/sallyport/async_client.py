@@ -15,6 +15,7 @@ from .async_session import AsyncSession, find_sessions, open_session
 from .caller import Caller
 from .image import Image, Storage
 from .locations import StrPath
+from .pair import Pair, Program, run_pair
 from .request import Opening, Request, arguments_of
 from .result import Result
 from .signing import PublicKeySource
@@ -90,6 +91,13 @@ class AsyncClient:
     async def start(self, request: Request) -> AsyncRun:
         """Submits a program whose output is to be read as it comes. With stdin=PIPE, it can be written to."""
         return await self._caller.start(request.stream())
+
+    async def pair(self, first: Program, second: Program) -> Pair:
+        """Runs two programs together, each one's stdout the other's stdin. Cancelling the caller cancels both.
+
+        Each is a Request, which takes the arguments of `run`, or a dict of those arguments, or only a command.
+        """
+        return await run_pair(self._caller, first, second)
 
     @arguments_of(Opening)
     async def session(self, opening: Opening) -> AsyncSession:

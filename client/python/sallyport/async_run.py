@@ -8,7 +8,7 @@ import collections
 import contextlib
 import hashlib
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, NamedTuple
 
 from . import advice, errors
@@ -32,6 +32,25 @@ async def wait_at_most(timeout: Duration | None, future: asyncio.Future[Any]) ->
     await asyncio.wait([future], timeout=None if timeout is None else duration_ms("timeout", timeout) / 1000)
     if not future.done():
         raise TimeoutError(f"still waiting after the timeout of {timeout}")
+
+
+def result_of(answer: Any, request: Request, observed: Observed, unread: Sequence[tuple[str, bytes]] = ()) -> Result:
+    """`unread` is the output that was streamed and not handed over, in pieces that each name their stream."""
+    try:
+        fields = {name: value for name, value in answer.items() if name not in (*_STREAMS, "files", "receipt")}
+        if not isinstance(fields["outcome"], str):
+            raise TypeError("outcome")
+        stdout, stderr = (
+            b"".join(data for name, data in unread if name == stream) + decode(answer[stream]) for stream in _STREAMS
+        )
+        files = {
+            name: File(decode(file["data"]), bool(file.get("executable")))
+            for name, file in answer.get("files", {}).items()
+        }
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise errors.ProtocolError(f"the daemon sent a malformed result: {error!r}") from error
+    receipt = answer.get("receipt")
+    return Result(request.args, fields, stdout, stderr, files, receipt, observed, request.encoding, request.errors)
 
 
 class Output(NamedTuple):
@@ -243,24 +262,10 @@ class AsyncRun:
             self._answer.exception()  # nobody is obliged to ask for the result
 
     def _build_result(self, answer: dict[str, Any]) -> Result:
-        fields = {name: value for name, value in answer.items() if name not in (*_STREAMS, "files", "receipt")}
-        try:
-            if not isinstance(fields["outcome"], str):
-                raise TypeError("outcome")
-            stdout, stderr = (
-                b"".join(data for name, data in self._unread if name == stream) + decode(answer[stream])
-                for stream in _STREAMS
-            )
-            files = {
-                name: File(decode(file["data"]), bool(file.get("executable")))
-                for name, file in answer.get("files", {}).items()
-            }
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise errors.ProtocolError(f"the daemon sent a malformed result: {error!r}") from error
+        result = result_of(answer, self._request, self._observe(), self._unread)
         self._unread.clear()
         self._unread_cost = 0
-        request, receipt, observed = self._request, answer.get("receipt"), self._observe()
-        return Result(request.args, fields, stdout, stderr, files, receipt, observed, request.encoding, request.errors)
+        return result
 
     def _observe(self) -> Observed:
         return Observed(

@@ -15,6 +15,7 @@ from .async_session import open_session
 from .image import Image, Storage
 from .locations import StrPath
 from .loop_thread import LoopThread
+from .pair import Pair, Program
 from .request import Opening, Request, arguments_of
 from .result import Result
 from .run import Run as Run
@@ -71,6 +72,13 @@ class Client:
     def start(self, request: Request) -> Run:
         """Submits a program whose output is to be read as it comes. With stdin=PIPE, it can be written to."""
         return Run(self._thread, self._thread().wait(self._inner._caller.start(request.stream())))
+
+    def pair(self, first: Program, second: Program) -> Pair:
+        """Runs two programs together, each one's stdout the other's stdin. Ctrl-C cancels both.
+
+        Each is a Request, which takes the arguments of `run`, or a dict of those arguments, or only a command.
+        """
+        return self._thread().wait(self._inner.pair(first, second))
 
     @arguments_of(Opening)
     def session(self, opening: Opening) -> Session:

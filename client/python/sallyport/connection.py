@@ -18,6 +18,7 @@ PROTOCOL = 1
 Listener = Callable[[str, "dict[str, Any]"], None]
 
 _MESSAGE_MAX_BYTES = 32 << 20
+_LINE_MAX_BYTES = 3 * _MESSAGE_MAX_BYTES  # a pair's answer is as long as two messages
 _HELLO_TIMEOUT_S = 30
 _CHECK_INTERVAL_S = 5
 _NOBODY_LISTENS = (FileNotFoundError, NotADirectoryError, ConnectionRefusedError)
@@ -47,7 +48,7 @@ class Connection:
         """Connects to the first path where somebody listens, and greets the daemon."""
         for path in paths:
             try:
-                connection = cls(*await asyncio.open_unix_connection(str(path), limit=2 * _MESSAGE_MAX_BYTES))
+                connection = cls(*await asyncio.open_unix_connection(str(path), limit=_LINE_MAX_BYTES))
             except _NOBODY_LISTENS:
                 continue
             except OSError as error:

@@ -22,6 +22,10 @@ class Signed(NamedTuple):
     envelope: dict[str, Any]
     sha256: str
     receipt_key: bytes
+    second: Signed | None = None  # of a pair, whose first this is
+
+    def params(self) -> dict[str, Any]:
+        return {"first": self.envelope, "second": self.second.envelope} if self.second else self.envelope
 
     def payload(self) -> bytes:
         return decode(self.envelope["payload"])
@@ -102,9 +106,10 @@ class Delivery:
 
     async def cancel(self) -> None:
         self.give_up()
-        if self.connection:
-            with contextlib.suppress(errors.UnknownRun, errors.Forbidden, errors.ConnectionLost):
-                await self.connection.call("cancel", {"run": self.id})
+        for signed in (self.signed, self.signed.second):
+            if signed and self.connection:
+                with contextlib.suppress(errors.UnknownRun, errors.Forbidden, errors.ConnectionLost):
+                    await self.connection.call("cancel", {"run": signed.sha256[:32]})
 
     async def _send(self) -> dict[str, Any]:
         connection = None if self._cancelled or self.link.is_closed else await self.link.connect()
@@ -116,7 +121,7 @@ class Delivery:
         self._remember_s = 0.9 * connection.hello.get("remember_s", 0)  # the rest is a margin
         if not self._may_have_run:
             self._remembered_until = sent_at + self._remember_s
-        answer = connection.call(self._method, self.signed.envelope)
+        answer = connection.call(self._method, self.signed.params())
         if self._was_lost:
             connection.check()
         connection.listeners[self.id] = self._on_notification

@@ -116,6 +116,7 @@ class Request:
         *,
         input: bytes | str | None = None,
         stdin: int | None = None,
+        stdin_file: StrPath | None = None,
         capture_output: Literal[True] = True,
         shell: bool = False,
         text: bool = False,
@@ -144,11 +145,13 @@ class Request:
         connect_ports: Iterable[int] = (),
         bind_ports: Iterable[int] = (),
         syscalls: Literal["default", "debug"] | None = None,
+        cpus: int | None = None,
         timeout: Duration | None = None,
         cpu_time: Duration | None = None,
         memory: Size | None = None,
         processes: int | None = None,
         output_limit: Size | None = None,
+        stderr_limit: Size | None = None,
         collect_limit: Size | None = None,
         collect_files: int | None = None,
         file_size: Size | None = None,
@@ -163,8 +166,10 @@ class Request:
             raise ValueError("stdin: must be PIPE or DEVNULL; give a file's contents as input")
         if stdin is not None and input is not None:
             raise ValueError("stdin and input cannot both be given")
-        if workspace_mode and workspace is None:
-            raise ValueError("workspace_mode needs a workspace")
+        if stdin_file is not None and (stdin is not None or input is not None or terminal is not False):
+            raise ValueError("stdin_file cannot be given with input, stdin or terminal")
+        if workspace_mode and workspace_mode != "ro" and workspace is None:
+            raise ValueError('workspace_mode needs a workspace, unless it is "ro"')
         self.args = [*(["sh", "-c"] if shell else []), *(_text("args", word) for word in listed(args))]
         self.check = check
         self.live_stdin = stdin == subprocess.PIPE
@@ -180,6 +185,7 @@ class Request:
             ("memory_bytes", "memory", size_bytes, memory),
             ("processes", "processes", count, processes),
             ("output_bytes", "output_limit", size_bytes, output_limit),
+            ("stderr_bytes", "stderr_limit", size_bytes, stderr_limit),
             ("collect_bytes", "collect_limit", size_bytes, collect_limit),
             ("collect_files", "collect_files", count, collect_files),
             ("file_bytes", "file_size", size_bytes, file_size),
@@ -204,9 +210,14 @@ class Request:
         }
         if workspace is not None:
             scope["workspace"] = {"path": _host_folder("workspace", workspace), "mode": workspace_mode or "rw"}
+        elif workspace_mode:
+            scope["workspace"] = {"mode": workspace_mode}
         self.scope = _without_empty(scope) | _system(image, user, disk)
+        if cpus is not None:
+            self.scope["cpus"] = count("cpus", cpus)
 
         loaded = {_text("files", name): file_sources.load(name, source) for name, source in (files or {}).items()}
+        most_output = limits.get("output_bytes", _INLINE_OUTPUT_MAX_BYTES) + limits.get("stderr_bytes", 0)
         task = {
             "env": {_text("env", name): _text(f"env[{name!r}]", value) for name, value in (env or {}).items()},
             "cwd": cwd is not None and _text("cwd", cwd),
@@ -214,11 +225,13 @@ class Request:
             "stdin": not self.streams_input and encode(self.input),
             "stream_stdin": self.live_stdin or self.streams_input,
             # Streamed output takes no room in the result, so neither limit eats into the other.
-            "stream_output": limits.get("output_bytes", 0) > _INLINE_OUTPUT_MAX_BYTES or "collect_bytes" in limits,
+            "stream_output": most_output > _INLINE_OUTPUT_MAX_BYTES or "collect_bytes" in limits,
             "files": {name: {"data": encode(file), "executable": file.executable} for name, file in loaded.items()},
             "collect": [_text("collect", pattern) for pattern in listed(collect)],
         }
         self.task: dict[str, Any] = {"argv": self.args, **_without_empty(task)}
+        if stdin_file is not None:
+            self.task["stdin_file"] = _text("stdin_file", stdin_file)
 
     def stream(self) -> Request:
         """Makes its output come as it is written, and leaves a terminal open to be typed on."""
@@ -267,11 +280,13 @@ class Opening:
         connect_ports: Iterable[int] = (),
         bind_ports: Iterable[int] = (),
         syscalls: Literal["default", "debug"] | None = None,
+        cpus: int | None = None,
         timeout: Duration | None = None,
         cpu_time: Duration | None = None,
         memory: Size | None = None,
         processes: int | None = None,
         output_limit: Size | None = None,
+        stderr_limit: Size | None = None,
         collect_limit: Size | None = None,
         collect_files: int | None = None,
         file_size: Size | None = None,

@@ -28,6 +28,7 @@ _RESULT_FIELDS = (
     *("run", "key", "outcome", "exit_code", "signal", "exec_errno", "exec_step", "killed_by", "output_truncated"),
     *("omitted", "omitted_count", "changes", "usage", "limits", "built_ahead", "cgroup", "controls", "denied"),
     *("network", "session", "sequence", "previous", "image", "failure", "unmatched"),
+    *("stderr_dropped_bytes", "stdin_file", "pair"),
 )
 
 
@@ -38,12 +39,14 @@ class _UsageTuple(NamedTuple):
 
 
 class Usage(_UsageTuple):
-    """Unpacks as three values, which programs rely on. `rss_peak_bytes` is None from a daemon that does not send it."""
+    """Unpacks as three values, which programs rely on. The other two are None from a daemon that does not send them."""
 
     rss_peak_bytes: int | None = None
+    cpu_wait_seconds: float | None = None
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()[:-1]}, rss_peak_bytes={self.rss_peak_bytes})"
+        others = f"rss_peak_bytes={self.rss_peak_bytes}, cpu_wait_seconds={self.cpu_wait_seconds}"
+        return f"{super().__repr__()[:-1]}, {others})"
 
 
 class Changes(NamedTuple):
@@ -132,6 +135,11 @@ class Result:
         return self._observed.dropped_bytes
 
     @property
+    def stderr_dropped_bytes(self) -> int:
+        """How much of stderr came after `stderr_limit`."""
+        return int(self.fields.get("stderr_dropped_bytes", 0))
+
+    @property
     def unmatched(self) -> list[str]:
         """The patterns of `hide` and `protect` that named nothing in the workspace."""
         return [pattern for rule in self.fields.get("unmatched", ()) for pattern in rule.values()]
@@ -141,6 +149,7 @@ class Result:
         usage = self.fields["usage"]
         figures = Usage(usage["wall_us"] / 1e6, usage["cpu_us"] / 1e6, usage["memory_peak_bytes"])
         figures.rss_peak_bytes = usage.get("rss_peak_bytes")
+        figures.cpu_wait_seconds = usage["cpu_wait_us"] / 1e6 if "cpu_wait_us" in usage else None
         return figures
 
     @property
@@ -169,7 +178,9 @@ class Result:
         if self.outcome == "exec_failed":
             return f"did not start ({self.fields.get('exec_step')}: {os.strerror(self.fields.get('exec_errno') or 0)})"
         if self.outcome in _LIMIT_ARGUMENTS:
-            return f"was killed ({self.outcome}); {_LIMIT_ARGUMENTS[self.outcome]}= raises that limit"
+            return (
+                f"was killed ({self.outcome}); {_LIMIT_ARGUMENTS[self.outcome]}= raises that limit{self._long_wait()}"
+            )
         return f"ended as {self.outcome}" + (f" by the {self.killed_by}" if self.killed_by else "")
 
     def check_returncode(self) -> None:
@@ -203,6 +214,13 @@ class Result:
         if differing:
             raise VerificationError(f"the receipt disagrees about {', '.join(map(repr, differing[:5]))}")
         return receipt
+
+    def _long_wait(self) -> str:
+        usage = self.fields.get("usage", {})
+        waited = usage.get("cpu_wait_us", 0)
+        if self.outcome != "wall_timeout" or waited < max(usage.get("wall_us", 0) / 4, 1000):
+            return ""
+        return f"; its threads waited {waited / 1e6:.3f} s for a processor"
 
     def _present(self, data: bytes) -> bytes | str:
         if self._encoding is None:
