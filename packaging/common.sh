@@ -11,7 +11,7 @@ packages_for() {
     test) # the first release, which the tests build, needs libsystemd
         echo libsystemd-dev
         echo check python3-pytest python3-pytest-xdist python3-cryptography python3-jsonschema python3-build python3-pip \
-            openssl git make procps tzdata curl iproute2 e2fsprogs zstd busybox-static
+            python3-yaml openssl git make procps tzdata curl iproute2 e2fsprogs zstd busybox-static
         ;;
     workloads) # large programs that tests run in the sandbox; without one, its tests are skipped
         echo default-jdk-headless maven nodejs g++ gfortran gdb strace sqlite3 perl tmux vim python3-venv python3-pip \

@@ -1,72 +1,142 @@
-"""A contest judge: judge.py SOLUTION.c CASES, where the folder CASES holds NAME.in and NAME.out pairs."""
+"""A contest judge.
 
+judge.py PACKAGE                 checks each program in submissions/VERDICT/ of a Kattis problem package
+judge.py PACKAGE SUBMISSION      judges one file or folder, and shows every case
+judge.py SOLUTION CASES          the same with a plain folder of NAME.in and NAME.out
+"""
+
+import argparse
 import asyncio
-import contextlib
+import math
+import re
 import sys
 from pathlib import Path
 
+import judge_cases as cases
 import sallyport
+from judge_languages import CompileError, UnknownLanguage, build, read_sources
+from judge_problem import entries, read_package, read_plain
 
-COMPILE = ["cc", "-O2", "-o", "solution", "solution.c", "-lm"]
-# CPU time is what is judged. The wall clock only catches a program that sleeps.
-LIMITS = {"cpu_time": "500ms", "timeout": "10s", "memory": "64M", "output_limit": "1M", "processes": 1}
-VERDICTS = {
-    "cpu_timeout": "time limit exceeded",
-    "wall_timeout": "time limit exceeded",
-    "memory_limit": "memory limit exceeded",
-    "output_limit": "output limit exceeded",
-    "signaled": "runtime error",
+# By a folder's name, or by a word after DOMjudge's tag in the source. The format calls too much memory a crash.
+EXPECTED = {
+    "accepted": {cases.ACCEPTED},
+    "correct": {cases.ACCEPTED},
+    "wrong_answer": {cases.WRONG},
+    "no_output": {cases.WRONG},
+    "time_limit_exceeded": {cases.TOO_SLOW},
+    "timelimit": {cases.TOO_SLOW},
+    "run_time_error": {cases.CRASHED, cases.TOO_BIG},
+    "run_error": {cases.CRASHED, cases.TOO_BIG},
+    "output_limit": {cases.TOO_LONG},
+    "compiler_error": {cases.NOT_COMPILED},
 }
+UNKNOWN_LIMIT_SECONDS = 30
 
 
-def verdict(result, expected):
-    if result.outcome == "signaled" and result.killed_by == "kernel":
-        return "judge error"  # the host ran out of memory
-    if result.outcome != "exited":
-        return VERDICTS.get(result.outcome, "judge error")  # `lost`, for one, is not the contestant's fault
-    if result.exit_code != 0:
-        return "runtime error"
-    return "accepted" if result.stdout.split() == expected.split() else "wrong answer"
+def expected_of(submission):
+    tags = re.findall(rb"@EXPECTED_RESULTS@:(.*)", b"\n".join(read_sources(submission).values()))
+    names = tags[0].decode(errors="replace").split(",") if len(tags) == 1 else [submission.parent.name]
+    return set().union(*(EXPECTED.get(name.strip().lower().replace("-", "_"), ()) for name in names))
 
 
-async def compile_once(client, source, cleanup):
-    """The compiler's result, and the arguments that give a run the executable.
+def show(label, verdict, remark=""):
+    usage = verdict.usage  # its memory_peak_bytes would count the page cache too
+    figures = f" ({usage.cpu_seconds:.3f} s, {usage.rss_peak_bytes >> 10} KiB)" if usage else ""
+    message = verdict.message and f" {verdict.message!r:.200}"  # it may quote the submission's output
+    print(f"{label}: {verdict.name}{figures}{message}{remark}", flush=True)
 
-    The compiler reads hostile input too, so it gets a sandbox of its own.
-    """
+
+async def judge_until_failure(runner, submission):
+    """The verdict of the first case that fails, or else that of the slowest."""
     try:
-        async with await client.session(ttl="10m") as session:
-            compiled = await session.run(COMPILE, files={"solution.c": source}, text=True)
-            if compiled.returncode != 0:
-                return compiled, None
-            image = await session.snapshot(f"judge-{session.id}")
-            cleanup.push_async_callback(client.remove_image, image)
-            return compiled, {"image": image}
-    except sallyport.Refused:  # this key or daemon has no sessions, or no room for an image: send each run a copy
-        compiled = await client.run(COMPILE, files={"solution.c": source}, collect=["solution"], text=True)
-        return compiled, {"files": compiled.files}
+        program = await build(runner.client, submission)
+    except CompileError:
+        return cases.Verdict(cases.NOT_COMPILED)
+    passed = []
+    for case in runner.problem.cases:
+        passed.append(await runner.judge(program, case))
+        if passed[-1].name != cases.ACCEPTED:
+            return passed[-1]
+    return max(passed, key=lambda verdict: verdict.usage.cpu_seconds)
 
 
-async def judge(source, cases):
-    async with sallyport.AsyncClient() as client, contextlib.AsyncExitStack() as cleanup:
-        compiled, solution = await compile_once(client, source, cleanup)
-        if compiled.returncode != 0:
-            print(f"compile error\n{compiled.stderr[:2000]}")
-            return False
+async def infer_time_limit(runner, package):
+    """As the format says: a multiple of the slowest accepted submission's time, in whole seconds."""
+    runner.problem.seconds, times = UNKNOWN_LIMIT_SECONDS, []
+    for submission in entries(package / "submissions/accepted"):
+        try:
+            verdict = await judge_until_failure(runner, submission)
+        except UnknownLanguage:
+            continue
+        if verdict.name == cases.ACCEPTED:
+            times.append(verdict.usage.cpu_seconds)
+    if not times:
+        raise ValueError("the package has no time limit, and no accepted submission to time; give --time-limit")
+    runner.problem.seconds = max(math.ceil(max(times) * runner.problem.time_multiplier), 1)
+    print(f"time limit: {runner.problem.seconds} s", flush=True)
 
-        # Each case gets a fresh sandbox, which the expected answer never enters.
-        runs = (client.run(["./solution"], input=case.read_bytes(), **solution, **LIMITS) for case in cases)
-        results = await asyncio.gather(*runs)
 
-    verdicts = []
-    for case, result in zip(cases, results):
-        verdicts.append(verdict(result, case.with_suffix(".out").read_bytes()))
-        usage = result.usage  # its memory_peak_bytes would count the page cache too
-        print(f"{case.stem}: {verdicts[-1]} ({usage.cpu_seconds:.3f} s, {usage.rss_peak_bytes >> 10} KiB)")
-    return set(verdicts) == {"accepted"}
+async def judge_one(runner, submission):
+    try:
+        program = await build(runner.client, submission)
+    except CompileError as error:
+        print(cases.NOT_COMPILED, re.sub(r"[^\n -~]", "?", str(error)[:2000]), sep="\n")
+        return False
+    verdicts = await asyncio.gather(*(runner.judge(program, case) for case in runner.problem.cases))
+    for case, verdict in zip(runner.problem.cases, verdicts):
+        show(case.name, verdict)
+    return all(verdict.name == cases.ACCEPTED for verdict in verdicts)
+
+
+async def check_package(runner, package):
+    places = asyncio.Semaphore((await runner.client.hello())["cpus"])
+
+    async def check(submission):
+        """Whether the verdict is as expected, or None if there is no telling."""
+        label, expected = f"{submission.parent.name}/{submission.name}", expected_of(submission)
+        if not expected:
+            return print(f"{label}: skipped: no verdict is expected of it")
+        try:
+            async with places:
+                verdict = await judge_until_failure(runner, submission)
+        except UnknownLanguage as error:
+            return print(f"{label}: skipped: {error}")
+        show(label, verdict, "" if verdict.name in expected else f"; EXPECTED {' or '.join(sorted(expected))}")
+        return verdict.name in expected
+
+    submissions = [each for folder in entries(package / "submissions") for each in entries(folder)]
+    checks = await asyncio.gather(*map(check, submissions))
+    judged = len(checks) - checks.count(None)
+    print(f"{checks.count(True)} of {judged} verdicts as expected, {checks.count(None)} skipped")
+    return checks.count(True) == judged > 0
+
+
+async def main(options):
+    for path in filter(None, (options.first, options.second)):
+        path.stat()  # which names it if it is missing
+    if options.second and options.first.is_file():
+        folder, submission, problem = options.second, options.first, read_plain(options.second)
+    else:
+        folder, submission, problem = options.first, options.second, read_package(options.first)
+    problem.seconds = options.time_limit or problem.seconds
+
+    client = sallyport.AsyncClient.standalone(read=[folder]) if options.standalone else sallyport.AsyncClient()
+    async with client:
+        runner = cases.Runner(client, problem, problem.validator and await build(client, problem.validator))
+        if problem.seconds is None:
+            await infer_time_limit(runner, folder)
+        return await (judge_one(runner, submission) if submission else check_package(runner, folder))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3 or not (inputs := sorted(Path(sys.argv[2]).glob("*.in"))):
-        sys.exit(__doc__)
-    sys.exit(0 if asyncio.run(judge(Path(sys.argv[1]), inputs)) else 1)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("first", type=Path, metavar="PACKAGE")
+    parser.add_argument("second", type=Path, metavar="SUBMISSION", nargs="?")
+    parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="CPU time for a case")
+    parser.add_argument("--standalone", action="store_true", help="use a private daemon")
+    try:
+        sys.exit(0 if asyncio.run(main(parser.parse_args())) else 1)
+    except CompileError as error:
+        parser.exit(2, f"judge.py: the validator does not compile: {error}\n")
+    except (OSError, ValueError, UnknownLanguage, sallyport.Error) as error:
+        parser.exit(2, f"judge.py: {error}\n")

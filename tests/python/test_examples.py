@@ -40,7 +40,7 @@ def run_example(daemon, *command, input=""):
 
 
 @pytest.mark.needs("cc")
-def test_judge(daemon, client, folder):
+def test_judge(daemon, folder):
     verdicts = {
         "1 2": "accepted",
         "2 2": "wrong answer",
@@ -63,16 +63,6 @@ def test_judge(daemon, client, folder):
     assert judge(SOLUTION) == (1, [(verdict, "") for verdict in verdicts.values()])
     assert judge('int puts(const char *); int main(void) { puts("3"); }') == (0, [("accepted", "")] * 7)
     assert judge("not C") == (1, [("", "compile error")])
-    assert (client.images(), client.sessions()) == ([], [])
-    assert daemon.log().count("program snapshot") == 2
-
-
-@pytest.mark.needs("cc")
-@pytest.mark.parametrize("grant", [{"max_sessions": 0}, {"storage_bytes": 0}], ids=["no session", "no room"])
-def test_judge_without_a_snapshot(make_daemon, folder, grant):
-    write_tree(folder, {"solution.c": SOLUTION, "1.in": "1 2", "1.out": "3"})
-    done = run_example(make_daemon(grant=grant), sys.executable, EXAMPLES / "judge.py", folder / "solution.c", folder)
-    assert (done.returncode, done.stdout.split()[:2], done.stderr) == (0, ["1:", "accepted"], "")
 
 
 def test_agent(make_daemon, folder, ordinary_uid):
