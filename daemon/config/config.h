@@ -3,6 +3,7 @@
 
 #include "proto/messages/proxy.h"
 #include "proto/messages/system_tree.h"
+#include "proto/wire/fleet.h"
 #include "proto/wire/keys.h"
 #include "proto/wire/request.h"
 
@@ -22,7 +23,8 @@ struct system_paths {
 };
 
 struct settings {
-    char *audience; /* NULL: use the one kept in the state folder */
+    char *audience;                       /* NULL: use the one kept in the state folder */
+    char fleet[FLEET_NAME_MAX_BYTES + 1]; /* a second audience, or empty */
     uint32_t max_running, max_queued, warm_sandboxes, max_sessions;
     bool max_running_is_set; /* and so a hard cap */
     uint32_t uid_first, uid_count;

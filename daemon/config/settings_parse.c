@@ -61,6 +61,19 @@ static int field_seconds(struct json_object *object, const char *name, uint32_t 
     return 1;
 }
 
+static int read_fleet(struct json_object *object, struct settings *out, struct error *error)
+{
+    const char *name = "";
+    int found = field_string(object, "", "fleet", SIZE_MAX, &name, error);
+
+    if (found <= 0)
+        return found;
+    if (!fleet_name_is_valid(name))
+        return error_invalid(error, "fleet: must be " FLEET_NAME_RULE);
+    memcpy(out->fleet, name, strlen(name) + 1);
+    return 0;
+}
+
 static int read_audience(struct json_object *object, struct settings *out, struct error *error)
 {
     const char *audience = "";
@@ -146,10 +159,27 @@ static int read_system(struct json_object *object, struct system_paths *out, str
 int settings_from_json(struct json_object *object, struct settings *out, struct error *error)
 {
     static const char *const known[] = {
-        "audience",         "max_running",        "max_queued",       "warm_sandboxes",  "uid_range",
-        "operator_group",   "max_lifetime_s",     "max_skew_s",       "max_connections", "max_buffered_bytes",
-        "ready_timeout_ms", "message_timeout_ms", "drain_timeout_ms", "audit_max_bytes", "proxy_idle_ms",
-        "max_memory_bytes", "max_sessions",       "upstream_proxy",   "system",          NULL,
+        "audience",
+        "max_running",
+        "max_queued",
+        "warm_sandboxes",
+        "uid_range",
+        "operator_group",
+        "max_lifetime_s",
+        "max_skew_s",
+        "max_connections",
+        "max_buffered_bytes",
+        "ready_timeout_ms",
+        "message_timeout_ms",
+        "drain_timeout_ms",
+        "audit_max_bytes",
+        "proxy_idle_ms",
+        "max_memory_bytes",
+        "max_sessions",
+        "upstream_proxy",
+        "system",
+        "fleet",
+        NULL,
     };
     const struct {
         const char *name;
@@ -176,7 +206,7 @@ int settings_from_json(struct json_object *object, struct settings *out, struct 
         field_seconds(object, "max_lifetime_s", 1, &out->max_lifetime_s, error) < 0 ||
         field_seconds(object, "max_skew_s", 0, &out->max_skew_s, error) < 0 || read_uid_range(object, out, error) < 0 ||
         read_operator_group(object, out, error) < 0 || upstream_from_json(object, &out->upstream_proxy, error) < 0 ||
-        read_system(object, &out->system, error) < 0)
+        read_system(object, &out->system, error) < 0 || read_fleet(object, out, error) < 0)
         return -1;
     for (size_t i = 0; i < COUNT(amounts); i++)
         if (field_amount(object, "", amounts[i].name, amounts[i].unit, amounts[i].min, amounts[i].max, amounts[i].out,
