@@ -8,6 +8,8 @@ struct catalog {
     const struct config *config;
     struct store store;
     LIST_HEAD(, owner) owners;
+    uint64_t changes; /* how often a name has been given or taken */
+    bool is_exporting_copy;
 };
 
 /* The store is already set up. Returns whether every record could be used. */

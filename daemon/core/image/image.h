@@ -30,6 +30,8 @@ struct image {
     struct owner *owner;
     struct json_object *settings; /* `name`, `digest`, `base`, `created_at`, `env`, `workdir` and `user` */
     const char *name, *digest;
+    int64_t made_us; /* Unix time, which a copy keeps: of a fleet's images with one name, the latest counts */
+    bool is_copy;
     uint32_t references; /* one for its name, and one for each lease */
     uint32_t layer_count;
     struct layer *layers[];

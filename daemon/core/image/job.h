@@ -9,6 +9,7 @@ struct image_job {
     struct owner *owner;
     struct json_object *settings; /* a snapshot's, or an export's */
     uint32_t draft;
+    bool skips_queue; /* an image is copied because its host is full, so one such export at a time needs no place */
     struct task task;
     const char *args[4];
     char max_bytes[24];

@@ -1,0 +1,84 @@
+#include "daemon/core/admission/copy.h"
+
+#include "proto/base/timestamp.h"
+#include "proto/wire/envelope.h"
+#include "proto/wire/fleet.h"
+
+#include <stdio.h>
+
+#define DIGEST_PREFIX "sha256:"
+#define TEXT_MAX_BYTES 128
+
+static int check_shape(struct json_object *copy, struct error *error)
+{
+    static const char *const known[] = { "action", "nonce", "digest", "base", "made_us", NULL };
+    static const char *const actions[] = { "export", "import", NULL }, *const texts[] = { "nonce", "digest", "base" };
+    const char *where = FLEET_COPY_FIELD, *text;
+    int64_t made_us;
+    int action;
+
+    if (value_expect(copy, json_type_object, error) < 0)
+        return field_error(error, "", where);
+    if (fields_known(copy, where, known, error) < 0 ||
+        field_required(field_choice(copy, where, "action", actions, &action, error), where, "action", error) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT(texts); i++)
+        if (field_required(field_string(copy, where, texts[i], TEXT_MAX_BYTES, &text, error), where, texts[i], error) <
+            0)
+            return -1;
+    return field_required(field_integer(copy, where, "made_us", 0, TIMESTAMP_MAX * 1000000, &made_us, error), where,
+                          "made_us", error);
+}
+
+/* Only the image that the request names can be read or written. One that it names by digest needs a name too. */
+static int put_name(struct json_object *derived, struct json_object *copy, const char *image, struct error *error)
+{
+    bool by_digest =
+        strncmp(image, DIGEST_PREFIX, strlen(DIGEST_PREFIX)) == 0 && sha256_hex_is_valid(image + strlen(DIGEST_PREFIX));
+    char name[sizeof "copy-of-" + SHA256_HEX_BYTES];
+
+    if (by_digest && strcmp(image, get_string(copy, "digest")) != 0)
+        return error_invalid(error, FLEET_COPY_FIELD ".digest: the request names another");
+    if (by_digest && strcmp(get_string(copy, "action"), "import") == 0) {
+        (void)snprintf(name, sizeof name, "copy-of-%s", image + strlen(DIGEST_PREFIX));
+        image = name;
+    }
+    put_string(derived, "name", image);
+    return 0;
+}
+
+int copy_derive(struct json_object *copy, struct bytes *payload, struct request *request, struct error *error)
+{
+    static const char *const header[] = { "version", "key", "audience", "issued_at", "expires_at" };
+    auto_json struct json_object *derived = must(json_object_new_object());
+    char signed_id[RUN_ID_BYTES], nonce[SHA256_HEX_BYTES];
+    size_t size;
+
+    if (check_shape(copy, error) < 0)
+        return -1;
+    if (!request->scope.image)
+        return error_invalid(error, FLEET_COPY_FIELD ": the request names no image");
+    for (size_t i = 0; i < COUNT(header); i++)
+        put_field(derived, header[i], json_object_get(get_field(request->json, header[i])));
+    run_id_of_payload(payload->data, payload->size, signed_id);
+    put_string(copy, "of", signed_id);
+    const char *text = json_text(copy, &size);
+    sha256_hex(text, size, nonce);
+    put_string(derived, "nonce", nonce);
+    put_string(derived, "action", get_string(copy, "action"));
+    if (put_name(derived, copy, request->scope.image, error) < 0)
+        return -1;
+
+    free(payload->data);
+    payload->data = must(strdup(json_text(derived, &payload->size)));
+    request_clear(request);
+    if (request_decode(payload->data, payload->size, request, error) < 0)
+        return -1;
+    put_field(request->json, FLEET_COPY_FIELD, json_object_get(copy));
+    return 0;
+}
+
+struct json_object *copy_of(const struct request *request)
+{
+    return get_field(request->json, FLEET_COPY_FIELD);
+}

@@ -1,0 +1,13 @@
+/*
+ * A request that names an image is the authority to bring that image to the host that will run it. Nobody in between
+ * holds the key, so the export and the import are derived from the request's own envelope.
+ */
+#pragma once
+
+#include "proto/wire/request.h"
+
+/* Replaces `payload` with that of the export or import that `copy` asks for, and `request` with its decoded form. */
+int copy_derive(struct json_object *copy, struct bytes *payload, struct request *request, struct error *error);
+
+/* What `copy` was, if the request was derived. It also has `of`, the id of the request that was signed. */
+struct json_object *copy_of(const struct request *request);
