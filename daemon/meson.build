@@ -55,6 +55,7 @@ builder_sources = files(
 
 core_sources = files(
   'core/admission/admit.c',
+  'core/admission/copy.c',
   'core/admission/exec_size.c',
   'core/admission/spec.c',
   'core/audit/audit.c',
@@ -103,6 +104,7 @@ core_sources = files(
   'core/rpc/intake.c',
   'core/rpc/kept.c',
   'core/rpc/keys.c',
+  'core/rpc/locate.c',
   'core/rpc/methods.c',
   'core/rpc/metrics.c',
   'core/rpc/outbox.c',

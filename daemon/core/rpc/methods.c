@@ -2,6 +2,7 @@
 
 #include "daemon/core/rpc/image_call.h"
 #include "daemon/core/rpc/keys.h"
+#include "daemon/core/rpc/locate.h"
 #include "daemon/core/rpc/metrics.h"
 #include "daemon/core/rpc/run_call.h"
 #include "daemon/core/rpc/session_call.h"
@@ -194,13 +195,13 @@ static int call_keys(struct call *call, struct json_object *params, struct error
 }
 
 /* The params of the first three are envelopes, which have been opened already. */
-static const char *const method_names[] = { "run",    "session",  "image",    "hello", "stdin",
-                                            "cancel", "status",   "metrics",  "keys",  "announce",
-                                            "resize", "sessions", "renounce", NULL };
-static method *const methods[COUNT(method_names) - 1] = { NULL,         NULL,          NULL,        call_hello,
-                                                          call_stdin,   call_cancel,   call_status, call_metrics,
-                                                          call_keys,    call_announce, call_resize, call_sessions,
-                                                          call_renounce };
+static const char *const method_names[] = { "run",    "session",  "image",    "hello",  "stdin",
+                                            "cancel", "status",   "metrics",  "keys",   "announce",
+                                            "resize", "sessions", "renounce", "locate", NULL };
+static method *const methods[COUNT(method_names) - 1] = { NULL,          NULL,          NULL,        call_hello,
+                                                          call_stdin,    call_cancel,   call_status, call_metrics,
+                                                          call_keys,     call_announce, call_resize, call_sessions,
+                                                          call_renounce, call_locate };
 
 static void refuse_method(struct call *call, const char *name)
 {

@@ -66,7 +66,8 @@ static void on_released(void *context)
     struct run *run = context;
     struct session *session = run->member.session;
 
-    scheduler_note_release(run->runs->scheduler, &run->job);
+    if (run->has_job)
+        scheduler_note_release(run->runs->scheduler, &run->job);
     histogram_add(&run->runs->launch, run->command.released_us - run->started_us);
     if (!session) {
         pool_note_release(run->runs->pool, run->sandbox);
@@ -283,6 +284,10 @@ void run_enqueue(struct run *run)
     uint64_t bytes = QUEUED_RUN_BYTES + admitted->payload_bytes + (task->arg_count + task->variable_count) * 128 +
                      task->file_count * KIB;
 
+    if (run->image_job && run->image_job->skips_queue) {
+        start(run);
+        return;
+    }
     run->has_job = true;
     run->job.in_session = is_in_session(run);
     scheduler_add(run->runs->scheduler, &run->job, admitted->principal.key_id, bytes);
