@@ -1,6 +1,7 @@
 #include "daemon/core/admission/admit.h"
 
 #include "daemon/config/grant.h"
+#include "daemon/core/admission/copy.h"
 #include "daemon/core/admission/exec_size.h"
 #include "proto/messages/control.h"
 
@@ -27,6 +28,13 @@ static bool copy_key(struct admission *admission, const char *id, struct client_
     return key != NULL;
 }
 
+static void name_request(const struct bytes *payload, struct admitted *out)
+{
+    sha256_hex(payload->data, payload->size, out->digest);
+    memcpy(out->id, out->digest, sizeof out->id - 1);
+    out->payload_bytes = payload->size;
+}
+
 /* The payload is parsed only after its signature holds. */
 static int open_envelope(struct admission *admission, struct json_object *params, struct opened *opened,
                          struct error *error)
@@ -45,13 +53,16 @@ static int open_envelope(struct admission *admission, struct json_object *params
             error, REASON_BAD_SIGNATURE,
             "the signature does not hold; sign \"DSSEv1 <len> <payloadType> <len> <payload>\" with the key that "
             "keyid names");
-    sha256_hex(envelope.payload.data, envelope.payload.size, out->digest);
-    memcpy(out->id, out->digest, sizeof out->id - 1);
+    name_request(&envelope.payload, out);
     memcpy(out->principal.key_id, key.public.id, sizeof out->principal.key_id);
     memcpy(out->principal.key_name, key.name, sizeof out->principal.key_name);
-    out->payload_bytes = envelope.payload.size;
     if (request_decode(envelope.payload.data, envelope.payload.size, &out->request, error) < 0)
         return -1;
+    if (get_field(params, FLEET_COPY_FIELD)) {
+        if (copy_derive(get_field(params, FLEET_COPY_FIELD), &envelope.payload, &out->request, error) < 0)
+            return -1;
+        name_request(&envelope.payload, out);
+    }
     digest_add(&out->stdin_digest, out->request.task.input.data, out->request.task.input.size);
     return 0;
 }
@@ -116,10 +127,28 @@ static int check_method(enum action_kind kind, const char *method, struct error 
     return error_invalid(error, "action: goes to the method \"%s\", not to \"%s\"", action_method(kind), method);
 }
 
+static int check_audience(const struct admission *admission, const struct request *request, struct error *error)
+{
+    const struct settings *settings = &admission->config->settings;
+    const char *audience = state_audience(admission->state, settings);
+
+    if (*settings->fleet && strcmp(request->audience, settings->fleet) == 0)
+        return 0;
+    if (copy_of(request))
+        return error_set(error, REASON_WRONG_AUDIENCE,
+                         "audience: an image is copied only for a request that is addressed to this daemon's fleet");
+    if (strcmp(request->audience, audience) == 0)
+        return 0;
+    if (*settings->fleet)
+        return error_set(error, REASON_WRONG_AUDIENCE,
+                         "audience: this daemon's is \"%s\", and its fleet's is \"%s\", as hello says", audience,
+                         settings->fleet);
+    return error_set(error, REASON_WRONG_AUDIENCE, "audience: this daemon's is \"%s\", as hello says", audience);
+}
+
 int admit(const struct admission *admission, struct opened *opened, struct admitted *out, struct error *error)
 {
     const struct request *request = &out->request;
-    const char *audience = state_audience(admission->state, &admission->config->settings);
 
     *out = opened->admitted;
     opened->admitted.request = (struct request){ 0 };
@@ -132,10 +161,8 @@ int admit(const struct admission *admission, struct opened *opened, struct admit
         return refuse_key(out->principal.key_id, error);
     if (strcmp(request->key, key->public.id) != 0)
         return error_invalid(error, "key: it must be the id of the signing key, %s", key->public.id);
-    if (check_method(request->action.kind, opened->method, error) < 0)
+    if (check_method(request->action.kind, opened->method, error) < 0 || check_audience(admission, request, error) < 0)
         return -1;
-    if (strcmp(request->audience, audience) != 0)
-        return error_set(error, REASON_WRONG_AUDIENCE, "audience: this daemon's is \"%s\", as hello says", audience);
     /* Before the lifetime, so that a client that was cut off during a long run still learns what became of it. */
     if (replay_cache_find(admission->replay_cache, out->id))
         return error_set(error, REASON_REPLAYED,

@@ -178,6 +178,8 @@ int catalog_add(struct catalog *catalog, struct image *image, struct error *erro
     struct image *replaced = find_named(image->owner, image->name, false);
     auto_json struct json_object *record = image_to_record(image);
 
+    if (replaced && image->is_copy && replaced->made_us > image->made_us)
+        return error_set(error, REASON_IMAGE_FAILED, "this host has a newer image of that name than the copy");
     if (check_room(catalog, image, replaced, error) < 0)
         return -1;
     if (record_write(catalog->store.parts[PART_IMAGES], name_record(image).text, record) < 0)
@@ -186,6 +188,7 @@ int catalog_add(struct catalog *catalog, struct image *image, struct error *erro
     TAILQ_INSERT_TAIL(&image->owner->images, image, link);
     if (replaced)
         take_name(replaced);
+    catalog->changes++;
     return 0;
 }
 
@@ -194,14 +197,19 @@ int catalog_remove(struct catalog *catalog, struct image *image, struct error *e
     if (record_remove(catalog->store.parts[PART_IMAGES], name_record(image).text) < 0)
         return error_set(error, REASON_IMAGE_FAILED, "cannot remove the image's record: %s", strerror(errno));
     take_name(image);
+    catalog->changes++;
     return 0;
 }
 
 struct json_object *catalog_describe(const struct catalog *catalog, const char *key_id, const struct image *image)
 {
     const struct client_key *key = config_find_key(catalog->config, image->owner->key_id);
+    struct json_object *description =
+        image_describe(image, key ? key->name : "", strcmp(image->owner->key_id, key_id) != 0);
 
-    return image_describe(image, key ? key->name : "", strcmp(image->owner->key_id, key_id) != 0);
+    if (*catalog->config->settings.fleet)
+        put_integer(description, "made_us", image->made_us);
+    return description;
 }
 
 static void list_owner(const struct catalog *catalog, const char *key_id, const struct owner *owner,

@@ -1,5 +1,7 @@
 #include "daemon/core/image/image.h"
 
+#include "proto/base/timestamp.h"
+
 #include <search.h>
 
 #define DIGEST_PREFIX "sha256:"
@@ -75,6 +77,8 @@ struct image *image_new(struct owner *owner, struct json_object *settings, size_
     image->settings = copy_settings(settings);
     image->name = get_string(image->settings, "name");
     image->digest = get_string(image->settings, "digest");
+    image->made_us =
+        get_integer(settings, "made_us") ?: MIN(MAX(get_integer(settings, "created_at"), 0), TIMESTAMP_MAX) * 1000000;
     image->references = 1;
     return image;
 }
@@ -158,6 +162,7 @@ struct json_object *image_to_record(const struct image *image)
     struct json_object *record = copy_settings(image->settings);
 
     put_string(record, "key", image->owner->key_id);
+    put_integer(record, "made_us", image->made_us);
     struct json_object *layers = put_array(record, "layers");
     for (uint32_t i = 0; i < image->layer_count; i++) {
         struct json_object *layer = append_object(layers);

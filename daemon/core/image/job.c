@@ -1,5 +1,7 @@
 #include "daemon/core/image/job.h"
 
+#include "daemon/core/admission/copy.h"
+
 #include <stdio.h>
 
 /* Each may fill what is left of the key's storage before it is known which of them fits. */
@@ -47,11 +49,23 @@ static int check_snapshot(const struct image *parent, const struct scope *sessio
     return 0;
 }
 
+/* A copy belongs to the key that asked for it, and would outlast a loan. */
+static int check_source(const struct image *image, const struct admitted *admitted, struct json_object *copy,
+                        struct error *error)
+{
+    if (strcmp(image->owner->key_id, admitted->principal.key_id) != 0)
+        return error_set(error, REASON_FORBIDDEN, "the image is only shared with this key, so it is not copied");
+    if (strcmp(image->digest, get_string(copy, "digest")) != 0)
+        return error_set(error, REASON_UNKNOWN_IMAGE, "the image has been replaced");
+    return 0;
+}
+
 struct image_job *image_job_new(struct lease *lease, struct admitted *admitted, const struct scope *session,
                                 struct error *error)
 {
     const struct session_action *action = &admitted->request.action;
     struct task *task = &admitted->request.task;
+    struct json_object *copy = copy_of(&admitted->request);
 
     if (action->kind != ACTION_EXPORT && image_is_digest(action->name)) {
         error_invalid(error, "name: it has the form of a digest, which always means that content; choose another");
@@ -61,7 +75,7 @@ struct image_job *image_job_new(struct lease *lease, struct admitted *admitted, 
         return NULL;
     if (action->kind == ACTION_EXPORT) {
         lease_hold(lease, catalog_find(lease->catalog, admitted->principal.key_id, action->name, error));
-        if (!lease->image)
+        if (!lease->image || (copy && check_source(lease->image, admitted, copy, error) < 0))
             return NULL;
     }
     struct image_job *job = must(calloc(1, sizeof *job));
@@ -71,9 +85,15 @@ struct image_job *image_job_new(struct lease *lease, struct admitted *admitted, 
         job->settings = inherit_settings(lease->image, session, &admitted->request);
     else if (lease->image)
         job->settings = json_object_get(lease->image->settings);
-    task->args = must(calloc(3, sizeof *task->args));
+    task->args = must(calloc(5, sizeof *task->args));
     task->args[task->arg_count++] = action_name(action->kind);
     task->args[task->arg_count++] = action->name;
+    if (copy) {
+        task->args[task->arg_count++] = "for";
+        task->args[task->arg_count++] = get_string(copy, "of");
+        job->skips_queue = action->kind == ACTION_EXPORT && !lease->catalog->is_exporting_copy;
+        lease->catalog->is_exporting_copy |= job->skips_queue;
+    }
     return job;
 }
 
@@ -81,6 +101,8 @@ void image_job_free(struct image_job *job)
 {
     if (!job)
         return;
+    if (job->skips_queue)
+        job->lease->catalog->is_exporting_copy = false;
     if (job->draft != 0) {
         job->owner->drafts--;
         store_release(job->owner->store, PART_DRAFTS, job->draft);
@@ -164,9 +186,25 @@ static void name_snapshot(struct json_object *settings, const struct image *pare
     put_string(settings, "digest", digest);
 }
 
-static struct json_object *keep_image(const struct image_job *job, const struct session_action *action,
-                                      const char *text, struct error *error)
+/* An export makes the layers one, which gives another digest. A copy goes on under the first one. */
+static void put_origin(struct json_object *settings, struct json_object *copy)
 {
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t made_us = copy ? get_integer(copy, "made_us") : now.tv_sec * 1000000 + now.tv_nsec / 1000;
+    put_integer(settings, "made_us", made_us);
+    put_integer(settings, "created_at", made_us / 1000000);
+    if (!copy)
+        return;
+    put_string(settings, "digest", get_string(copy, "digest"));
+    put_string(settings, "base", get_string(copy, "base"));
+}
+
+static struct json_object *keep_image(const struct image_job *job, const struct request *request, const char *text,
+                                      struct error *error)
+{
+    const struct session_action *action = &request->action;
     const struct image *parent = job->lease->image;
     auto_json struct json_object *report = NULL;
     struct json_object *layers = NULL;
@@ -181,11 +219,13 @@ static struct json_object *keep_image(const struct image_job *job, const struct 
     if (job->settings)
         name_snapshot(settings, parent, diff_id(layers, 0));
     put_string(settings, "name", action->name);
-    put_integer(settings, "created_at", time(NULL));
+    put_origin(settings, copy_of(request));
 
     struct image *image =
         image_new(job->owner, settings, (parent ? parent->layer_count : 0) + get_length(layers), error);
     int status = image ? 0 : -1;
+    if (image)
+        image->is_copy = copy_of(request) != NULL;
     for (uint32_t i = 0; image && parent && i < parent->layer_count; i++)
         image_stack(image, parent->layers[i]);
     for (size_t i = 0; status == 0 && i < get_length(layers); i++)
@@ -226,7 +266,7 @@ void image_job_finish(struct image_job *job, struct command *command, struct jso
     else if (action->kind == ACTION_EXPORT)
         image = catalog_describe(job->lease->catalog, job->owner->key_id, job->lease->image);
     else
-        image = keep_image(job, action, output_text(&command->output.streams[0]), &error);
+        image = keep_image(job, &command->admitted.request, output_text(&command->output.streams[0]), &error);
     if (image) {
         put_field(result, "image", image);
         return;

@@ -10,11 +10,33 @@ static struct json_object *describe(const struct server *server)
 
     put_string(object, "version", SALLYPORT_VERSION);
     put_string(object, "audience", state_audience(server->state, server->settings));
+    if (*server->settings->fleet)
+        put_string(object, "fleet", server->settings->fleet);
     put_string(object, "cgroup", usage_cgroup_kind(server->runs->source->cgroups));
     const char *cpu_trouble = usage_cpu_trouble(server->runs->source->cgroups);
     if (cpu_trouble)
         put_string(object, "cpu_not_shared", cpu_trouble);
     return object;
+}
+
+/* What a fleet needs to place work. Its agent is no operator, and cannot ask for the status. */
+static void describe_load(struct json_object *load, const struct server *server)
+{
+    const struct runs *runs = server->runs;
+    uint64_t ended = 0;
+
+    for (int i = 0; i < OUTCOME_COUNT; i++)
+        ended += runs->outcomes[i];
+    put_integer(load, "max_running", server->settings->max_running);
+    put_integer(load, "places", scheduler_places(server->settings));
+    put_integer(load, "max_queued", server->settings->max_queued);
+    put_integer(load, "max_sessions", server->settings->max_sessions);
+    put_integer(load, "running", runs->scheduler->running);
+    put_integer(load, "queued", runs->scheduler->queued);
+    put_integer(load, "sessions", runs->sessions->open_count);
+    put_integer(load, "ended", (int64_t)ended);
+    put_integer(load, "image_changes", (int64_t)runs->catalog->changes);
+    put_bool(load, "draining", runs->admission.draining);
 }
 
 struct json_object *status_hello(const struct connection *connection)
@@ -30,6 +52,8 @@ struct json_object *status_hello(const struct connection *connection)
     put_integer(hello, "remember_s", REPLAY_REMEMBER_S);
     put_integer(hello, "keep_s", KEPT_S);
     put_integer(hello, "peer_pid", connection->peer.pid);
+    if (*server->settings->fleet)
+        describe_load(put_object(hello, "load"), server);
     return hello;
 }
 
