@@ -1,0 +1,390 @@
+#include "fleet/host/relay.h"
+
+#include "client/cli/base/fields.h"
+#include "fleet/host/copy_check.h"
+#include "fleet/net/claim.h"
+
+#include <event2/buffer.h>
+
+#define CONGESTED_BYTES MIB
+
+/* Whoever started the agent, what comes through NATS is never an operator's. */
+#define PREAMBLE                                                                                                       \
+    "{\"jsonrpc\":\"2.0\",\"id\":\"\",\"method\":\"renounce\"}\n"                                                      \
+    "{\"jsonrpc\":\"2.0\",\"id\":\"\",\"method\":\"announce\"}\n"
+
+enum relay_state {
+    RELAY_NEW,
+    RELAY_CLAIMING,
+    RELAY_PASSED,  /* the daemon has the call */
+    RELAY_FREEING, /* it did not start, and `last` is sent once its claims are free */
+    RELAY_ENDED,
+};
+
+struct relay {
+    struct relays *set;
+    enum relay_state state;
+    struct channel *channel;
+    struct lines *daemon;
+    struct evbuffer *held; /* lines for the daemon, until the claims are made */
+    struct summary summary;
+    struct place place;
+    struct copy_check copy;
+    bool is_run, input_has_ended, is_starting, has_started;
+
+    struct claim claims[2];
+    size_t claim_count, claims_taken;
+    struct event *renewal;
+
+    enum message_kind last_kind;
+    char *last;
+};
+
+static void send_last(struct relay *relay, enum message_kind kind, struct text text)
+{
+    relay->state = RELAY_ENDED;
+    event_drop(&relay->renewal);
+    channel_write(relay->channel, kind, text);
+    room_leave(relay->set->room, &relay->place);
+}
+
+static void free_next_claim(struct relay *relay)
+{
+    while (relay->claims_taken > 0) {
+        struct claim *claim = &relay->claims[--relay->claims_taken];
+        if (!claim->is_inherited) {
+            claim_free(claim);
+            return;
+        }
+    }
+    send_last(relay, relay->last_kind, text_of(relay->last));
+}
+
+/* For a call that started nothing. The gateway hears of it only when another host could take the claims. */
+static void end_unstarted(struct relay *relay, enum message_kind kind, struct text text)
+{
+    relay->state = RELAY_FREEING;
+    relay->last_kind = kind;
+    relay->last = must(strndup(text.data, text.size));
+    event_drop(&relay->renewal);
+    lines_close(relay->daemon);
+    relay->daemon = NULL;
+    if (relay->claims_taken < relay->claim_count)
+        claim_clear(&relay->claims[relay->claims_taken]);
+    free_next_claim(relay);
+}
+
+static void refuse(struct relay *relay, const struct error *error)
+{
+    auto_free char *answer = answer_refusal(RPC_REFUSED, error, NULL);
+
+    end_unstarted(relay, MESSAGE_ANSWER, text_of(answer));
+}
+
+/* Some actions are refused after they have been put on record, and those keep their claim. */
+static bool refusal_frees_id(const struct relay *relay, const char *reason)
+{
+    enum action_kind action = relay->summary.action;
+
+    if (relay->has_started || !*reason || strcmp(reason, reason_name(REASON_REPLAYED)) == 0)
+        return false;
+    return action == ACTION_NONE || action == ACTION_OPEN || action_is_job(action) ||
+           strcmp(reason, reason_name(REASON_UNKNOWN_SESSION)) == 0 ||
+           strcmp(reason, reason_name(REASON_SESSION_ENDED)) == 0;
+}
+
+static void take_answer(struct relay *relay, struct text answer)
+{
+    auto_json struct json_object *refusal = text_starts(answer, "\"error\"") ? answer_parse(answer) : NULL;
+
+    if (refusal_frees_id(relay, answer_reason(refusal))) {
+        end_unstarted(relay, MESSAGE_ANSWER, answer);
+        return;
+    }
+    if (relay->copy.copy || (relay->summary.action > ACTION_IMAGES && relay->summary.action != ACTION_EXPORT))
+        relay->set->images_changed(relay->set->context);
+    /* The daemon keeps a result that was not read, so a client whose gateway dies can fetch it through another. */
+    lines_hold(relay->daemon);
+    send_last(relay, MESSAGE_ANSWER, answer);
+}
+
+static void take_notification(struct relay *relay, struct text line)
+{
+    relay->is_starting = true;
+    relay->has_started |= !text_starts(line, NOTIFICATION_START "starting\"");
+    relay->place.passed_us = 0;
+    channel_write(relay->channel, MESSAGE_NOTIFICATION, line);
+}
+
+static void on_daemon_ended(void *context)
+{
+    struct relay *relay = context;
+    /* The daemon begins no run until its `starting` is in the socket, and all of that has been read. */
+    bool never_began = relay->is_run && !relay->is_starting && relay->claim_count > 0 && !relay->claims[0].is_inherited;
+
+    if (relay->state == RELAY_CLAIMING)
+        return; /* we see it again when the claims are made, and can then free them */
+    if (never_began) {
+        end_unstarted(relay, MESSAGE_GONE, text_of(""));
+        return;
+    }
+    lines_close(relay->daemon);
+    relay->daemon = NULL;
+    send_last(relay, MESSAGE_LOST, text_of(""));
+}
+
+static void on_daemon_line(void *context, struct text line)
+{
+    struct relay *relay = context;
+
+    if (relay->state != RELAY_PASSED)
+        return;
+    if (!line.data) {
+        relay->is_starting = true;
+        on_daemon_ended(relay);
+    } else if (text_starts(line, NOTIFICATION_START)) {
+        take_notification(relay, line);
+    } else if (text_take(&line, ANSWER_START "0,") || text_take(&line, ANSWER_START "null,")) {
+        take_answer(relay, line);
+    } else if (text_take(&line, ANSWER_START) && !text_starts(line, "\"")) {
+        channel_write(relay->channel, MESSAGE_SIDE_ANSWER, line);
+    }
+    if (relay->state == RELAY_PASSED && channel_is_congested(relay->channel))
+        lines_pause(relay->daemon, true);
+}
+
+static void review_input(void *context)
+{
+    struct relay *relay = context;
+    size_t waiting = evbuffer_get_length(relay->held) + (relay->daemon ? lines_unwritten_bytes(relay->daemon) : 0);
+
+    channel_pause(relay->channel, waiting > CONGESTED_BYTES);
+}
+
+static const struct lines_handlers daemon_handlers = { on_daemon_line, on_daemon_ended, review_input };
+
+static void pass_held(struct relay *relay)
+{
+    size_t size = evbuffer_get_length(relay->held);
+
+    if (relay->state == RELAY_PASSED) {
+        lines_add(relay->daemon, (struct text){ (const char *)evbuffer_pullup(relay->held, -1) ?: "", size });
+        evbuffer_drain(relay->held, size);
+        if (relay->input_has_ended)
+            lines_end_output(relay->daemon);
+    }
+    review_input(relay);
+}
+
+static void hold(struct relay *relay, struct text line)
+{
+    if (evbuffer_add(relay->held, line.data, line.size) < 0 || evbuffer_add(relay->held, "\n", 1) < 0)
+        abort();
+}
+
+static void on_renewal(EVENT_ARGUMENTS(context))
+{
+    struct relay *relay = context;
+
+    for (size_t i = 0; i < relay->claim_count; i++)
+        claim_renew(&relay->claims[i]);
+}
+
+static void take_next_claim(struct relay *relay)
+{
+    if (relay->claims_taken < relay->claim_count) {
+        claim_take(&relay->claims[relay->claims_taken]);
+    } else if (relay->daemon->has_ended) {
+        end_unstarted(relay, MESSAGE_GONE, text_of(""));
+    } else {
+        relay->state = RELAY_PASSED;
+        relay->place.passed_us = relay->is_run ? monotonic_us() : 0;
+        relay->renewal = timer_every(bus_base(relay->set->bus), CLAIM_RENEW_S * 1000ULL, on_renewal, relay);
+        pass_held(relay);
+    }
+}
+
+static void on_claim(void *context, enum claim_outcome outcome)
+{
+    struct relay *relay = context;
+    struct claim *claim = &relay->claims[relay->claims_taken];
+    struct error error;
+
+    if (relay->state == RELAY_FREEING) {
+        free_next_claim(relay);
+    } else if (outcome == CLAIM_OURS) {
+        relay->claims_taken++;
+        take_next_claim(relay);
+    } else if (outcome == CLAIM_HELD) {
+        end_unstarted(relay, MESSAGE_CLAIMED, text_of(claim->record.host));
+    } else {
+        error_set(&error, REASON_BUSY, "the request cannot be claimed, so this call started nothing: %s",
+                  claim->error.message);
+        refuse(relay, &error);
+    }
+}
+
+/* A request for this host alone needs no claim, nor does a copy, which has an id of its own on each host. */
+static int list_claims(struct relay *relay, const char *method, struct error *error)
+{
+    const struct summary *summary = &relay->summary;
+    bool is_reversed = summary->part_count == 2 && strcmp(summary->parts[0].id, summary->parts[1].id) > 0;
+
+    if (summary->is_copy && strcmp(method, "image") != 0)
+        return error_invalid(error, FLEET_COPY_FIELD ": it goes to the method \"image\"");
+    if (summary->is_copy || summary_is_for_all(summary))
+        return 0;
+    /* In order of id, so that two hosts cannot each get one half of a pair. */
+    for (size_t i = 0; i < summary->part_count; i++) {
+        const struct signed_part *part = &summary->parts[is_reversed ? 1 - i : i];
+        if (strcmp(part->audience, bus_fleet(relay->set->bus)) != 0 &&
+            strcmp(part->audience, relay->set->daemon->presence.audience) == 0)
+            continue;
+        if (part->expires_at > time(NULL) + CLAIM_MAX_AHEAD_S)
+            return error_invalid(error, "expires_at: a request to a fleet may expire %d s from now at most",
+                                 CLAIM_MAX_AHEAD_S);
+        struct claim *claim = &relay->claims[relay->claim_count++];
+        *claim = (struct claim){ relay->set->bus, "", relay->set->daemon->presence.key.id, on_claim, relay };
+        memcpy(claim->id, part->id, sizeof claim->id);
+    }
+    return 0;
+}
+
+static int read_call(struct relay *relay, struct text line, struct error *error)
+{
+    struct call call;
+    int code = call_read(line, &call, error);
+    auto_json struct json_object *message = call.message;
+
+    if (code != 0)
+        return -1;
+    if (strcmp(json_text(get_field(message, "id"), NULL), "0") != 0)
+        return error_invalid(error, "id: a channel's call has the id 0");
+    if (strcmp(call.method, "locate") == 0)
+        return 0;
+    if (!method_is_signed(call.method))
+        return error_set(error, REASON_FORBIDDEN, "a host takes no \"%s\" through NATS", call.method);
+    if (summary_read(&call, &relay->summary, error) < 0)
+        return -1;
+    relay->is_run = strcmp(call.method, "run") == 0;
+    if (has_text(get_field(call.params, FLEET_COPY_FIELD), "action", "import"))
+        relay->copy.copy = json_object_get(get_field(call.params, FLEET_COPY_FIELD));
+    return list_claims(relay, call.method, error);
+}
+
+static void take_call(struct relay *relay, bool needs_room, struct text line)
+{
+    struct relays *set = relay->set;
+    const struct summary *summary = &relay->summary;
+    enum message_kind verdict = set->daemon->is_up ? MESSAGE_CALL : MESSAGE_GONE;
+    struct error error;
+
+    if (read_call(relay, line, &error) < 0) {
+        refuse(relay, &error);
+        return;
+    }
+    if (verdict == MESSAGE_CALL && needs_room)
+        verdict = set->is_draining ? MESSAGE_NOT_NOW
+                                   : room_ask(set->room, channel_peer(relay->channel), summary->parts[0].key,
+                                              (unsigned)summary->part_count);
+    int fd = verdict == MESSAGE_CALL ? unix_connect(set->daemon->socket, &error) : -1;
+    if (fd < 0) {
+        send_last(relay, verdict == MESSAGE_CALL ? MESSAGE_GONE : verdict, text_of(""));
+        return;
+    }
+    if (summary->part_count > 0 && summary_needs_room(summary))
+        room_take(set->room, &relay->place, summary->parts[0].key, (unsigned)summary->part_count);
+    relay->state = RELAY_CLAIMING;
+    relay->daemon = lines_new(bus_base(set->bus), fd, MESSAGE_MAX_BYTES, &daemon_handlers, relay);
+    relay->daemon->peeks = true;
+    lines_add(relay->daemon, text_of(PREAMBLE));
+    hold(relay, line);
+    take_next_claim(relay);
+}
+
+/* It is read here too, so that no unclaimed call can be slipped in behind a claimed one. */
+static int take_side_call(struct relay *relay, struct text line, struct error *error)
+{
+    struct call call;
+    int code = call_read(line, &call, error);
+    auto_json struct json_object *message = call.message;
+
+    if (code != 0)
+        return -1;
+    if (!method_is_side_call(call.method) || get_integer(message, "id") <= 0)
+        return error_set(error, REASON_FORBIDDEN, "only stdin, cancel and resize may follow a call");
+    if (relay->copy.copy) {
+        if (copy_check_stdin(&relay->copy, &relay->summary.parts[0], relay->set->host_keys, call.params, error) < 0)
+            return -1;
+        line.data = json_text(message, &line.size);
+    }
+    hold(relay, line);
+    return 0;
+}
+
+/* Hanging up on the daemon cancels the call. It may have begun, so its claims stay. */
+static void break_off(struct relay *relay, const struct error *error)
+{
+    auto_free char *answer = answer_refusal(RPC_REFUSED, error, NULL);
+
+    for (size_t i = 0; i < relay->claim_count; i++)
+        claim_clear(&relay->claims[i]);
+    lines_close(relay->daemon);
+    relay->daemon = NULL;
+    send_last(relay, MESSAGE_ANSWER, text_of(answer));
+}
+
+static void on_channel_line(void *context, enum message_kind kind, struct text line)
+{
+    struct relay *relay = context;
+    struct error error;
+
+    if (relay->state == RELAY_NEW && (kind == MESSAGE_CALL || kind == MESSAGE_CALL_IF_ROOM))
+        take_call(relay, kind == MESSAGE_CALL_IF_ROOM, line);
+    if (relay->state != RELAY_CLAIMING && relay->state != RELAY_PASSED)
+        return;
+    relay->input_has_ended |= kind == MESSAGE_END_OF_INPUT && !relay->copy.copy;
+    if (kind == MESSAGE_SIDE_CALL && take_side_call(relay, line, &error) < 0)
+        break_off(relay, &error);
+    else
+        pass_held(relay);
+}
+
+static void on_channel_drained(void *context)
+{
+    struct relay *relay = context;
+
+    if (relay->state == RELAY_PASSED)
+        lines_pause(relay->daemon, false);
+}
+
+static void on_channel_closed(void *context, bool finished)
+{
+    struct relay *relay = context;
+
+    if (relay->daemon && finished)
+        lines_consume(relay->daemon);
+    lines_close(relay->daemon);
+    for (size_t i = 0; i < relay->claim_count; i++)
+        claim_clear(&relay->claims[i]);
+    room_leave(relay->set->room, &relay->place);
+    event_drop(&relay->renewal);
+    evbuffer_free(relay->held);
+    json_object_put(relay->copy.copy);
+    relay->set->count--;
+    free(relay->last);
+    free(relay);
+}
+
+static const struct channel_handlers channel_handlers = { on_channel_line, on_channel_drained, on_channel_closed };
+
+void relay_accept(struct relays *set, struct channel *channel)
+{
+    struct relay *relay = must(calloc(1, sizeof *relay));
+
+    relay->set = set;
+    relay->channel = channel;
+    relay->held = must(evbuffer_new());
+    set->count++;
+    channel_own(channel, &channel_handlers, relay);
+}
