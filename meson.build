@@ -104,12 +104,15 @@ executable('sallyport-image', image_sources, include_directories: top, link_with
   dependencies: proto_headers + image_archives, link_args: ['-static-pie', '-Wl,--gc-sections'], pie: false,
   override_options: launcher_options + ['b_pie=false'], install: true, install_dir: helpers)
 
-# No wheel has it, since libmicrohttpd brings GnuTLS and all that that needs.
+# No wheel has these, since libmicrohttpd brings GnuTLS, and libnats OpenSSL, with all that those need.
 if wheel == 'no'
   subdir('serve')
   executable('sallyport-serve', serve_sources, link_with: cli_code, install: true, install_dir: helpers,
     dependencies: [proto, libseccomp, dependency('libmicrohttpd', kwargs: finding), dependency('zlib'),
       dependency('threads')])
+  subdir('fleet')
+  executable('sallyport-fleet', fleet_sources, link_with: cli_code, install: true, install_dir: helpers,
+    dependencies: [proto, libevent, dependency('libnats', kwargs: finding), dependency('threads')])
   subdir('packaging')
   subdir('tests')
 endif

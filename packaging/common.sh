@@ -6,7 +6,7 @@ packages_for() {
     build)
         echo gcc libc6-dev meson ninja-build pkgconf \
             libevent-dev libseccomp-dev libjson-c-dev libsodium-dev nettle-dev libarchive-dev zlib1g-dev libzstd-dev \
-            libmicrohttpd-dev
+            libmicrohttpd-dev libnats-dev
         ;;
     test) # the first release, which the tests build, needs libsystemd
         echo libsystemd-dev
@@ -40,6 +40,9 @@ packages_for() {
         ;;
     serve)
         echo busybox-static python3-matplotlib
+        ;;
+    fleet)
+        echo nats-server
         ;;
     images)
         echo mmdebstrap umoci podman skopeo busybox-static dpkg-dev zstd

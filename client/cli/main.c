@@ -21,6 +21,7 @@ static const struct command *const commands[] = {
     &command_batch,    //
     &command_mcp,      //
     &command_serve,    //
+    &command_fleet,    //
     &command_status,   //
     &command_cancel,   //
     &command_metrics,  //

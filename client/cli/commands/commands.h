@@ -17,6 +17,7 @@ extern const struct command command_send;
 extern const struct command command_batch;
 extern const struct command command_mcp;
 extern const struct command command_serve;
+extern const struct command command_fleet;
 extern const struct command command_status;
 extern const struct command command_cancel;
 extern const struct command command_metrics;
