@@ -8,7 +8,7 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from . import async_images, locations, signing
+from . import async_images, host_keys, locations, signing
 from .archive import Readable, Writable
 from .async_run import AsyncRun
 from .async_session import AsyncSession, find_sessions, open_session
@@ -58,7 +58,7 @@ class AsyncClient:
             key=key,
             key_id=self.key_id,
             secrets=secrets,
-            pinned=None if receipt_key is None else signing.public_pem(signing.load_public_key(receipt_key)),
+            pinned=None if receipt_key is None else host_keys.pem_of_all(receipt_key),
             no_cgroup=no_cgroup,
             retry_for=duration_ms("retry_for", retry_for) / 1000,
             lifetime=math.ceil(duration_ms("lifetime", lifetime) / 1000),
