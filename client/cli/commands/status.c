@@ -51,6 +51,26 @@ static void print_runs(struct json_object *runs)
     }
 }
 
+static void print_hosts(struct json_object *hosts)
+{
+    if (list_length(hosts) == 0)
+        return;
+    printf("\n%-32s  %-12s  %9s  %6s  %9s  %8s  %s\n", "HOST", "STATE", "RUNNING", "QUEUED", "SESSIONS", "ENDED",
+           "VERSION");
+    for (size_t i = 0; i < list_length(hosts); i++) {
+        struct json_object *host = json_object_array_get_idx(hosts, i);
+        char running[48], sessions[48];
+
+        (void)snprintf(running, sizeof running, "%" PRId64 "/%" PRId64, get_integer(host, "running"),
+                       get_integer(host, "max_running"));
+        (void)snprintf(sessions, sizeof sessions, "%" PRId64 "/%" PRId64, get_integer(host, "sessions"),
+                       get_integer(host, "max_sessions"));
+        print_line("%-32s  %-12s  %9s  %6" PRId64 "  %9s  %8" PRId64 "  %s",
+                   utf8_as_word(text_or(host, "audience", "-")).text, text_or(host, "state", "-"), running,
+                   get_integer(host, "queued"), sessions, get_integer(host, "ended"), text_or(host, "version", "-"));
+    }
+}
+
 static void print_shares(struct json_object *status)
 {
     struct json_object *memory = get_field(status, "memory");
@@ -69,18 +89,24 @@ static void print_status(struct json_object *status)
     struct json_object *pool = get_field(status, "pool");
     struct json_object *results = get_field(status, "results");
 
-    print_line("daemon    sallyportd %s, pid %" PRId64 "%s", text_or(status, "version", "?"),
-               get_integer(status, "pid"),
+    print_line("%s %s, pid %" PRId64 "%s",
+               get_field(status, "hosts") ? "gateway   sallyport-fleet" : "daemon    sallyportd",
+               text_or(status, "version", "?"), get_integer(status, "pid"),
                json_object_get_boolean(get_field(status, "draining")) ? ", shutting down" : "");
     print_line("uptime    %s", spell_field(status, "uptime_ms", UNIT_MS, 1).text);
     print_line("audience  %s", text_or(status, "audience", "?"));
+    if (get_string(status, "fleet"))
+        print_line("fleet     %s", get_string(status, "fleet"));
+    if (get_field(status, "nats"))
+        print_line("nats      %s", text_or(get_field(status, "nats"), "server", "not connected"));
     print_line("cgroup    %s", text_or(status, "cgroup", "?"));
     print_line("running   %" PRId64 " of %" PRId64, get_integer(status, "running"),
                get_integer(capacity, "max_running"));
     print_line("queued    %" PRId64 " of %" PRId64, get_integer(status, "queued"), get_integer(capacity, "max_queued"));
-    print_line("warm      %" PRId64 " of %" PRId64 " (hits %" PRId64 ", misses %" PRId64 ")",
-               get_integer(pool, "waiting"), get_integer(capacity, "warm_sandboxes"), get_integer(pool, "hits"),
-               get_integer(pool, "misses"));
+    if (pool)
+        print_line("warm      %" PRId64 " of %" PRId64 " (hits %" PRId64 ", misses %" PRId64 ")",
+                   get_integer(pool, "waiting"), get_integer(capacity, "warm_sandboxes"), get_integer(pool, "hits"),
+                   get_integer(pool, "misses"));
     if (get_field(status, "sessions"))
         print_line("sessions  %" PRId64 " of %" PRId64 " (paused %" PRId64 ")",
                    get_integer(get_field(status, "sessions"), "open"),
@@ -94,6 +120,7 @@ static void print_status(struct json_object *status)
     print_counts("outcomes", get_field(status, "outcomes"));
     print_counts("refusals", get_field(status, "refusals"));
     print_config(get_field(status, "config"));
+    print_hosts(get_field(status, "hosts"));
     print_runs(get_field(status, "runs"));
 }
 

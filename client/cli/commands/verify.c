@@ -3,6 +3,7 @@
 #include "client/cli/evidence/history.h"
 #include "client/cli/evidence/receipt_file.h"
 #include "client/cli/evidence/statement.h"
+#include "client/cli/evidence/trusted.h"
 #include "client/cli/flags/arguments.h"
 #include "client/cli/print/pairs.h"
 #include "client/cli/print/terminal.h"
@@ -40,7 +41,8 @@ static int set_file(void *target, UNUSED const struct flag *flag, const char *va
 }
 
 static const struct flag verify_flags[] = {
-    { "--key", "PUB", "the daemon's receipt.pub (required)", flag_set_text, offsetof(struct verify, key) },
+    { "--key", "PUB", "the daemon's receipt.pub, or a folder of hosts' NAME.pub files (required)", flag_set_text,
+      offsetof(struct verify, key) },
     { "--request", "FILE", "compare the request, and show its command (default: RECEIPT.request)", flag_set_text,
       offsetof(struct verify, request) },
     { "--stdin", "FILE", "compare the program's input", set_stream },
@@ -132,7 +134,7 @@ static void print_run(const struct statement *statement)
                    value_text(sha256), subject);
 }
 
-static int report(const struct verify *verify, const struct statement *statement, const struct public_key *key)
+static int report(const struct verify *verify, const struct statement *statement, const struct trusted *keys)
 {
     size_t problems = list_length(statement->problems);
 
@@ -146,6 +148,8 @@ static int report(const struct verify *verify, const struct statement *statement
                 if (flag)
                     append_string(matched, subject);
         }
+        if (keys->is_folder && keys->signer)
+            put_string(findings, "host", keys->signer->name);
         put_field(findings, "statement", json_object_get(statement->subjects ? statement->json : NULL));
         return print_json(findings, problems > 0);
     }
@@ -155,12 +159,15 @@ static int report(const struct verify *verify, const struct statement *statement
         return 1;
     print_run(statement);
     putchar('\n');
-    print_line("Verified: signed by the key %s.", key->id);
+    if (keys->is_folder && keys->signer)
+        print_line("Verified: signed by the host %s, with the key %s.", keys->signer->name, keys->signer->key.id);
+    else
+        print_line("Verified: signed by the key %s.", keys->keys[0].key.id);
     return 0;
 }
 
 /* Adds the receipts of a file that has one on each line. Returns 0, and adds nothing, if it is another kind of file. */
-static int add_lines(struct history *history, const char *path, const struct bytes *text, const struct public_key *key)
+static int add_lines(struct history *history, const char *path, const struct bytes *text, struct trusted *keys)
 {
     size_t number = 0, count = 0;
 
@@ -176,14 +183,14 @@ static int add_lines(struct history *history, const char *path, const struct byt
         int status = json_parse_object(at, (size_t)(end - at), &saved, &error);
         if (count++ == 0 && (status < 0 || !end[strspn(end, " \t\r\n")]))
             return 0;
-        history_add(history, find_receipt(saved, &result), key, origin.message);
+        history_add(history, find_receipt(saved, &result), keys, origin.message);
     }
     return count > 0;
 }
 
 /* Each file's receipts go to the history, unless there is only one receipt in all, which is left in *single. */
-static int read_receipts(char *const *paths, const struct public_key *key, struct history *history,
-                         struct json_object **single, struct error *error)
+static int read_receipts(char *const *paths, struct trusted *keys, struct history *history, struct json_object **single,
+                         struct error *error)
 {
     for (size_t i = 0; paths[i]; i++) {
         auto_json struct json_object *saved = NULL;
@@ -193,23 +200,23 @@ static int read_receipts(char *const *paths, const struct public_key *key, struc
         if (text_read_file(paths[i], INPUT_MAX_BYTES, &text, error) < 0)
             return -1;
         auto_free uint8_t *data = text.data;
-        if (add_lines(history, paths[i], &text, key))
+        if (add_lines(history, paths[i], &text, keys))
             continue;
         if (json_parse_object(data, text.size, &saved, error) < 0)
             return error_prefix(error, "%s", file_label(paths[i]));
         if (paths[1])
-            history_add(history, find_receipt(saved, &result), key, file_label(paths[i]));
+            history_add(history, find_receipt(saved, &result), keys, file_label(paths[i]));
         else
             *single = json_object_get(saved);
     }
     return 0;
 }
 
-static int verify_history(const struct verify *verify, struct history *history, const struct public_key *key)
+static int verify_history(const struct verify *verify, struct history *history, const struct trusted *keys)
 {
     if (verify->request || verify->dir || field_count(verify->paths) > 0)
         usage_error(&command_verify, "files are compared with one command's receipt, not with a session's history");
-    return history_report(history, key, verify->json);
+    return history_report(history, &(keys->signer ?: keys->keys)->key, verify->json);
 }
 
 static int verify_main(int argc, char **argv)
@@ -221,20 +228,20 @@ static int verify_main(int argc, char **argv)
     struct json_object *result = NULL;
     struct verify verify = { .paths = paths };
     const struct flag_group groups[] = { { verify_flags, &verify }, { 0 } };
-    struct public_key key;
+    __attribute__((cleanup(trusted_clear))) struct trusted keys = { 0 };
     struct error error;
 
     arguments_parse(&command_verify, groups, argc, argv);
     if (!verify.key)
         usage_error(&command_verify, "--key is missing: give receipt.pub from the daemon's state folder");
-    if (public_key_load(verify.key, &key, &error) < 0 || read_receipts(argv, &key, &history, &saved, &error) < 0)
+    if (trusted_load(verify.key, &keys, &error) < 0 || read_receipts(argv, &keys, &history, &saved, &error) < 0)
         return fail(&error);
     if (!saved)
-        return verify_history(&verify, &history, &key);
-    int status = statement_open(&statement, find_receipt(saved, &result), &key, &error);
+        return verify_history(&verify, &history, &keys);
+    int status = trusted_open(&keys, &statement, find_receipt(saved, &result), &error);
     if (status == 0 && statement_is_event(&statement)) {
-        history_add(&history, find_receipt(saved, &result), &key, file_label(argv[0]));
-        return verify_history(&verify, &history, &key);
+        history_add(&history, find_receipt(saved, &result), &keys, file_label(argv[0]));
+        return verify_history(&verify, &history, &keys);
     }
     auto_free char *beside = verify.request ? NULL : saved_request(argv[0]);
     if (beside)
@@ -247,7 +254,7 @@ static int verify_main(int argc, char **argv)
         statement.problems = must(json_object_new_array());
         append_string(statement.problems, error.message);
     }
-    return report(&verify, &statement, &key);
+    return report(&verify, &statement, &keys);
 }
 
 const struct command command_verify = {

@@ -14,7 +14,7 @@ static void add_problem(struct history *history, const struct error *problem)
     append_string(history->problems, problem->message);
 }
 
-void history_add(struct history *history, struct json_object *receipt, const struct public_key *key, const char *origin)
+void history_add(struct history *history, struct json_object *receipt, struct trusted *keys, const char *origin)
 {
     static const char *const kept[] = { "session",     "sequence",  "previous", "event",    "time",
                                         "released_at", "run",       "argv",     "argv_cut", "builtin",
@@ -26,7 +26,7 @@ void history_add(struct history *history, struct json_object *receipt, const str
 
     if (!history->steps)
         *history = (struct history){ must(json_object_new_array()), must(json_object_new_array()) };
-    int status = statement_open(&statement, receipt, key, &error);
+    int status = trusted_open(keys, &statement, receipt, &error);
     if (status == 0 && !get_string(statement.predicate, "session"))
         status = error_invalid(&error, "this is the receipt of a run, which is in no session; verify it by itself");
     if (status < 0) {

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from .base_errors import VerificationError
+from .host_keys import signer_among
 from .image import Image, described
 from .receipt import Receipt
-from .signing import PublicKeySource, decode_dsse, load_public_key, sha256
+from .signing import PublicKeySource, decode_dsse, sha256
 
 
 class History(NamedTuple):
@@ -35,9 +36,10 @@ def _digest(receipt: Receipt) -> str:
 
 def verify_session(receipts: Iterable[Receipt], key: PublicKeySource) -> History:
     """Raises VerificationError unless `key` signed them all and they are one chain. Order and repeats do not matter."""
-    public = load_public_key(key)
+    public = None
     distinct = {}
     for receipt in receipts:
+        public = public or signer_among(key, receipt.envelope)  # a session is on one host
         receipt.verify(public)
         if not isinstance(receipt.predicate.get("sequence"), int):
             raise VerificationError("one receipt is of a run, which is in no session; verify it by itself")

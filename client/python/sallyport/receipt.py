@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from .base_errors import VerificationError
+from .host_keys import signer_among
 from .locations import StrPath
-from .signing import PublicKeySource, decode_dsse, load_public_key, sha256, verify_envelope
+from .signing import PublicKeySource, decode_dsse, sha256, verify_envelope
 
 _PAYLOAD_TYPE = "application/vnd.in-toto+json"
 _STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
@@ -63,8 +64,11 @@ class Receipt:
                 file.write(self.request)
 
     def verify(self, key: PublicKeySource, *, request_sha256: str | None = None) -> None:
-        """Raises VerificationError unless `key` signed it and, if one is named, it is about that request."""
-        verify_envelope(load_public_key(key), _PAYLOAD_TYPE, self.envelope)
+        """Raises VerificationError unless `key` signed it and, if one is named, it is about that request.
+
+        `key` may also be a folder of `.pub` files, one for each host of a fleet that is trusted.
+        """
+        verify_envelope(signer_among(key, self.envelope), _PAYLOAD_TYPE, self.envelope)
         if self.request is not None and self.digests.get("request") != sha256(self.request):
             raise VerificationError("the receipt is about another request than the one that came with it")
         if request_sha256 is not None and self.digests.get("request") != request_sha256:
