@@ -3,11 +3,11 @@
 #   net/      NATS, reliable channels over it, claims in JetStream, and lines on a Unix socket
 #   host/     the agent beside a daemon
 #   gateway/  the socket that clients use, and placement
-fleet_wire_sources = files('wire/call.c', 'wire/claim_record.c', 'wire/frame.c', 'wire/presence.c')
-fleet_channel_sources = files('net/channel.c', '../daemon/core/connection/framer.c')
+fleet_decoder_sources = files('wire/call.c', 'wire/claim_record.c', 'wire/presence.c')
+fleet_decoder_sources += files('gateway/answer.c', 'gateway/merge.c', 'host/copy_check.c')
+fleet_channel_sources = files('wire/frame.c', 'net/channel.c', '../daemon/core/connection/framer.c')
 
-fleet_sources = fleet_wire_sources + fleet_channel_sources + files(
-  'gateway/answer.c',
+fleet_sources = fleet_decoder_sources + fleet_channel_sources + files(
   'gateway/client.c',
   'gateway/copy.c',
   'gateway/gateway.c',
@@ -15,7 +15,6 @@ fleet_sources = fleet_wire_sources + fleet_channel_sources + files(
   'gateway/job.c',
   'gateway/listener.c',
   'gateway/locate.c',
-  'gateway/merge.c',
   'gateway/methods.c',
   'gateway/placement.c',
   'gateway/queue.c',
@@ -23,7 +22,6 @@ fleet_sources = fleet_wire_sources + fleet_channel_sources + files(
   'gateway/route.c',
   'gateway/status.c',
   'gateway/survey.c',
-  'host/copy_check.c',
   'host/host.c',
   'host/relay.c',
   'host/room.c',

@@ -62,6 +62,7 @@ void hosts_take_presence(void *context, struct text message)
             break;
     if (!host && (presence.state == HOST_GONE || hosts->count == MAX_HOSTS))
         return;
+    bool is_news = !host || host->presence.state != presence.state;
     if (presence.state == HOST_GONE) {
         remove_host(hosts, host, "has left");
     } else {
@@ -72,7 +73,8 @@ void hosts_take_presence(void *context, struct text message)
         host->others = MAX(MAX(presence.load[LOAD_BUSY], presence.load[LOAD_RUNNING]) - host->mine, 0);
         host->opening = 0;
     }
-    hosts->changed(hosts->context);
+    if (is_news)
+        hosts->changed(hosts->context);
 }
 
 void hosts_take_offer(struct hosts *hosts, uint64_t address)

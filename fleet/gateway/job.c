@@ -179,7 +179,7 @@ void job_pass_answer(struct job *job, struct text answer, int reason)
     if (reason >= 0)
         job->client->set->refusals[reason]++;
     else
-        queue_prove(&job->set->queue, &job->ticket);
+        job->ticket.share->is_proven = true;
     if (outcome >= 0)
         job->set->outcomes[outcome]++;
     client_answer(job->client, job->id, answer);
@@ -246,7 +246,7 @@ void job_pass_notification(struct job *job, struct text line)
     job->is_starting = true;
     job->has_started |= !only_starts;
     note_decided(job);
-    queue_prove(&job->set->queue, &job->ticket);
+    job->ticket.share->is_proven = true;
     drop_call(job);
     if (!only_starts || job->client->announces)
         client_notify(job->client, line);

@@ -6,19 +6,21 @@
 bool queue_join(struct queue *queue, struct ticket *ticket, const char *key, uid_t uid)
 {
     struct share *share;
+    size_t unproven = 0;
 
-    TAILQ_FOREACH(share, &queue->shares, link)
+    TAILQ_FOREACH(share, &queue->shares, link) {
         if (share->uid == uid && strcmp(share->key, key) == 0)
             break;
+        unproven += share->uid == uid && !share->is_proven;
+    }
     if (!share) {
-        if (queue->unproven == MAX_UNPROVEN)
+        if (unproven == MAX_UNPROVEN)
             return false;
         share = must(calloc(1, sizeof *share));
         memcpy(share->key, key, sizeof share->key);
         share->uid = uid;
         TAILQ_INIT(&share->tickets);
         TAILQ_INSERT_HEAD(&queue->shares, share, link);
-        queue->unproven++;
     }
     share->members++;
     ticket->share = share;
@@ -35,14 +37,7 @@ void queue_leave(struct queue *queue, struct ticket *ticket)
     if (!share || --share->members > 0 || share->is_proven)
         return;
     TAILQ_REMOVE(&queue->shares, share, link);
-    queue->unproven--;
     free(share);
-}
-
-void queue_prove(struct queue *queue, struct ticket *ticket)
-{
-    queue->unproven -= !ticket->share->is_proven;
-    ticket->share->is_proven = true;
 }
 
 void queue_push(struct queue *queue, struct ticket *ticket, bool at_front)
@@ -76,17 +71,19 @@ static struct share *next_share(const struct queue *queue)
     return best;
 }
 
-static bool serve_share(struct share *share, bool (*serve)(void *owner))
+static bool serve_share(struct share *share, enum service (*serve)(void *owner))
 {
     struct ticket *ticket = TAILQ_FIRST(&share->tickets);
 
-    for (int i = 0; ticket && i < LOOK_AHEAD; i++, ticket = TAILQ_NEXT(ticket, link))
-        if (serve(ticket->owner))
-            return true;
+    for (int i = 0; ticket && i < LOOK_AHEAD; i++, ticket = TAILQ_NEXT(ticket, link)) {
+        enum service service = serve(ticket->owner);
+        if (service != SERVICE_NOT_FOR_THIS)
+            return service == SERVICE_GIVEN;
+    }
     return false;
 }
 
-void queue_serve(struct queue *queue, bool (*serve)(void *owner))
+void queue_serve(struct queue *queue, enum service (*serve)(void *owner))
 {
     struct share *share;
 

@@ -28,19 +28,20 @@ struct share {
 
 struct queue {
     TAILQ_HEAD(, share) shares;
-    size_t queued, unproven;
+    size_t queued;
 };
 
-/* False if too many keys that no host has accepted are waiting already. */
+/* False if that user has too many keys waiting that no host has accepted. */
 bool queue_join(struct queue *queue, struct ticket *ticket, const char *key, uid_t uid);
 void queue_leave(struct queue *queue, struct ticket *ticket);
-void queue_prove(struct queue *queue, struct ticket *ticket);
 
 void queue_push(struct queue *queue, struct ticket *ticket, bool at_front);
 void queue_pull(struct queue *queue, struct ticket *ticket);
 
-/* `serve` returns whether it has pulled the ticket. */
-void queue_serve(struct queue *queue, bool (*serve)(void *owner));
+enum service { SERVICE_GIVEN, SERVICE_NOT_FOR_THIS, SERVICE_NONE_FOR_KEY };
+
+/* With SERVICE_GIVEN, `serve` has pulled the ticket. */
+void queue_serve(struct queue *queue, enum service (*serve)(void *owner));
 
 /* The owner of the ticket that must give way if there are more than `most`, or NULL. */
 void *queue_surplus(const struct queue *queue, size_t most);

@@ -81,6 +81,12 @@ static void on_looked(void *context, enum claim_outcome outcome)
         job_refuse(job, &job->busy);
     } else if (outcome == CLAIM_FAILED) {
         job_report_lost(job);
+    } else if (++job->tries > MAX_TRIES) {
+        error_set(&job->busy, REASON_BUSY,
+                  "%s and other hosts announce themselves, but answer no call; the NATS "
+                  "credentials may not allow their subjects",
+                  job->host_name);
+        job_refuse(job, &job->busy);
     } else {
         /* Should the old host claim it yet, the next one will find that. */
         job->may_have_run = job->is_pinned_by_claim = false;
@@ -160,12 +166,12 @@ static bool try_placing(struct job *job)
     struct choice choice;
 
     for (size_t i = 0; i < COUNT(job->images); i++) {
-        if (job->images[i] && job->images[i]->holder_count == 0) {
+        /* No image can be copied on the authority of a request that has expired. */
+        if (job->images[i] && (job->images[i]->holder_count == 0 || job->summary.parts[i].expires_at <= time(NULL))) {
             send_to_holder(job, job->images[i]);
             return true;
         }
-        /* No image can be copied on the authority of a request that has expired, and any host can say that it has. */
-        wish.images[i] = job->summary.parts[i].expires_at > time(NULL) ? job->images[i] : NULL;
+        wish.images[i] = job->images[i];
     }
     placement_choose(job->set->hosts, job->set->copies, &wish, &choice);
     if (choice.target)
@@ -193,9 +199,8 @@ static bool is_located(struct job *job)
 }
 
 /* Returns whether it has stopped waiting. */
-static bool try_sending(void *context)
+static bool try_sending(struct job *job)
 {
-    struct job *job = context;
     enum action_kind action = job->summary.action;
 
     if (client_is_congested(job->client))
@@ -211,6 +216,15 @@ static bool try_sending(void *context)
     else
         return try_placing(job);
     return true;
+}
+
+static enum service serve(void *context)
+{
+    struct job *job = context;
+    bool can_go_anywhere =
+        !job->images[0] && !job->images[1] && job->summary.part_count == 1 && !client_is_congested(job->client);
+
+    return try_sending(job) ? SERVICE_GIVEN : can_go_anywhere ? SERVICE_NONE_FOR_KEY : SERVICE_NOT_FOR_THIS;
 }
 
 /* Those that wait for a survey or a copy would not be waiting on one daemon, so they do not count. */
@@ -234,7 +248,7 @@ static void on_wake(EVENT_ARGUMENTS(context))
         next = TAILQ_NEXT(job, unplaced_link);
         try_sending(job);
     }
-    queue_serve(&set->queue, try_sending);
+    queue_serve(&set->queue, serve);
     if (set->queue.queued == 0)
         return;
     size_t most = routing_max_queued(set), excused = count_excused(set);
@@ -313,7 +327,7 @@ static void take_answer(struct job *job, struct text answer)
         note_result(job);
     else if (job->session && job->summary.action == ACTION_OPEN)
         location_forget(job->session);
-    if (reason == REASON_REPLAYED && job->may_have_run)
+    if (refusal && job->may_have_run) /* it may speak only of this try */
         job_report_lost(job);
     else if (!job->is_starting && !*job->pinned &&
              (should_locate_again(job, reason) || should_try_another(job, reason)))
