@@ -1,0 +1,143 @@
+"""An image follows to the host that needs it, on the authority of the request that names it."""
+
+import base64
+import json
+import os
+import re
+import signal
+
+import pytest
+
+from support import MIB, wait_until
+from support.archives import file
+from support.audit import records
+from support.images import Images, Job, image_of
+
+pytestmark = pytest.mark.needs("busybox")
+
+
+def holders(fleet, name):
+    def has(host):
+        with host.daemon.connect() as client:
+            return "image" in client.call("locate", {"key": fleet.key.id, "image": name})
+
+    return [host for host in fleet.hosts if has(host)]
+
+
+def drain(gateway, host):
+    host.agent.signal(signal.SIGUSR1)
+    gateway.wait_state(host, "draining")
+
+
+def test_a_run_prefers_the_host_with_its_image_and_brings_it_when_that_is_full(fleet, gateway, client):
+    data = os.urandom(3 * MIB)
+    image = Images(client).add("base", image_of(file("opt/data", data), Env=["WORD=said"], WorkingDir="/srv"))
+    (first,) = holders(fleet, "base")
+    assert {fleet.signer(gateway.connect().run(["true"], image="base")) for _ in range(4)} == {first}
+    assert holders(fleet, "base") == [first]
+
+    held = client.hold(image="base")
+    run = client.start("echo $WORD $PWD; cat /opt/data", image="base")
+    result = run.result()
+    assert result.stdout == b"said /srv\n" + data
+    assert (fleet.signer(result), result["controls"]["root"]["image"]) == (fleet.other(first), image["digest"])
+    (copied, _) = records(fleet.other(first).daemon.state_dir, "released")
+    assert copied["argv"] == ["import", "base", "for", run.id]
+    assert Images(client).names() == ["base"]
+    held.cancel()
+    assert data in Images(fleet.add_gateway().connect()).export("base")
+
+    Images(client).remove("base")
+    assert holders(fleet, "base") == []
+    assert client.refused(["true"], image="base").reason == "UNKNOWN_IMAGE"
+
+
+@pytest.mark.parametrize("base", ["base", None], ids=["on an image", "on the host's system"])
+def test_a_snapshot_follows_by_its_digest(fleet, gateway, client, base):
+    Images(client).add("base", image_of(file("opt/old", "old")))
+    session = client.open(user="root", **({"image": base} if base else {}))
+    session.run("echo made >/work/new; rm -f /opt/old").check()
+    snapshot = Images(client).snapshot(session, "made")
+    first = fleet.signer(session.opening)
+    drain(gateway, first)
+
+    branch = client.open(image=snapshot["digest"])
+    assert fleet.signer(branch.opening) is fleet.other(first)
+    assert branch.opening["controls"]["root"]["image"] == snapshot["digest"]
+    assert branch.run("cat new; id -u; test ! -e /opt/old").check() == "made\n0\n"
+
+
+def test_the_newest_image_of_a_name_counts_on_every_host(fleet, gateway, client):
+    images, elsewhere = Images(client), fleet.add_gateway().connect()
+    for word, host in zip("abc", [*fleet.hosts, fleet.hosts[0]], strict=True):
+        newest = images.start("import", "base", audience=host.name).send(image_of(file("opt/word", word))).image()
+        assert [image["digest"] for image in images.act("images")["images"]] == [newest["digest"]]
+        assert elsewhere.run(["cat", "/opt/word"], image="base").check() == word
+    fleet.hosts[0].daemon.restart()
+    drain(gateway, fleet.hosts[0])
+    result = client.run(["cat", "/opt/word"], image="base")
+    assert (result.check(), fleet.signer(result)) == ("c", fleet.hosts[1])
+
+
+def test_an_archive_that_is_changed_on_its_way_is_not_kept(fleet, wire):
+    for _ in range(2):
+        fleet.add_host()
+    gateway = fleet.add_gateway(wire.flags)
+    client = gateway.connect()
+    Images(client).add("base")
+    (first,) = holders(fleet, "base")
+    drain(gateway, first)
+
+    # The tar's last block, which its reader does not look at. Only the receipt's digest covers it.
+    wire.alter = lambda subject, data: re.sub(rb'AAAAAAAA(A{8}=*"\}\}\n)', rb"AAAABBBB\1", data)
+    assert "the archive's digest is not the one" in client.refused(["true"], image="base").message
+    wait_until(lambda: fleet.other(first).daemon.status()["outcomes"], "the import to end")
+    assert holders(fleet, "base") == [first]
+
+
+def test_with_host_keys_an_image_comes_only_from_a_trusted_host(fleet):
+    fleet.add_server()
+    source = fleet.add_host()
+    gateway = fleet.add_gateway()
+    client = gateway.connect()
+    for name in ("one", "two"):
+        Images(client).add(name)
+    wary = fleet.add_host([*fleet.flags, "--host-keys", fleet.host_keys])
+    drain(gateway, source)
+    assert fleet.signer(client.run(["true"], image="one")) is wary
+
+    (fleet.host_keys / f"{source.name}.pub").unlink()
+    assert "none of the 1 trusted hosts' keys" in client.refused(["true"], image="two").message
+    wait_until(lambda: not wary.daemon.status()["runs"], "the import to end")
+    assert holders(fleet, "two") == [source]
+
+
+def test_a_request_gives_authority_over_its_own_image_only(fleet):
+    fleet.add_server()
+    host = fleet.add_host(grant={"images_of": ["other"]})
+    gateway = fleet.add_gateway()
+    client, direct = gateway.connect(), host.daemon.connect(fleet.key)
+    own = Images(client).add("own")
+    lent = Images(gateway.connect(fleet.other_key)).add("lent", image_of(file("opt/lent", "")))
+
+    def half(envelope, image=own, action="export"):
+        described = {name: image[name] for name in ("digest", "base", "made_us")}
+        return envelope | {"fleetCopy": {"action": action, "nonce": os.urandom(8).hex(), **described}}
+
+    def refusal(envelope):
+        return direct.call_refused("image", envelope)
+
+    named = client.envelope(["true"], image="own")
+    assert direct.call("image", half(named))["image"]["digest"] == own["digest"]
+    assert client.call_refused("image", half(named)).reason == "FORBIDDEN"
+    assert "names no image" in refusal(half(client.envelope(["true"]))).message
+    assert refusal(half(direct.envelope(["true"], image="own"))).reason == "WRONG_AUDIENCE"
+    assert refusal(half(client.envelope(["true"], image="lent"), lent)).reason == "FORBIDDEN"
+    assert "names another" in refusal(half(client.envelope(["true"], image=lent["digest"]), own, "import")).message
+    payload = json.loads(base64.b64decode(named["payload"]))
+    assert refusal(half(fleet.key.sign(payload | {"issued_at": 1, "expires_at": 2}))).reason == "EXPIRED"
+    assert refusal(half(named | {"signatures": client.envelope("true")["signatures"]})).reason == "BAD_SIGNATURE"
+
+    older = Job(direct, half(named, own | {"made_us": 1}, "import"))
+    older.id = direct.receive()["params"]["run"]
+    assert "newer image" in older.send(image_of()).failure()["message"]

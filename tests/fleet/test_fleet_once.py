@@ -1,0 +1,209 @@
+"""An envelope runs at most once in the fleet, whatever dies."""
+
+import json
+import signal
+import time
+
+import pytest
+from network import BUCKET
+
+from support import REPOSITORY, Refusal, wait_until
+from support.keys import run_id
+from support.schemas import validator
+
+CLAIM_V1 = REPOSITORY / "tests/fixtures/claim-v1.json"
+
+
+def answer_of(run):
+    try:
+        return run.result()["outcome"]
+    except Refusal as refusal:
+        return refusal.reason
+
+
+def test_an_envelope_runs_once_however_it_is_sent(fleet, gateway, client):
+    clients = [client, fleet.add_gateway().connect()]
+    for _ in range(10):
+        envelope = client.envelope(["true"])
+        runs = [each.submit(envelope) for each in clients for _ in range(2)]
+        assert sorted(map(answer_of, runs)) == ["REPLAYED"] * 3 + ["exited"]
+        assert fleet.releases(run_id(envelope)) == 1
+
+    first = fleet.runner(run_id(envelope))
+    first.agent.signal(signal.SIGUSR1)
+    gateway.wait_state(first, "draining")
+    again = client.submit(envelope).refusal()
+    assert (again.reason, again.data["state"], fleet.signer(again.data)) == ("REPLAYED", "finished", first)
+    first.agent.stop()
+    gateway.wait_state(first, None)
+    assert client.submit(envelope).refusal().data == {"state": "lost", "reason": "REPLAYED"}
+    assert fleet.releases(run_id(envelope)) == 1
+
+
+def test_a_refusal_frees_the_claim_for_another_host(fleet, nats):
+    gateway = fleet.start(hosts=1)
+    client = gateway.connect()
+    envelope = client.envelope(["true"], syscalls="debug")
+    assert client.submit(envelope).refusal().reason == "SCOPE_DENIED"
+    assert nats().claim(run_id(envelope)) is None
+
+    fleet.hosts[0].agent.stop()
+    generous = fleet.add_host(grant={"syscalls": ["debug"]})
+    client.submit(envelope).result().check()
+    claim = nats().claim(run_id(envelope))
+    assert claim["host"] == generous.key_id
+    assert claim.keys() == json.loads(CLAIM_V1.read_text()).keys()
+
+
+def test_a_forged_copy_of_an_envelope_does_not_free_its_claim(fleet, client, nats):
+    envelope = client.envelope(["true"])
+    host = fleet.signer(client.submit(envelope).result())
+    forged = envelope | {"signatures": client.envelope(["false"])["signatures"]}
+    assert client.submit(forged).refusal().reason == "BAD_SIGNATURE"
+    assert nats().claim(run_id(envelope))["host"] == host.key_id
+
+
+@pytest.mark.parametrize("record", [CLAIM_V1.read_bytes(), b'{"version": 2}'], ids=["version 1", "unreadable"])
+def test_a_stored_claim_is_honoured(fleet, client, nats, record):
+    envelope = client.envelope(["true"])
+    assert "seq" in nats().ask(f"$KV.{BUCKET}.{run_id(envelope)}", record)
+    assert client.submit(envelope).refusal().data["state"] == "lost"
+    assert fleet.releases(run_id(envelope)) == 0
+
+
+def test_both_of_a_pair_are_claimed(fleet, client, nats):
+    """Whichever of the two has run, the pair can go only to that host, and the other is left free."""
+    for spent in (0, 1):
+        envelopes = sorted((client.envelope(["true"]) for _ in range(2)), key=run_id)
+        assert "seq" in nats().ask(f"$KV.{BUCKET}.{run_id(envelopes[spent])}", CLAIM_V1.read_bytes())
+        refusal = client.call_refused("pair", {"first": envelopes[1], "second": envelopes[0]})
+        assert refusal.reason == "REPLAYED"
+        client.submit(envelopes[1 - spent]).result().check()
+    assert "same request" in client.call_refused("pair", {"first": envelopes[0], "second": envelopes[0]}).message
+
+
+def test_nothing_runs_when_no_claim_can_be_made_but_for_a_hosts_own_audience(fleet, client, nats):
+    assert nats().ask(f"$JS.API.STREAM.DELETE.KV_{BUCKET}")["success"]
+    run = client.start(["true"])
+    refusal = run.refusal()
+    assert refusal.reason == "BUSY" and "cannot be claimed" in refusal.message
+    assert fleet.releases(run.id) == 0
+
+    for host in fleet.hosts * 2:
+        envelope = fleet.key.sign(client.payload(["true"]) | {"audience": host.name})
+        assert fleet.signer(client.submit(envelope).result()) is host
+        assert fleet.other(host).daemon.connect().submit(envelope).refusal().reason == "WRONG_AUDIENCE"
+
+
+def test_a_claim_that_is_dropped_on_its_way_is_made_again(fleet, wire):
+    fleet.add_host(wire.flags)
+    client = fleet.add_gateway().connect()
+    dropped = []
+    wire.alter = lambda subject, data: dropped.append(1) if subject.startswith("$KV") and not dropped else data
+    client.run(["true"]).check()
+    assert dropped
+
+
+def test_when_a_host_dies_its_run_is_lost_and_the_rest_runs_elsewhere(fleet):
+    gateway = fleet.start(max_running=2)
+    client = gateway.connect()
+    released = client.hold()
+    victim = fleet.runner(released.id)
+    survivor = fleet.other(victim)
+    blocker = client.hold()
+    assert fleet.runner(blocker.id) is survivor
+    victim.kill()
+    died_at = time.monotonic()
+    unreleased = [client.start(["cat"], stream_stdin=True) for _ in range(2)]
+    wait_until(
+        lambda: [run.get("host") for run in gateway.status()["runs"]].count(victim.name) == 2, "a run to be sent"
+    )
+
+    result = released.result()
+    assert time.monotonic() - died_at < 5
+    validator("fleet-lost").validate(result)
+    assert (result["outcome"], result["run"], result["receipt"]) == ("lost", released.id, None)
+    for run in [blocker, *unreleased]:
+        run.write(eof=True)
+        assert fleet.signer(run.result()) is survivor
+    assert client.submit(released.envelope).refusal().data["state"] == "lost"
+    assert fleet.releases(released.id) == 1
+
+
+def test_when_only_the_daemon_dies_what_it_had_queued_runs_elsewhere(fleet):
+    gateway = fleet.start(hosts=1, max_running=2, grant={"max_running": 1})
+    client, victim = gateway.connect(), fleet.hosts[0]
+    released, queued = client.hold(), client.start(["echo", "moved"])
+    wait_until(lambda: victim.daemon.status()["queued"] == 1, "the daemon to queue it")
+    survivor = fleet.add_host()
+    victim.daemon.kill()
+    assert released.result()["outcome"] == "lost"
+    assert fleet.signer(queued.result()) is survivor
+
+    gateway.wait_state(victim, None)
+    victim.daemon.start()
+    gateway.wait_state(victim, "ready")
+
+
+def test_a_host_that_is_cut_off_cancels_its_runs_and_comes_back(fleet, wire):
+    host = fleet.add_host(wire.flags)
+    gateway = fleet.add_gateway()
+    client = gateway.connect()
+    held = client.hold()
+    wire.is_cut = True
+    assert held.result()["outcome"] == "lost"
+    wait_until(lambda: host.daemon.status()["outcomes"] == {"cancelled": 1}, "the cancellation")
+    gateway.wait_state(host, None)
+    wire.is_cut = False
+    gateway.wait_state(host, "ready")
+    assert client.submit(held.envelope).refusal().data["state"] == "finished"
+
+
+def test_a_full_queue_does_not_say_busy_of_a_request_that_has_run(fleet):
+    client = fleet.start(hosts=1, max_running=1, max_queued=0).connect()
+    envelope = client.envelope(["true"])
+    client.submit(envelope).result().check()
+    client.hold()
+    assert client.refused(["true"]).reason == "BUSY"
+    assert client.submit(envelope).refusal().data["state"] == "finished"
+
+
+@pytest.mark.long
+def test_the_claim_of_a_long_run_is_renewed(fleet, nats):
+    client = fleet.start(hosts=1).connect()
+    client.hold(limits={"wall_ms": 600_000})
+
+    def writes():
+        return nats().ask(f"$JS.API.STREAM.INFO.KV_{BUCKET}")["state"]["last_seq"]
+
+    assert writes() == 1
+    time.sleep(240)
+    wait_until(lambda: writes() == 2, "the renewal")
+
+
+def test_a_result_outlasts_its_gateway(fleet):
+    first = fleet.start(max_running=1)
+    second = fleet.add_gateway()
+    run = first.connect().start("sleep 0.3; echo kept")
+    (host,) = wait_until(lambda: [host for host in fleet.hosts if host.released()], "the release")
+    first.kill()
+    wait_until(lambda: host.daemon.status()["results"]["undelivered"] == 1, "the result to be kept")
+    client = second.connect()
+    assert client.submit(run.envelope).result().check() == "kept\n"
+    wait_until(lambda: host.daemon.status()["results"]["kept_bytes"] == 0, "the result to be dropped")
+    first.start().connect().run(["true"]).check()
+
+
+def test_a_stream_and_its_claim_outlast_a_server_of_three(fleet, nats):
+    fleet.add_cluster()
+    gateway = fleet.start()
+    client = gateway.connect()
+    assert nats().ask(f"$JS.API.STREAM.INFO.KV_{BUCKET}")["config"]["num_replicas"] == 3
+    held = client.hold()
+    (used,) = (server for server in fleet.servers if server.url == gateway.status()["nats"]["server"])
+    used.kill()
+    held.write(b"still here\n", eof=True)
+    held.result().check()
+    assert held.output() == b"holding\nstill here\n"
+    wait_until(lambda: answer_of(client.submit(held.envelope)) == "REPLAYED", "the cluster to have a leader", 30)
+    assert fleet.releases(held.id) == 1
