@@ -11,6 +11,7 @@ install_data('systemd/sysusers.conf', rename: 'sallyport.conf', install_dir: 'li
 configure_file(input: 'apparmor/sallyport-launcher.in', output: '@BASENAME@',
   configuration: {'libexecdir': prefix / get_option('libexecdir') / 'sallyport'},
   install_dir: datadir / 'sallyport/apparmor')
+install_data('nats/nats-server.conf', install_dir: datadir / 'sallyport/nats')
 
 install_man('man/sallyport.1', 'man/sallyportd.8', 'man/sallyportd.json.5')
 install_data('completion/sallyport.bash', rename: 'sallyport', install_dir: datadir / 'bash-completion/completions')

@@ -48,3 +48,9 @@ executable('fuzz_upload', 'fuzz_upload.c', serve_parse_sources, files('../../ser
 
 executable('fuzz_answer', 'fuzz_answer.c', files('../../serve/ports/answer.c'), link_with: fuzz_support,
   dependencies: proto, link_args: '-fsanitize=fuzzer', build_by_default: false)
+
+executable('fuzz_fleet', 'fuzz_fleet.c', fleet_decoder_sources, files('../../daemon/core/admission/copy.c'),
+  link_with: [fuzz_support, cli_code], dependencies: proto, link_args: '-fsanitize=fuzzer', build_by_default: false)
+
+executable('fuzz_frames', 'fuzz_frames.c', fleet_channel_sources, link_with: fuzz_support,
+  dependencies: [proto, libevent], link_args: '-fsanitize=fuzzer', build_by_default: false)
