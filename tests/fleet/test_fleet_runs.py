@@ -92,7 +92,7 @@ def test_gateways_take_turns_at_a_full_host(fleet):
     held.write(eof=True)
     for run in [single, *backlog]:
         run.result().check()
-    assert fleet.hosts[0].released().index(single.id) <= 3
+    assert fleet.hosts[0].released().index(single.id) < len(backlog) // 3
 
 
 def test_a_request_that_would_expire_in_the_queue_waits_at_a_host(fleet, client):
