@@ -52,7 +52,7 @@ static void drop_call(struct job *job)
     job->bytes = 0;
 }
 
-static int admit(struct job *job, size_t bytes, struct error *error)
+static int admit(struct job *job, struct error *error)
 {
     struct jobs *set = job->set;
 
@@ -64,9 +64,6 @@ static int admit(struct job *job, size_t bytes, struct error *error)
         return error_set(error, REASON_SHUTTING_DOWN, "the gateway is shutting down; send the request again");
     if (set->count > MAX_JOBS || !queue_join(&set->queue, &job->ticket, job->summary.parts[0].key, job->client->uid))
         return error_set(error, REASON_BUSY, "the gateway has as many calls as it may; send this again shortly");
-    if (charge(job, bytes, error) < 0)
-        return -1;
-    job->bytes = bytes;
     return 0;
 }
 
@@ -89,8 +86,10 @@ struct job *job_new(struct jobs *set, struct client *client, struct call *call, 
     LIST_INSERT_HEAD(&client->jobs, job, client_link);
     set->count++;
     client->job_count++;
-    if (admit(job, bytes, &error) == 0)
+    if (admit(job, &error) == 0 && job->ticket.share && charge(job, bytes, &error) == 0) {
+        job->bytes = bytes;
         return job;
+    }
     job_refuse(job, &error);
     return NULL;
 }

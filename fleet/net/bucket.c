@@ -26,8 +26,9 @@ static void on_answer(void *context, const struct text *answer)
 
     exchange->is_over = true;
     if (!answer)
-        exchange->code = error_invalid(exchange->error, "JetStream does not answer; most of a cluster's servers must "
-                                                        "be up, and the credentials must allow its subjects");
+        exchange->code =
+            error_invalid(exchange->error, "JetStream does not answer; it must be on, most of a cluster's servers must "
+                                           "be up, and the credentials must allow its subjects");
     else if (answer->size == 0)
         exchange->code = JETSTREAM_NOT_ENABLED;
     else

@@ -22,7 +22,7 @@ static void hide_password(char *url)
     const char *at = strrchr(start, '@');
 
     if (at)
-        memmove(start, at + 1, strlen(at));
+        memmove(start, at + 1, strlen(at + 1) + 1);
 }
 
 char *nats_server_name(natsConnection *connection)
