@@ -9,7 +9,7 @@ _sallyport_offer() {
 _sallyport_value() {
     case $1 in
     DIR*) compopt -o filenames 2>/dev/null; _sallyport_offer -d -- "$2" ;;
-    *FILE* | PATH | PUB | SOURCE*) compopt -o filenames 2>/dev/null; _sallyport_offer -f -- "$2" ;;
+    *FILE* | *PATH | PUB | SOURCE*) compopt -o filenames 2>/dev/null; _sallyport_offer -f -- "$2" ;;
     [a-z]*) _sallyport_offer -W "${1//|/ }" -- "$2" ;;
     esac
 }
