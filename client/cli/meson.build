@@ -56,6 +56,7 @@ cli_sources = files(
   'evidence/trusted.c',
   'flags/arguments.c',
   'flags/request_flags.c',
+  'flags/secret_flag.c',
   'images/catalog.c',
   'images/export.c',
   'images/helper.c',
@@ -108,6 +109,7 @@ cli_sources = files(
   'sessions/tool_call.c',
   'sessions/verbs.c',
   'standalone/folder.c',
+  'standalone/secrets.c',
   'standalone/standalone.c',
   'standalone/workspaces.c',
 )

@@ -1,12 +1,14 @@
 /* The configuration: settings, client keys and their grants. Only a reload changes it. */
 #pragma once
 
+#include "daemon/config/secrets.h"
 #include "proto/messages/proxy.h"
 #include "proto/messages/system_tree.h"
 #include "proto/wire/fleet.h"
 #include "proto/wire/keys.h"
 #include "proto/wire/request.h"
 
+#include <sched.h>
 #include <sys/types.h>
 
 #define SYSTEM_MAX_PATHS 32
@@ -38,11 +40,17 @@ struct settings {
     uint64_t audit_max_bytes;
     struct upstream upstream_proxy;
     struct system_paths system;
+    cpu_set_t reserved_cpus; /* as written; those of the start stay in force */
 };
 
 struct granted_folder {
     char *written; /* normalized, as the operator spelled it */
     char *real;    /* with the operator's own symlinks resolved; the launcher follows none in it */
+};
+
+struct granted_secret {
+    char name[SECRET_NAME_BYTES];
+    struct secret_hosts hosts;
 };
 
 struct grant {
@@ -52,10 +60,13 @@ struct grant {
     struct destination *hosts;
     size_t lender_count;
     char (*lenders)[KEY_NAME_BYTES]; /* the keys whose images it may use */
+    size_t secret_count;
+    struct granted_secret *secrets;
+    struct bytes path_rules; /* imposed on every host folder */
     struct port_list connect, bind;
     bool debug_syscalls, write_root_owned;
     uint32_t max_running; /* 0: only the daemon's own bound */
-    uint32_t max_sessions;
+    uint32_t max_sessions, max_cpus;
     uint64_t session_life_ms;
     uint64_t storage_bytes;
     int64_t expires_at; /* Unix seconds; 0: never */
@@ -71,7 +82,8 @@ struct config {
     struct settings settings;
     size_t key_count;
     struct client_key *keys; /* in order of id */
-    char *warnings;          /* one string after another */
+    struct secrets secrets;
+    char *warnings; /* one string after another */
     size_t warnings_size;
 
     /* The last reload. After a failure, all else is as it was before, less the keys that have been removed. */
@@ -83,6 +95,9 @@ struct config {
 void settings_clear(struct settings *settings);
 void grant_clear(struct grant *grant);
 bool grant_equals(const struct grant *one, const struct grant *other);
+/* The hosts that get that secret, or NULL if it is not granted. */
+const struct secret_hosts *grant_find_secret(const struct grant *grant, const char *name);
+
 void config_free(struct config *config);
 
 /* Takes the contents of `newer` and frees it. Pointers to `config` and its settings stay good, and none to a key. */

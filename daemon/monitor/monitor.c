@@ -171,6 +171,8 @@ static void carry_out(struct monitor *monitor, enum request_type type, struct pa
         service_alive();
     if (type == REQUEST_NEW_SANDBOX && passed->count > 0)
         requests_serve(&monitor->sandboxes, fd_release(&passed->fds[0]));
+    if (type == REQUEST_NEW_PAIR && passed->count > 1)
+        requests_serve_pair(&monitor->sandboxes, fd_release(&passed->fds[0]), fd_release(&passed->fds[1]));
     if (type == REQUEST_RELOADED) {
         shares_configure(&monitor->sandboxes.shares, &monitor->setup.config->settings);
         reloader_catch_up(&monitor->reloader);
@@ -225,7 +227,7 @@ int monitor_run(const struct monitor_setup *setup)
         .sandboxes = { base, setup->host, setup->config, setup->options->no_cgroup,
                        .core_misbehaved = must(evtimer_new(base, on_core_misbehaved, &monitor)) },
         .reloader = { setup->options, setup->config, &setup->host->guard, setup->channel, setup->snapshot,
-                      &monitor.phase },
+                      &monitor.phase, sandboxes_renew_secrets, &monitor.sandboxes },
         .phase = PHASE_CORE_STARTING,
         .requests = must(event_new(base, setup->channel, EV_READ | EV_PERSIST, on_request, &monitor)),
         .signals = must(event_new(base, signals, EV_READ | EV_PERSIST, on_signal, &monitor)),

@@ -4,6 +4,7 @@
 #include "launcher/sandbox/layout.h"
 #include "proto/kernel/cgroup_files.h"
 #include "proto/messages/plan.h"
+#include "proto/messages/proxy.h"
 #include "proto/messages/report.h"
 
 #include <sys/stat.h>
@@ -53,8 +54,13 @@ struct sandbox {
     int notifications; /* of denied syscalls */
     int ruleset;       /* the supervisor's Landlock rules, until it enters them */
     int system_tree;   /* the host's public files, if it shows them; for a job, its program */
+    int hatch;         /* the supervisor's writable mount of a sealed workspace, for the task's files */
     int canary_socket;
     int proxy_socket;
+    int trust_files[TRUST_FILE_COUNT];
+    int sweeper, sweeper_channel; /* its pidfd, and where placeholders are sent */
+    uint32_t placeholders;
+    uint64_t unmatched_rules;
     int overlay_lower, overlay_upper, overlay_merged;
     int scratch; /* the tmpfs, if root has made it for an overlay; then also: */
     bool overlay_is_roots;
@@ -76,6 +82,12 @@ void sandbox_init(struct sandbox *sandbox);
 static inline bool sandbox_is_privileged(const struct sandbox *sandbox)
 {
     return sandbox->plan.host_id != 0;
+}
+
+/* Whether its workspace is an overlay that a program can change. */
+static inline bool sandbox_has_changes(const struct sandbox *sandbox)
+{
+    return sandbox->overlay_upper >= 0 && !sandbox->plan.spec.work_is_sealed;
 }
 
 /* If so, the launcher has to confirm them when the limits arrive. */

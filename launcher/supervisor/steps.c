@@ -108,7 +108,7 @@ static void prepare_watch(struct watch *watch)
         sigprocmask(SIG_SETMASK, &children, NULL) < 0 ||
         (watch->children = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
         give_up(watch->sandbox, CONTROL_DEADLINE, "watching for children");
-    if (views_open() < 0)
+    if (views_open(watch->sandbox->plan.spec.path_rules_bytes > 0) < 0)
         give_up(watch->sandbox, CONTROL_ROOT, "opening the kernel's folders");
     watch->profile = policy_profile(watch->sandbox);
 }
@@ -137,9 +137,12 @@ void step_build(struct watch *watch, int door)
     else
         hear_measurements(sandbox, sandbox->outer);
     auto_fd int proxy = fd_release(&sandbox->proxy_socket);
-    passed = (struct passed_fds){ 2 + (door >= 0), { self, sandbox->workload, door } };
-    if (proxy >= 0)
-        passed.fds[passed.count++] = proxy;
+    auto_fd int sweeper = fd_release(&sandbox->sweeper);
+    const int optional[] = { sweeper, door, proxy };
+    passed = (struct passed_fds){ 2, { self, sandbox->workload } };
+    for (size_t i = 0; i < COUNT(optional); i++)
+        if (optional[i] >= 0)
+            passed.fds[passed.count++] = optional[i];
     step_tell_daemon(&parked, sizeof parked, &passed);
 }
 
@@ -188,8 +191,12 @@ static uint64_t await_release(const struct sandbox *sandbox, struct release *rel
 
 void step_watch(struct watch *watch, struct release *release)
 {
+    const uint32_t hatch = MESSAGE_HATCH;
+
     watch->started_us = await_release(watch->sandbox, release);
     watch->has_files = release->has_files;
+    if (watch->has_files && watch->sandbox->hatch >= 0)
+        channel_send(watch->sandbox->inner, &hatch, sizeof hatch, &(struct passed_fds){ 1, { watch->sandbox->hatch } });
     watch_run(watch);
 }
 
@@ -200,7 +207,7 @@ void step_report(struct watch *watch, const struct release *release)
     struct verdict *verdict = &watch->verdict;
 
     verdict->files_at_limit = files_count_at_limit(sandbox, verdict);
-    verdict->files_follow = release->pattern_count > 0 || (sandbox->overlay_upper >= 0 && sandbox->kind == KIND_RUN);
+    verdict->files_follow = release->pattern_count > 0 || (sandbox_has_changes(sandbox) && sandbox->kind == KIND_RUN);
     step_tell_daemon(verdict, sizeof *verdict, NULL);
     if (verdict->files_follow)
         files_send(sandbox, release);

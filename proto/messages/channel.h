@@ -42,6 +42,10 @@ enum message_type {
     MESSAGE_COMMAND,
     MESSAGE_SIGNAL,
     MESSAGE_SNAPSHOT,
+    /* To a proxy: proxy.h */
+    MESSAGE_SECRETS,
+    /* From supervisor to workload at release, with a writable mount of a sealed workspace */
+    MESSAGE_HATCH,
 };
 
 struct passed_fds {

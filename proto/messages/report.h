@@ -1,7 +1,7 @@
 /*
- * What a sandbox tells the daemon: PARKED (with the pidfds of supervisor and workload and, in mode `proxy`, the socket
- * for the proxy), READY, FILES_WRITTEN if the task has files, VERDICT and, if the verdict says so, ENTRY and DATA until
- * DONE. FAILED takes the place of PARKED or READY.
+ * What a sandbox tells the daemon: PARKED (with the pidfds of supervisor and workload and, if it has them, the
+ * sweeper's, a session's door and the socket for the proxy), READY, FILES_WRITTEN if the task has files, VERDICT and,
+ * if the verdict says so, ENTRY and DATA until DONE. FAILED takes the place of PARKED or READY.
  */
 #pragma once
 
@@ -24,7 +24,7 @@ struct failure {
     char remedy[320];
 };
 
-#define READY_MAX_NOTES 96
+#define READY_MAX_NOTES 112
 
 enum note_kind { NOTE_NUMBER, NOTE_FLAG, NOTE_TEXT };
 
@@ -68,10 +68,19 @@ enum killer {
     KILLER_SHUTDOWN,
     KILLER_OVERLOAD,
     KILLER_EXPIRY,
+    KILLER_GUARD, /* the supervisor, because the host replaced a hidden or protected path */
     KILLER_COUNT
 };
 
-enum exec_step { EXEC_STEP_TASK, EXEC_STEP_FILES, EXEC_STEP_CWD, EXEC_STEP_EXEC, EXEC_STEP_TERMINAL, EXEC_STEP_COUNT };
+enum exec_step {
+    EXEC_STEP_TASK,
+    EXEC_STEP_FILES,
+    EXEC_STEP_CWD,
+    EXEC_STEP_EXEC,
+    EXEC_STEP_TERMINAL,
+    EXEC_STEP_STDIN,
+    EXEC_STEP_COUNT
+};
 
 /* What would have let a denied call through. */
 enum hint { HINT_NONE, HINT_DEBUG, HINT_SETUID, HINT_UNIX_SOCKET, HINT_NETWORK, HINT_LISTEN, HINT_COUNT };
@@ -85,12 +94,20 @@ struct denial {
     uint64_t count;
 };
 
+/* The file that is a task's stdin, as it was just before the program started. */
+struct stdin_file {
+    uint64_t bytes;
+    char sha256[72]; /* in hex; empty if there is none */
+};
+
 struct verdict {
     uint32_t type, outcome, killer;
     int32_t code; /* the exit code, signal or errno, by outcome */
     uint32_t exec_step;
     uint32_t files_follow;
     uint64_t wall_us, cpu_us, memory_peak_bytes, rss_peak_bytes;
+    uint64_t cpu_wait_us, ended_us;
+    struct stdin_file stdin_file;
     uint64_t forks_refused, files_at_limit, scratch_was_full;
     uint32_t denial_count, padding;
     struct denial denials[VERDICT_MAX_DENIALS];

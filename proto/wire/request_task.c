@@ -68,22 +68,6 @@ static int check_string_bytes(size_t total, struct error *error)
     return 0;
 }
 
-/* Tidies a name or pattern that must stay beneath /work. */
-static int tidy_relative(char *path, struct error *error)
-{
-    size_t depth = 1;
-
-    if (path[0] == '/')
-        return error_invalid(error, "must be relative to /work, not absolute");
-    if (path_tidy(path, error) < 0)
-        return -1;
-    for (const char *at = path; *at; at++)
-        depth += *at == '/';
-    if (depth > TASK_MAX_DEPTH)
-        return error_invalid(error, "is too deep: %zu components, and the most is %d", depth, TASK_MAX_DEPTH);
-    return 0;
-}
-
 static int check_file_name(struct json_object *files, const char *name, struct error *error)
 {
     char path[SCOPE_PATH_BYTES];
@@ -93,7 +77,7 @@ static int check_file_name(struct json_object *files, const char *name, struct e
         return error_set(error, REASON_TOO_LARGE, "the name is too long: %zu bytes, and the most is %zu", size,
                          sizeof(path) - 1);
     memcpy(path, name, size + 1);
-    if (tidy_relative(path, error) < 0)
+    if (path_tidy_relative(path, error) < 0)
         return -1;
     if (size == 0 || strcmp(path, name) != 0)
         return error_invalid(error, "the name must not have an empty or \".\" component");
@@ -172,7 +156,7 @@ static int decode_pattern(struct json_object *value, const char *work_dir, const
         return error_invalid(error, "must not be empty");
     const char *below = path_below(written, work_dir);
     auto_free char *pattern = must(strdup(below ? below + strspn(below, "/") : written));
-    if (tidy_relative(pattern, error) < 0)
+    if (path_tidy_relative(pattern, error) < 0)
         return -1;
     /* Nothing is left of a pattern that names the workspace itself, and naming a folder takes all beneath it. */
     if (!json_object_set_string(value, pattern[0] ? pattern : "**"))
@@ -223,6 +207,20 @@ static int decode_terminal(struct json_object *task, struct task *out, struct er
     return request_decode_terminal(terminal, "task.terminal", &out->terminal, error);
 }
 
+static int decode_stdin_file(struct json_object *task, struct task *out, struct error *error)
+{
+    int found = field_string(task, "task", "stdin_file", SCOPE_PATH_BYTES - 1, &out->stdin_file, error);
+
+    if (found <= 0)
+        return found;
+    if (!out->stdin_file[0])
+        return error_invalid(error, "task.stdin_file: must not be empty; it names a file inside the sandbox");
+    if (out->input.size > 0 || out->stream_stdin || out->terminal.rows > 0)
+        return error_invalid(error,
+                             "task.stdin_file: a task has one stdin; leave out stdin, stream_stdin and terminal");
+    return 0;
+}
+
 int request_decode_defaults(struct json_object *payload, struct task *out, struct error *error)
 {
     size_t bytes = 0;
@@ -241,8 +239,8 @@ int request_decode_defaults(struct json_object *payload, struct task *out, struc
 int request_decode_task(struct json_object *object, const char *work_dir, struct task *out, struct error *error)
 {
     static const char *const known[] = {
-        "argv",          "env",   "cwd",     "stdin",    "stdin_text", "stream_stdin",
-        "stream_output", "files", "collect", "terminal", "builtin",    NULL,
+        "argv",  "env",     "cwd",      "stdin",   "stdin_text", "stream_stdin", "stream_output",
+        "files", "collect", "terminal", "builtin", "stdin_file", NULL,
     };
     size_t string_bytes = 0;
 
@@ -255,7 +253,8 @@ int request_decode_task(struct json_object *object, const char *work_dir, struct
         field_bool(object, "task", "stream_stdin", &out->stream_stdin, error) < 0 ||
         field_bool(object, "task", "stream_output", &out->stream_output, error) < 0 ||
         field_bool(object, "task", "builtin", &out->builtin, error) < 0 || decode_terminal(object, out, error) < 0 ||
-        decode_files(object, out, error) < 0 || decode_patterns(object, work_dir, out, error) < 0)
+        decode_stdin_file(object, out, error) < 0 || decode_files(object, out, error) < 0 ||
+        decode_patterns(object, work_dir, out, error) < 0)
         return -1;
     if (out->cwd && !out->cwd[0])
         return error_invalid(error, "task.cwd: must not be empty; leave it out to start in %.200s", work_dir);

@@ -59,6 +59,10 @@ struct sandbox {
 struct sandbox *sandbox_open(const struct sandbox_source *source, const struct sandbox_spec *spec, const char *key_id,
                              struct error *error);
 
+/* The same for two, each of whose stdout is the other's stdin. */
+int sandbox_open_pair(const struct sandbox_source *source, const struct sandbox_spec specs[2], const char *key_id,
+                      struct sandbox *out[2], struct error *error);
+
 /* The same for a command of that session. */
 struct sandbox *sandbox_open_within(const struct sandbox *session, struct error *error);
 
@@ -99,10 +103,12 @@ void sandbox_kill(struct sandbox *sandbox);
 /* Whether the ends of stdout and stderr were the workload's, and not the launcher's death. */
 bool sandbox_output_is_whole(const struct sandbox *sandbox);
 
-/* Whether its proxy may still be counting traffic, as it may until `gone`. */
-bool sandbox_proxy_may_live(const struct sandbox *sandbox);
+/* Whether its proxy may still be counting traffic, or its sweeper be at work, as they may until `gone`. */
+bool sandbox_helpers_may_live(const struct sandbox *sandbox);
 
 uint64_t sandbox_usage(const struct sandbox *sandbox, enum cgroup_figure figure);
 
 /* A result's `controls`. */
 struct json_object *sandbox_controls(const struct sandbox *sandbox);
+/* Adds `unmatched`, if a pattern to hide or protect matched nothing. */
+void sandbox_put_unmatched(const struct sandbox *sandbox, struct json_object *answer);

@@ -1,6 +1,7 @@
 #include "daemon/monitor/sandbox/authorize.h"
 
 #include "daemon/config/ceilings.h"
+#include "daemon/config/cores.h"
 #include "daemon/config/grant.h"
 
 /* The launcher follows no symlink to `granted` and resolves the rest beneath it, so the text is all there is to check.
@@ -19,7 +20,7 @@ static bool allows_folders(const struct grant *grant, const struct sandbox_spec 
         if (!lies_in(folder, grant->write, grant->write_count) &&
             (folder->use == FOLDER_WRITE || !lies_in(folder, grant->read, grant->read_count)))
             return false;
-    return grant->write_root_owned || !spec->write_root_owned;
+    return (grant->write_root_owned || !spec->write_root_owned) && grant_is_imposed_on(grant, spec);
 }
 
 static bool allows_ports(const struct port_list *granted, const struct port_list *asked)
@@ -44,6 +45,9 @@ static bool allows_network(const struct grant *grant, const struct sandbox_spec 
     for (uint32_t i = 0; hosts && i < hosts->count; i++)
         if (!allows_host(grant, &hosts->rules[i]))
             return false;
+    for (uint32_t i = 0; hosts && i < hosts->secret_count; i++)
+        if (!grant_find_secret(grant, hosts->secrets[i].name))
+            return false;
     return allows_ports(&grant->connect, &spec->connect) && allows_ports(&grant->bind, &spec->bind) &&
            (spec->network != NETWORK_PROXY || grant->host_count > 0) &&
            (spec->network != NETWORK_PORTS || grant->connect.count + grant->bind.count > 0);
@@ -58,6 +62,16 @@ static bool allows_limits(const struct grant *grant, enum sandbox_kind kind, con
         if (limits->of[i] > ceilings.of[i])
             return false;
     return true;
+}
+
+/* That no two sandboxes have the same ones is the core's job. */
+static bool allows_cpus(const struct grant *grant, const struct sandbox_spec *spec)
+{
+    cpu_set_t allowed;
+
+    CPU_AND(&allowed, &spec->cpus, pinnable_cores());
+    return CPU_EQUAL(&allowed, &spec->cpus) && (uint32_t)CPU_COUNT(&allowed) <= grant->max_cpus &&
+           (spec->keeps_cpus || !cores_are_reserved());
 }
 
 static int refuse(struct error *error, const char *what)
@@ -82,6 +96,8 @@ int authorize(const struct config *config, const char *key_id, enum sandbox_kind
         return refuse(error, "network");
     if (spec->stored.disk_bytes > key->grant.storage_bytes)
         return refuse(error, "disk");
+    if (!allows_cpus(&key->grant, spec))
+        return refuse(error, "processors");
     if (spec->debug_syscalls && !key->grant.debug_syscalls)
         return refuse(error, "syscalls");
     return limits && !allows_limits(&key->grant, kind, spec, limits) ? refuse(error, "limits") : 0;

@@ -13,7 +13,13 @@ struct family {
     uint32_t network;
     pid_t launcher; /* our child, so the number is safe until we reap it; 0 before and afterwards */
     struct process_handle supervisor, workload;
-    int task_pipe; /* borrowed, until the hand-over */
+    bool has_sweeper;
+    struct process_handle sweeper; /* never killed: it leaves when it has taken the placeholders away */
+    struct paired_pipe {
+        int fd;         /* until its launcher has it */
+        uint64_t inode; /* 0 unless it is one of a pair */
+    } pipes[2];         /* its stdin and stdout */
+    int task_pipe;      /* borrowed, until the hand-over */
 };
 
 /* The run or session that the family is, or is a part of. */
