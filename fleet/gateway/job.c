@@ -222,7 +222,7 @@ void job_send(struct job *job, struct host *host, bool if_room, const struct cha
     memcpy(job->host_name, host->presence.audience, sizeof job->host_name);
     memcpy(job->cgroup, host->presence.cgroup, sizeof job->cgroup);
     job->places = summary_needs_room(&job->summary) ? (int64_t)job->summary.part_count : 0;
-    job->is_undecided = if_room && job->is_run;
+    job->is_undecided = if_room;
     job->ticket.share->running += (size_t)job->places;
     host->mine += job->places;
     host->undecided += job->is_undecided;

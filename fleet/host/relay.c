@@ -88,6 +88,8 @@ static bool refusal_frees_id(const struct relay *relay, const char *reason)
 
     if (relay->has_started || !*reason || strcmp(reason, reason_name(REASON_REPLAYED)) == 0)
         return false;
+    if (relay->claim_count == 2 && strcmp(reason, reason_name(REASON_AUDIT_UNAVAILABLE)) == 0)
+        return false; /* the log may have failed between the two, and have one as released */
     return action == ACTION_NONE || action == ACTION_OPEN || action_is_job(action) ||
            strcmp(reason, reason_name(REASON_UNKNOWN_SESSION)) == 0 ||
            strcmp(reason, reason_name(REASON_SESSION_ENDED)) == 0;
@@ -120,7 +122,8 @@ static void on_daemon_ended(void *context)
 {
     struct relay *relay = context;
     /* The daemon begins no run until its `starting` is in the socket, and all of that has been read. */
-    bool never_began = relay->is_run && !relay->is_starting && relay->claim_count > 0 && !relay->claims[0].is_inherited;
+    bool never_began = relay->is_run && !relay->is_starting && relay->claim_count > 0 &&
+                       !relay->claims[0].is_inherited && !relay->claims[1].is_inherited;
 
     if (relay->state == RELAY_CLAIMING)
         return; /* we see it again when the claims are made, and can then free them */
@@ -266,7 +269,7 @@ static int read_call(struct relay *relay, struct text line, struct error *error)
         return error_set(error, REASON_FORBIDDEN, "a host takes no \"%s\" through NATS", call.method);
     if (summary_read(&call, &relay->summary, error) < 0)
         return -1;
-    relay->is_run = strcmp(call.method, "run") == 0;
+    relay->is_run = strcmp(call.method, "run") == 0 || strcmp(call.method, "pair") == 0;
     if (has_text(get_field(call.params, FLEET_COPY_FIELD), "action", "import"))
         relay->copy.copy = json_object_get(get_field(call.params, FLEET_COPY_FIELD));
     return list_claims(relay, call.method, error);

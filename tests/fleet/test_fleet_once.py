@@ -82,6 +82,22 @@ def test_both_of_a_pair_are_claimed(fleet, client, nats):
     assert "same request" in client.call_refused("pair", {"first": envelopes[0], "second": envelopes[0]}).message
 
 
+def test_a_pair_runs_on_one_host_and_once(fleet, nats):
+    client = fleet.start(max_running=2).connect()
+    held = client.hold()
+    tie = {"pair": "0123456789abcdef"}
+    first, second = (fleet.key.sign(client.payload(command) | tie) for command in ("echo 7", "read n; exit $n"))
+    answer = client.call("pair", {"first": first, "second": second})
+    host = fleet.other(fleet.runner(held.id))
+    assert (answer["second"]["exit_code"], fleet.signer(answer["first"]), fleet.signer(answer["second"])) == (
+        7,
+        host,
+        host,
+    )
+    assert [nats().claim(run_id(envelope))["host"] for envelope in (first, second)] == [host.key_id] * 2
+    assert client.call_refused("pair", {"first": second, "second": first}).reason == "REPLAYED"
+
+
 def test_nothing_runs_when_no_claim_can_be_made_but_for_a_hosts_own_audience(fleet, client, nats):
     assert nats().ask(f"$JS.API.STREAM.DELETE.KV_{BUCKET}")["success"]
     run = client.start(["true"])
