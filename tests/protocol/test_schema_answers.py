@@ -48,7 +48,8 @@ def vocabulary(node):
 
 def test_the_schemas_are_valid_and_the_manual_has_every_word_of_them():
     manual = "".join(
-        (REPOSITORY / "docs" / page).read_text() for page in ("protocol.md", "session-protocol.md", "receipts.md")
+        (REPOSITORY / "docs" / page).read_text()
+        for page in ("protocol.md", "session-protocol.md", "receipts.md", "fleet.md")
     )
     described = {*re.findall(r'(?<=[`"])\w+(?=[`"])', manual), "jsonrpc", "method", "params", "result", "error"}
     for schema in SCHEMAS.values():
