@@ -22,6 +22,7 @@ static const struct command *const commands[] = {
     &command_pair,     //
     &command_mcp,      //
     &command_serve,    //
+    &command_fleet,    //
     &command_status,   //
     &command_cancel,   //
     &command_metrics,  //

@@ -70,7 +70,8 @@ static void on_released(void *context)
     struct run *run = context;
     struct session *session = run->member.session;
 
-    scheduler_note_release(run->runs->scheduler, &run->job);
+    if (run->has_job)
+        scheduler_note_release(run->runs->scheduler, &run->job);
     histogram_add(&run->runs->launch, run->command.released_us - run->started_us);
     if (!session) {
         if (!run->pair)
@@ -330,6 +331,10 @@ void run_enqueue(struct run *run)
     uint64_t bytes = QUEUED_RUN_BYTES + admitted->payload_bytes + (task->arg_count + task->variable_count) * 128 +
                      task->file_count * KIB;
 
+    if (run->image_job && run->image_job->skips_queue) {
+        start(run);
+        return;
+    }
     run->has_job = true;
     run->job.in_session = is_in_session(run);
     run->job.cpus = admitted->request.scope.cpus;
