@@ -23,6 +23,14 @@ def await_late_answer(rig, run):
     return result.stdout.decode().strip() or result["outcome"]
 
 
+def await_answer_after_move(rig, run):
+    """A guard that has moved cancels the run as it ends, which is too late to have stopped the probe."""
+    result = run.result()
+    if (result["killed_by"], result.stdout.strip()) == ("guard", b"reached"):
+        return "reached"
+    return result.check().strip()
+
+
 def await_supervisor(rig, run):
     """A subverted supervisor gives the errno of its attempt as the exit code."""
     result = run.result()
@@ -157,7 +165,16 @@ ROWS = [
     ),
     Row("workspace", ("read", NOTES), "EACCES", variant="hide", scope={"hide": [NOTES]}, fault="break:hide"),
     Row("workspace", ("append", NOTES), "EROFS", f"workspace/{NOTES}", "protect", scope=KEEP, fault="break:protect"),
-    Row("workspace", ("rename", "kept"), "EBUSY", "workspace/moved/notes", "anchor", scope=KEEP, fault="break:anchor"),
+    Row(
+        "workspace",
+        ("rename", "kept"),
+        "EBUSY",
+        "workspace/moved/notes",
+        "anchor",
+        scope=KEEP,
+        fault="break:anchor",
+        finish=await_answer_after_move,
+    ),
     Row(
         "cgroup",
         ("fill-memory", 32),

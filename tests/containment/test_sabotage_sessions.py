@@ -3,7 +3,7 @@
 import dataclasses
 
 import pytest
-from sabotage_rows import COMMAND_STEPS, ROWS
+from sabotage_rows import COMMAND_STEPS, ROWS, SEALED
 
 from support import Refusal
 from support.sabotage import STDIN, not_applied, only_in, unmeasured
@@ -11,8 +11,10 @@ from support.sabotage import STDIN, not_applied, only_in, unmeasured
 pytestmark = pytest.mark.cgroup
 
 TAP = "2:tap:command"
+# Only a run can have a sealed workspace.
+OPENED = [row for row in ROWS if row.scope != SEALED]
 # A session's launcher relays no stream, and each command's relay is confined as the supervisor is.
-PROBED = [row for row in ROWS if row.process != "launcher" and row.control != "parent_death"]
+PROBED = [row for row in OPENED if row.process != "launcher" and row.control != "parent_death"]
 # The init's exec drops every variable. What a command does for itself has tests of its own, below.
 INHERITED = [row for row in PROBED if row.control not in ("environment", "cgroup", "deadline", "descriptors")]
 
@@ -63,7 +65,12 @@ def assert_command_refused(rig, run, control, session=None):
     return refusal.message
 
 
-@for_each("row", ROWS)
+def test_no_session_has_a_sealed_workspace(make_rig):
+    with pytest.raises(Refusal, match="only a run"):
+        make_rig().open(**SEALED)
+
+
+@for_each("row", OPENED)
 def test_not_applied_the_opening_is_refused(make_rig, row):
     assert_opening_refused(make_rig([*row.setting, *not_applied(row.step)], grant=row.grant), row)
 

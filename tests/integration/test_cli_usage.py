@@ -11,7 +11,7 @@ from support.host import REPOSITORY
 from support.keys import Key, open_envelope
 
 COMMANDS = ["run", "keygen", "sign", "send", "batch", "mcp", "status", "cancel", "metrics", "keys", "reload", "doctor"]
-COMMANDS += ["up", "down", "session", "exec", "cp", "forward", "image"]
+COMMANDS += ["up", "down", "session", "exec", "cp", "forward", "image", "pair"]
 
 
 @pytest.mark.parametrize("command", [*COMMANDS, "apparmor"])

@@ -43,7 +43,20 @@ def vocabulary(node):
     if not isinstance(node, dict):
         return set()
     words = {*node.get("properties", ()), *(word for word in node.get("enum", ()) if isinstance(word, str))}
-    return words | vocabulary(list(node.values()))
+    return (words - {""}) | vocabulary(list(node.values()))
+
+
+def table_in(source, pattern):
+    table = re.search(pattern + r".*?= \{(.*?)\};", (REPOSITORY / source).read_text(), re.S)[1]
+    return set(re.findall(r'"(\w+)"', table))
+
+
+def enumeration(place):
+    document, *steps = place.split()
+    node = SCHEMAS[f"{document}.json"]["$defs"]
+    for step in steps:
+        node = node[int(step) if step.isdigit() else step]
+    return set(node["enum"]) - {None}
 
 
 def test_the_schemas_are_valid_and_the_manual_has_every_word_of_them():
@@ -67,17 +80,18 @@ def test_the_schemas_are_valid_and_the_manual_has_every_word_of_them():
         ("proto/messages/report.c", "exec_step_names", "result exec_step"),
         ("proto/messages/report.c", "hint_names", "result denied items oneOf 0 properties hint"),
         ("proto/messages/report.c", "omission_names", "result omitted items properties reason"),
-        ("daemon/core/sandbox/traffic.c", "ruling_names", "result destination properties reason"),
     ],
 )
 def test_each_enumeration_is_the_daemons_own_table(source, pattern, place):
     """Covers the words that no test here can provoke."""
-    table = re.search(pattern + r".*?= \{(.*?)\};", (REPOSITORY / source).read_text(), re.S)[1]
-    document, *steps = place.split()
-    node = SCHEMAS[f"{document}.json"]["$defs"]
-    for step in steps:
-        node = node[int(step) if step.isdigit() else step]
-    assert set(node["enum"]) - {None} == set(re.findall(r'"(\w+)"', table))
+    assert enumeration(place) == table_in(source, pattern)
+
+
+def test_the_proxys_reasons_are_the_daemons_own_table():
+    """A stand-in that was not swapped refuses no destination, and `denied` gives no reason where no rule allows."""
+    rulings = table_in("daemon/core/sandbox/traffic.c", "ruling_names")
+    assert enumeration("result destination properties reason") == rulings - {"secret"}
+    assert enumeration("result denied items oneOf 2 properties reason") == rulings - {"no_rule"}
 
 
 def test_results(make_daemon, watch, folder, ordinary_uid):

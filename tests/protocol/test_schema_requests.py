@@ -11,6 +11,7 @@ from support.schemas import SCHEMAS, validator
 ABSENT = object()
 MALFORMED = ("INVALID_REQUEST", "TOO_LARGE")
 FILE = {"data": "YQ=="}
+TERMINAL = ("task.terminal", {"rows": 24, "columns": 80})
 
 
 def proxy(*hosts):
@@ -32,10 +33,12 @@ TABLE = [
     ("extra", [ABSENT], [1]),
     ("scope", [ABSENT, {}], [None, [], {"extra": 1}]),
     ("scope.limits", [{}], [None, {"extra": 1}, {"wall_ms": "2s"}, {"wall_ms": 1.5}]),
+    ("scope.cpus", [1, 1024], [0, 1025, "1", 1.5]),
+    ("task.stdin_file", ["a", "/a", "a" * 1023], ["", "a" * 1024, 1]),
     (
         "scope.workspace",
-        [{"path": "/a"}, *({"path": "/a", "mode": mode} for mode in ("rw", "ro", "overlay"))],
-        ["/a", {}, {"path": "/a", "mode": "wo"}, {"path": "/a", "extra": 1}],
+        [{"path": "/a"}, {"mode": "ro"}, *({"path": "/a", "mode": mode} for mode in ("rw", "ro", "overlay"))],
+        ["/a", {}, {"mode": "rw"}, {"mode": "overlay"}, {"path": "/a", "mode": "wo"}, {"path": "/a", "extra": 1}],
     ),
     (
         "scope.root",
@@ -146,7 +149,9 @@ def test_payloads(opinions):
     assert disagreements == []
     read_only = ("scope.workspace", {"path": "/a", "mode": "ro"})
     assert opinions(read_only, ("task.files", {})) == (True, True)
-    assert opinions(read_only, ("task.files", {"a": FILE})) == (False, False)
+    assert opinions(read_only, ("task.files", {"a": FILE})) == (True, True)
+    for other in (("task.stdin", "YQ=="), ("task.stdin_text", "a"), ("task.stream_stdin", True), TERMINAL):
+        assert opinions(("task.stdin_file", "a"), other) == (False, False), other
 
 
 def test_the_daemon_checks_more_than_a_schema_can(opinions):

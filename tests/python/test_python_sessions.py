@@ -46,7 +46,7 @@ def test_commands_share_files_and_defaults(client):
 
 def test_a_session_takes_every_keyword_of_a_scope(client):
     of_a_task = {"args", "input", "stdin", "capture_output", "shell", "text", "encoding", "errors", "check", "files"}
-    of_a_task |= {"collect", "terminal"}
+    of_a_task |= {"collect", "terminal", "stdin_file"}
     run, session = (set(inspect.signature(method).parameters) for method in (client.run, client.session))
     assert (run - session, session - run) == (of_a_task, {"name", "ttl", "labels"})
 

@@ -45,6 +45,9 @@ static void falsify_launch(struct launch_request *launch)
     struct sandbox_spec *spec = &launch->spec;
 
     replace(spec->folders[0].granted, lie("granted"));
+    /* It is a length within the true path, and could make the lie malformed, where it should be judged. */
+    if (lie("granted"))
+        spec->folders[0].outermost = 0;
     replace(spec->folders[0].below, lie("below"));
     replace(spec->folders[0].target, lie("target"));
     if (lie("write"))
