@@ -40,7 +40,7 @@ def read_yaml(path):
     import yaml  # here, so that a plain folder needs no PyYAML
 
     try:
-        return yaml.safe_load(path.read_text()) or {}
+        return yaml.safe_load(path.read_bytes()) or {}
     except yaml.YAMLError as error:
         raise ValueError(f"{path}: {error}") from None
 
@@ -88,19 +88,20 @@ def read_package(package):
     kinds = words(config.get("type")) + words(config.get("validation"))
     is_legacy = str(config.get("problem_format_version", "legacy")).startswith("legacy")
     multipliers = limits.get("time_multipliers") or {}
+    multiplier = limits.get("time_multiplier", 5) if is_legacy else multipliers.get("ac_to_time_limit", 2)
 
     data = package / "data"
     cases = list(find_cases(data, data, words(config.get("validator_flags")), []))
     problem = Problem(
         cases=[case for case in cases if case.name.startswith(("sample/", "secret/"))],
         seconds=find_time_limit(package, limits),
-        memory=int(limits.get("memory", 2048) * MIB),
-        output=int(limits.get("output", 8) * MIB),
-        time_multiplier=limits.get("time_multiplier", 5) if is_legacy else multipliers.get("ac_to_time_limit", 2),
+        memory=int(float(limits.get("memory", 2048)) * MIB),
+        output=int(float(limits.get("output", 8)) * MIB),
+        time_multiplier=float(multiplier),
         validator=find_validator(package) if "custom" in kinds or not is_legacy else None,
-        validator_seconds=limits.get("validation_time", 60),
+        validator_seconds=float(limits.get("validation_time", 60)),
         is_interactive="interactive" in kinds,
-        passes=limits.get("validation_passes", 2) if "multi-pass" in kinds else 1,
+        passes=int(limits.get("validation_passes", 2)) if "multi-pass" in kinds else 1,
     )
     if not problem.cases:
         raise ValueError(f"{package} has no NAME.in under data/sample or data/secret")

@@ -13,7 +13,7 @@ from support.trees import write_tree
 pytestmark = [pytest.mark.cgroup, pytest.mark.release_only]
 
 HALVES = {
-    "problem.yaml": "validator_flags: float_tolerance 1e-3\nlimits: {time_limit: 0.3, memory: 64, output: 1}\n",
+    "problem.yaml": "validator_flags: float_tolerance 1e-3\nlimits: {time_limit: 0.3, memory: '64', output: 1}\n",
     "data/sample/1.in": "1\n",
     "data/sample/1.ans": "Half 0.5\n",
     "data/secret/strict/testdata.yaml": "output_validator_flags: case_sensitive\n",
