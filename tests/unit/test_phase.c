@@ -35,6 +35,8 @@ static const struct turn {
     { PHASE_CORE_STARTING, REQUEST_STARTED, PHASE_SERVING },
     { PHASE_SERVING, REQUEST_ALIVE, PHASE_SERVING },
     { PHASE_SERVING, REQUEST_NEW_SANDBOX, PHASE_SERVING },
+    { PHASE_SERVING, REQUEST_NEW_PAIR, PHASE_SERVING },
+    { PHASE_RELOADING, REQUEST_NEW_PAIR, PHASE_RELOADING },
     { PHASE_RELOADING, REQUEST_ALIVE, PHASE_RELOADING },
     { PHASE_RELOADING, REQUEST_NEW_SANDBOX, PHASE_RELOADING },
     { PHASE_RELOADING, REQUEST_RELOADED, PHASE_SERVING },
@@ -210,7 +212,7 @@ START_TEST(a_prepare_needs_a_key_and_every_limit_in_range)
         ck_assert_int_eq(phase_after(PHASE_LAUNCHED, &request, size), PHASE_PREPARED);
         request.prepare.limits.of[i]++;
         ck_assert_int_eq(phase_after(PHASE_LAUNCHED, &request, size), PHASE_FORBIDDEN);
-        request.prepare.limits.of[i] = limit_specs[i].min - 1;
+        request.prepare.limits.of[i] = limit_specs[i].min > 0 ? limit_specs[i].min - 1 : LIMIT_UNSET;
         ck_assert_int_eq(phase_after(PHASE_LAUNCHED, &request, size), PHASE_FORBIDDEN);
     }
 }

@@ -146,11 +146,12 @@ START_TEST(refuses_a_bad_task)
 }
 END_TEST
 
-START_TEST(refuses_files_for_a_read_only_workspace)
+START_TEST(takes_files_for_a_read_only_workspace)
 {
     int status =
         decode_request("'workspace':{'path':'/a','mode':'ro'}", ARGV ",'files':{'a':{'data':''}}", &request, &error);
-    assert_refused(status, &error, REASON_INVALID_REQUEST, "task.files: cannot be written");
+    ck_assert_int_eq(status, 0);
+    ck_assert_uint_eq(request.task.file_count, 1);
 }
 END_TEST
 
@@ -193,6 +194,6 @@ void add_tests(TCase *tests)
     add_table_test(tests, refuses_a_bad_payload, bad_payloads);
     add_table_test(tests, refuses_a_bad_scope, bad_scopes);
     add_table_test(tests, refuses_a_bad_task, bad_tasks);
-    tcase_add_test(tests, refuses_files_for_a_read_only_workspace);
+    tcase_add_test(tests, takes_files_for_a_read_only_workspace);
     add_table_test(tests, each_bound_is_exact, bounds);
 }

@@ -348,7 +348,11 @@ void run_call_open_pair(struct call *call, struct opened *first, struct opened *
     one->pair = other->pair = pair_answer_new(call);
     other->is_second = true;
     if (pair_check(one->run, other->run, &error) == 0) {
-        pair_enqueue(one->run, other->run);
+        struct run *first_run = one->run;
+
+        pair_join(first_run, other->run);
+        run_enqueue(other->run);
+        run_enqueue(first_run);
         return;
     }
     command_refuse(&one->run->command, &error);

@@ -30,7 +30,7 @@ static void on_refusal(EVENT_ARGUMENTS(context))
     command_refuse(&(pair->runs[0] ?: pair->runs[1])->command, &error);
 }
 
-void pair_enqueue(struct run *first, struct run *second)
+void pair_join(struct run *first, struct run *second)
 {
     struct pair *pair = must(malloc(sizeof *pair));
 
@@ -42,8 +42,6 @@ void pair_enqueue(struct run *first, struct run *second)
         pair->runs[i]->job.partner = &pair->runs[!i]->job;
     }
     second->job.follows = true;
-    run_enqueue(second);
-    run_enqueue(first);
 }
 
 static int record(const struct run *run, struct error *error)

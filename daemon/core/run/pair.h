@@ -1,7 +1,7 @@
 /* Two runs that start together or not at all. */
 #pragma once
 
-#include "daemon/core/run/run.h"
+#include "daemon/core/run/runs.h"
 
 struct pair {
     struct run *runs[2]; /* NULL once that one is gone */
@@ -15,11 +15,10 @@ struct pair {
 
 /* Whether two requests, each admitted by itself, may be joined. */
 int pair_check(const struct run *first, const struct run *second, struct error *error);
-/* Joins them, and queues them as run_enqueue does one. */
-void pair_enqueue(struct run *first, struct run *second);
+/* The second must then be queued before the first, which starts both. */
+void pair_join(struct run *first, struct run *second);
 
-/* As a command's owner answers `may_release`. When the second is checked, both go on record and the first is released.
- */
+/* For a command's `may_release`. When the second is checked, both go on record and the first is released. */
 int pair_may_release(struct run *run, struct error *error);
 /* One has been refused. The other is too, from the loop, since whoever goes through a list of runs may hold it. */
 void pair_fail(struct pair *pair, const struct error *error);
