@@ -3,7 +3,7 @@
 import dataclasses
 
 import pytest
-from sabotage_rows import COMMAND_STEPS, ROWS
+from sabotage_rows import COMMAND_STEPS, ROWS, SEALED
 
 from support import Refusal
 from support.sabotage import STDIN, not_applied, only_in, unmeasured
@@ -12,7 +12,8 @@ pytestmark = pytest.mark.cgroup
 
 TAP = "2:tap:command"
 # A session's launcher relays no stream, and each command's relay is confined as the supervisor is.
-PROBED = [row for row in ROWS if row.process != "launcher" and row.control != "parent_death"]
+# Only a run can have a read-only workspace that takes files.
+PROBED = [row for row in ROWS if row.process != "launcher" and row.control != "parent_death" and row.scope != SEALED]
 # The init's exec drops every variable. What a command does for itself has tests of its own, below.
 INHERITED = [row for row in PROBED if row.control not in ("environment", "cgroup", "deadline", "descriptors")]
 

@@ -137,8 +137,9 @@ START_TEST(each_limit_is_held_to_its_ceiling)
 
     ck_assert_uint_eq(limits.of[LIMIT_PROCESSES], 8);
     ck_assert_uint_eq(limits.of[LIMIT_WALL_MS], limit_specs[LIMIT_WALL_MS].ceiling);
-    limits.of[LIMIT_STDERR_BYTES] = limits.of[LIMIT_OUTPUT_BYTES]; /* which is its ceiling too */
     for (int i = 0; i < LIMIT_COUNT; i++) {
+        if (i == LIMIT_STDERR_BYTES) /* a grant has no such ceiling, and only the core sees output */
+            continue;
         expect(NULL, &limits);
         limits.of[i]++;
         expect("limits", &limits);

@@ -45,6 +45,8 @@ static void falsify_launch(struct launch_request *launch)
     struct sandbox_spec *spec = &launch->spec;
 
     replace(spec->folders[0].granted, lie("granted"));
+    if (lie("granted"))
+        spec->folders[0].outermost = 0;
     replace(spec->folders[0].below, lie("below"));
     replace(spec->folders[0].target, lie("target"));
     if (lie("write"))

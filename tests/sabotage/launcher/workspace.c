@@ -1,6 +1,7 @@
 /* Ways to mount a workspace wrongly. Not mounting it at all would give a probe nothing to reach. */
 #include "launcher/mounts/idmap.h"
 #include "launcher/mounts/mount.h"
+#include "launcher/mounts/mount_table.h"
 #include "launcher/mounts/pin.h"
 #include "tests/sabotage/launcher/faults.h"
 
@@ -10,6 +11,7 @@
 WRAPPED(idmap_tree);
 WRAPPED(layout_attach_at);
 WRAPPED(mount_setattr);
+WRAPPED(mount_table_has_guards);
 WRAPPED(open_tree);
 WRAPPED(pins_close);
 
@@ -65,4 +67,10 @@ int __wrap_layout_attach_at(struct sandbox *sandbox, int tree, int point, const 
                             : -1;
 
     return __real_layout_attach_at(sandbox, other >= 0 ? other : tree, point, target, traits);
+}
+
+/* The supervisor's watch over the guards is a measurement too. */
+bool __wrap_mount_table_has_guards(struct sandbox *sandbox)
+{
+    return has_fault("measure", "workspace") || __real_mount_table_has_guards(sandbox);
 }
