@@ -63,6 +63,82 @@ def test_a_keys_max_cpus_leaves_the_rest_to_other_keys(make_daemon):
     second.result().check()
 
 
+def with_two_keys(make_daemon, **settings):
+    daemon = make_daemon(settings={"max_running": 8, **settings}, start=False)
+    other = daemon.add_key("other")
+    return daemon.start(), daemon.connect(), daemon.connect(other)
+
+
+def queue(daemon, client, **scope):
+    queued = daemon.status()["queued"]
+    run = client.start("date +%s%N", **scope)
+    wait_until(lambda: daemon.status()["queued"] == queued + 1)
+    return run
+
+
+def start_in_order(*runs):
+    times = [int(run.result().check()) for run in runs]
+    return times == sorted(times)
+
+
+def test_keys_take_turns_at_processors_whatever_else_they_run(make_daemon):
+    daemon, ours, theirs = with_two_keys(make_daemon, reserved_cpus=str(CPUS[-1]))
+    ours.hold()
+    holder = theirs.hold(cpus=1)
+    early = [queue(daemon, theirs, cpus=1) for _ in range(3)]
+    late = queue(daemon, ours, cpus=1)
+    holder.cancel()
+    assert start_in_order(early[0], late, *early[1:])
+
+
+def test_a_key_that_has_just_come_does_not_pass_a_wide_run(make_daemon):
+    daemon, ours, theirs = with_two_keys(make_daemon)
+    holder = ours.hold(cpus=len(CPUS))
+    wide, narrow = queue(daemon, ours, cpus=len(CPUS)), queue(daemon, theirs, cpus=1)
+    holder.cancel()
+    assert start_in_order(wide, narrow)
+
+
+def test_a_key_that_waits_for_its_own_processors_holds_up_no_other(make_daemon):
+    daemon, ours, theirs = with_two_keys(make_daemon)
+    ours.hold(cpus=1)
+    queue(daemon, ours, cpus=len(CPUS))
+    theirs.run("true", cpus=1).check()
+
+
+@pytest.mark.cgroup
+def test_a_session_does_not_take_what_a_run_is_waiting_for(make_daemon):
+    daemon, ours, theirs = with_two_keys(make_daemon)
+    holder, wide = ours.hold(cpus=1), queue(daemon, ours, cpus=len(CPUS))
+    with pytest.raises(Refusal, match="0 are free"):
+        theirs.open(cpus=1)
+    theirs.open().close()
+    holder.cancel()
+    wide.result().check()
+    theirs.open(cpus=1)
+
+
+def test_under_max_cpus_a_keys_smaller_runs_do_not_pass_its_wide_one(make_daemon):
+    daemon = make_daemon(grant={"max_cpus": 2}, settings={"max_running": 8})
+    client = daemon.connect()
+    holder = client.hold(cpus=1)
+    wide, narrow = client.start("date +%s%N", cpus=2), client.start("date +%s%N", cpus=1)
+    client.run("true").check()
+    holder.cancel()
+    assert start_in_order(wide, narrow)
+
+
+def test_a_run_that_waits_for_processors_keeps_its_keys_last_place(make_daemon):
+    daemon = make_daemon(grant={"max_running": 2}, settings={"max_running": 8})
+    client = daemon.connect()
+    holder = client.hold(cpus=len(CPUS))
+    runs = [client.start("true", cpus=1), client.start("true")]
+    assert client.call("status")["queued"] == 2
+    holder.cancel()
+    for run in runs:
+        run.result().check()
+
+
 def test_more_than_the_daemon_has_is_refused(client):
     assert client.hello["cpus"] == len(CPUS)
     assert f"more than the {len(CPUS)}" in client.refused("true", cpus=len(CPUS) + 1).message

@@ -157,6 +157,28 @@ START_TEST(equal_keys_take_turns)
 }
 END_TEST
 
+START_TEST(keys_that_come_and_go_do_not_pass_one_that_waits)
+{
+    add("b1", 1), add("a1", 1), add("c1", 1);
+    ck_assert_str_eq(happened(), "+b1");
+    end("b1");
+    ck_assert_str_eq(happened(), "+a1");
+}
+END_TEST
+
+START_TEST(keys_that_come_and_go_do_not_pass_a_pair)
+{
+    config.settings.max_running = 2;
+    add("b1", 1);
+    add_run((struct run){ .name = "a2", .job.follows = true }, 1);
+    add_run((struct run){ .name = "a1", .job.partner = &(*find("a2"))->job }, 1);
+    add("c1", 1);
+    ck_assert_str_eq(happened(), "+b1");
+    end("b1");
+    ck_assert_str_eq(happened(), "+a1");
+}
+END_TEST
+
 START_TEST(a_grants_bound_holds_back_only_its_key)
 {
     config.settings.max_running = 4;
@@ -240,7 +262,7 @@ END_TEST
 START_TEST(half_as_many_places_again_are_kept_for_idle_keys_unless_the_cap_was_set)
 {
     config.settings.max_running = 2;
-    add("a1", 1), add("a2", 1), add("a3", 1), add("b1", 1), add("b2", 1), add("c1", 1);
+    add("a1", 1), add("a2", 1), add("a3", 1), add("c1", 1), add("b1", 1), add("b2", 1);
     ck_assert_str_eq(happened(), "+a1+a2");
     config.settings.max_running_is_set = false;
     config.settings.uid_count = 5;
@@ -358,6 +380,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_sessions_commands_neither_count_as_builds_nor_wait_for_them);
     tcase_add_test(tests, waiting_for_a_build_does_not_fill_the_queue);
     tcase_add_test(tests, equal_keys_take_turns);
+    tcase_add_test(tests, keys_that_come_and_go_do_not_pass_one_that_waits);
+    tcase_add_test(tests, keys_that_come_and_go_do_not_pass_a_pair);
     tcase_add_test(tests, a_grants_bound_holds_back_only_its_key);
     tcase_add_test(tests, a_key_that_is_no_longer_enrolled_starts_nothing);
     tcase_add_test(tests, a_job_that_may_not_start_is_passed_over);

@@ -10,9 +10,11 @@ struct cpu_counts cpus_count(const struct cpu_holds *holds, const char *key_id)
 
     LIST_FOREACH(hold, holds, link) {
         uint32_t count = (uint32_t)CPU_COUNT(&hold->cpus);
+        uint32_t own = strcmp(hold->key_id, key_id) == 0 ? count : 0;
 
         counts.free -= count;
-        counts.of_key += strcmp(hold->key_id, key_id) == 0 ? count : 0;
+        counts.of_key += own;
+        counts.of_keys_sessions += hold->is_lasting ? own : 0;
         counts.free_of_sessions -= hold->is_lasting ? count : 0;
     }
     return counts;

@@ -17,7 +17,7 @@ LIST_HEAD(cpu_holds, cpu_hold);
 
 struct cpu_counts {
     uint32_t free, of_key;
-    uint32_t free_of_sessions;
+    uint32_t free_of_sessions, of_keys_sessions;
 };
 
 struct cpu_counts cpus_count(const struct cpu_holds *holds, const char *key_id);

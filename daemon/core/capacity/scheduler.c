@@ -21,8 +21,14 @@ static struct share *share_of(struct scheduler *scheduler, const char *key_id)
     share = must(calloc(1, sizeof *share));
     memcpy(share->key_id, key_id, sizeof share->key_id);
     TAILQ_INIT(&share->queue);
-    TAILQ_INSERT_HEAD(&scheduler->shares, share, link);
+    TAILQ_INSERT_TAIL(&scheduler->shares, share, link);
     return share;
+}
+
+static void send_to_back(struct scheduler *scheduler, struct share *share)
+{
+    TAILQ_REMOVE(&scheduler->shares, share, link);
+    TAILQ_INSERT_TAIL(&scheduler->shares, share, link);
 }
 
 static void charge(struct scheduler *scheduler, struct job *job, uint64_t bytes)
@@ -58,30 +64,103 @@ static uint32_t cpus_of(const struct job *job)
     return job->cpus + (job->partner ? job->partner->cpus : 0);
 }
 
-/* The most that a job of this key may wait for in line. */
+/* How many more the key's grant lets it hold now. */
+static uint32_t cpus_left_to(const struct scheduler *scheduler, const char *key_id)
+{
+    uint32_t most = config_find_key(scheduler->config, key_id)->grant.max_cpus;
+
+    return most - MIN(most, cpus_count(&scheduler->holds, key_id).of_key);
+}
+
+/* The most that the key could have once all runs had ended. A job that needs more waits for a session. */
 static uint32_t cpus_in_reach(const struct scheduler *scheduler, const char *key_id)
 {
     uint32_t most = config_find_key(scheduler->config, key_id)->grant.max_cpus;
     struct cpu_counts counts = cpus_count(&scheduler->holds, key_id);
 
-    return MIN(counts.free_of_sessions, most - MIN(most, counts.of_key));
+    return MIN(counts.free_of_sessions, most - MIN(most, counts.of_keys_sessions));
 }
 
-static struct job *first_startable(const struct scheduler *scheduler, const struct share *share, bool may_pin)
+static struct job *oldest_ready(const struct scheduler *scheduler, const struct share *share, bool may_pin,
+                                bool may_build)
 {
-    /* Sandboxes are built in the daemon's own cgroup, where many of one key's would slow another's one. */
-    bool may_build = share->building < scheduler->max_building;
     struct job *job;
 
-    if (room_of(scheduler, share) == 0 || (!may_build && share->queued_in_sessions == 0))
+    if ((may_build ? share->queued : share->queued_in_sessions) == 0 || room_of(scheduler, share) == 0)
         return NULL;
-    uint32_t cpus = may_pin && share->queued > 0 ? cpus_in_reach(scheduler, share->key_id) : 0;
+    uint32_t cpus = may_pin ? cpus_in_reach(scheduler, share->key_id) : 0;
     TAILQ_FOREACH(job, &share->queue, link)
         if ((may_build || job->in_session) && !job->follows && cpus_of(job) <= cpus &&
             scheduler->handlers->may_start(job->owner))
             break;
     /* A pair keeps the key's later jobs from the one place that is free. */
     return job && job->partner && share->running > 0 && room_of(scheduler, share) < 2 ? NULL : job;
+}
+
+static struct job *next_of(const struct scheduler *scheduler, const struct share *share)
+{
+    return oldest_ready(scheduler, share, true, true);
+}
+
+/* Whether a later job would leave a pinned one of its key the places that it needs when its processors come. */
+static bool may_pass(const struct scheduler *scheduler, const struct job *later, const struct job *pinned)
+{
+    uint32_t places = (later->partner ? 2U : 1U) + (pinned->partner ? 2U : 1U);
+
+    return places <= room_of(scheduler, pinned->share) &&
+           (!pinned->partner || scheduler->running + places <= scheduler->config->settings.max_running);
+}
+
+static struct job *first_startable(const struct scheduler *scheduler, const struct share *share, bool may_pin)
+{
+    /* Sandboxes are built in the daemon's own cgroup, where many of one key's would slow another's one. */
+    bool may_build = share->building < scheduler->max_building;
+    struct job *next = next_of(scheduler, share);
+
+    if (!next || cpus_of(next) == 0)
+        return next && !may_build ? oldest_ready(scheduler, share, false, false) : next;
+    if (may_build && may_pin && cpus_of(next) <= cpus_left_to(scheduler, share->key_id))
+        return next;
+    struct job *later = oldest_ready(scheduler, share, false, may_build);
+    return later && may_pass(scheduler, later, next) ? later : NULL;
+}
+
+/* The key's job in the line for processors. One that its own grant holds back is not, and so holds up no other key. */
+static struct job *in_line(const struct scheduler *scheduler, const struct share *share)
+{
+    struct job *job = next_of(scheduler, share);
+
+    return job && cpus_of(job) > 0 && cpus_of(job) <= cpus_left_to(scheduler, share->key_id) ? job : NULL;
+}
+
+/* Sessions do not count, or a key that has one could be passed for all of its life. */
+static uint32_t cpus_of_runs(const struct scheduler *scheduler, const struct share *share)
+{
+    struct cpu_counts counts = cpus_count(&scheduler->holds, share->key_id);
+
+    return counts.of_key - counts.of_keys_sessions;
+}
+
+/* A key goes to the end of the line each time, so that a long queue of its own gains it nothing. */
+static uint64_t in_line_since(const struct job *job)
+{
+    return MAX(job->arrived, job->share->last_pinned);
+}
+
+/* That of the key whose runs hold the fewest, and of those the one that has waited longest. `best` is in line. */
+static struct job *first_in_line(const struct scheduler *scheduler, struct job *best)
+{
+    const struct share *share;
+
+    TAILQ_FOREACH(share, &scheduler->shares, link) {
+        struct job *job = in_line(scheduler, share);
+        if (!job)
+            continue;
+        uint32_t held = cpus_of_runs(scheduler, share), fewest = cpus_of_runs(scheduler, best->share);
+        if (held < fewest || (held == fewest && in_line_since(job) < in_line_since(best)))
+            best = job;
+    }
+    return best;
 }
 
 uint32_t scheduler_places(const struct settings *settings)
@@ -126,6 +205,8 @@ static void give_place(struct scheduler *scheduler, struct job *job)
     job->share->running++;
     scheduler->running++;
     cpus_take(&scheduler->holds, &job->hold, job->share->key_id, job->cpus);
+    if (job->cpus > 0)
+        job->share->last_pinned = ++scheduler->ticks;
 }
 
 static bool has_two_places(const struct scheduler *scheduler, const struct share *share)
@@ -136,13 +217,32 @@ static bool has_two_places(const struct scheduler *scheduler, const struct share
            scheduler->running + 2 <= (share->running > 0 ? settings->max_running : scheduler_places(settings));
 }
 
+static bool has_cpus(const struct scheduler *scheduler, const struct job *job)
+{
+    return cpus_of(job) <= cpus_count(&scheduler->holds, job->share->key_id).free;
+}
+
+/* A place that a pinned job has won goes to the first in line for processors. Returns NULL if they must be waited for.
+ */
+static struct job *choose_pinned(const struct scheduler *scheduler, struct job *winner)
+{
+    struct job *first = first_in_line(scheduler, winner);
+
+    if (!has_cpus(scheduler, first))
+        return NULL;
+    /* To keep places from others, a pair has to win them itself. */
+    if (first->partner && !has_two_places(scheduler, first->share))
+        return has_cpus(scheduler, winner) ? winner : NULL;
+    return first;
+}
+
 /* A job whose turn has come keeps what it waits for from later ones, or smaller jobs could pass it for ever. */
 static void start_what_fits(struct scheduler *scheduler)
 {
     bool may_pin = true;
 
     for (struct job *job; (job = choose(scheduler, may_pin));) {
-        if (cpus_of(job) > 0 && cpus_of(job) > cpus_count(&scheduler->holds, job->share->key_id).free) {
+        if (cpus_of(job) > 0 && !(job = choose_pinned(scheduler, job))) {
             may_pin = false;
             continue;
         }
@@ -151,16 +251,31 @@ static void start_what_fits(struct scheduler *scheduler)
         if (job->partner)
             give_place(scheduler, job->partner);
         give_place(scheduler, job);
-        TAILQ_REMOVE(&scheduler->shares, job->share, link);
-        TAILQ_INSERT_TAIL(&scheduler->shares, job->share, link);
+        send_to_back(scheduler, job->share);
         scheduler->handlers->start(job->owner);
     }
+}
+
+/* A session would not give them back in time, so it gets none that a job is waiting for. */
+static uint32_t cpus_for_session(const struct scheduler *scheduler, const char *key_id)
+{
+    uint32_t free = cpus_count(&scheduler->holds, key_id).free, allowed = cpus_left_to(scheduler, key_id);
+    const struct share *own = find_share(scheduler, key_id), *share;
+
+    TAILQ_FOREACH(share, &scheduler->shares, link) {
+        const struct job *job = share == own ? next_of(scheduler, share) : in_line(scheduler, share);
+        uint32_t awaited = job ? cpus_of(job) : 0;
+
+        free -= MIN(free, awaited);
+        allowed -= share == own ? MIN(allowed, awaited) : 0;
+    }
+    return MIN(free, allowed);
 }
 
 int scheduler_take_cpus(struct scheduler *scheduler, struct cpu_hold *hold, const char *key_id, uint32_t count,
                         struct error *error)
 {
-    uint32_t free = MIN(cpus_count(&scheduler->holds, key_id).free, cpus_in_reach(scheduler, key_id));
+    uint32_t free = count > 0 ? cpus_for_session(scheduler, key_id) : 0;
 
     if (count > free)
         return error_set(error, REASON_BUSY,
@@ -237,6 +352,7 @@ void scheduler_add(struct scheduler *scheduler, struct job *job, const char *key
 
     memcpy(arriving_key, key_id, sizeof arriving_key);
     job->share = share_of(scheduler, arriving_key);
+    job->arrived = ++scheduler->ticks;
     TAILQ_INSERT_TAIL(&job->share->queue, job, link);
     job->share->queued++;
     job->share->queued_in_sessions += job->in_session;
@@ -269,6 +385,7 @@ void scheduler_remove(struct scheduler *scheduler, struct job *job)
         share->building -= job->building;
         share->running--;
         scheduler->running--;
+        send_to_back(scheduler, share);
     } else {
         dequeue(scheduler, job);
     }

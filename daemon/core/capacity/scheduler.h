@@ -1,4 +1,7 @@
-/* Who runs next. Each key has a queue of its own, and a free place goes to the key that has the fewest running. */
+/*
+ * Who runs next. Each key has a queue of its own, and a free place goes to the key that has the fewest running.
+ * Processors have a line of their own, which a key's next job joins if it is pinned.
+ */
 #pragma once
 
 #include "daemon/core/capacity/budget.h"
@@ -13,6 +16,7 @@ struct job {
     TAILQ_ENTRY(job) link;
     struct share *share;
     uint64_t waiting_bytes; /* what it takes of the queue's memory */
+    uint64_t arrived;       /* in the scheduler's ticks */
     bool in_session;        /* it needs no new sandbox, and a task could hold up its start */
     uint32_t cpus;          /* how many it needs to itself */
     struct job *partner;    /* of a pair, until they start */
@@ -31,13 +35,14 @@ struct job_handlers {
 
 /* A key's part of the daemon, for as long as it has a job. */
 struct share {
-    TAILQ_ENTRY(share) link; /* the one served longest ago comes first */
+    TAILQ_ENTRY(share) link; /* the one that has waited longest comes first */
     char key_id[SHA256_HEX_BYTES];
     TAILQ_HEAD(job_queue, job) queue;
     uint32_t running, queued, queued_in_sessions;
     uint32_t building; /* of those that are running: not released yet */
     uint64_t waiting_bytes;
-    uint32_t places; /* the most that it may run since an overload; 0 if there has been none */
+    uint64_t last_pinned; /* the tick at which it was last given processors */
+    uint32_t places;      /* the most that it may run since an overload; 0 if there has been none */
 };
 
 struct scheduler {
@@ -50,6 +55,7 @@ struct scheduler {
     struct cpu_holds holds;
     uint64_t waiting_bytes;
     uint64_t overloads;
+    uint64_t ticks; /* puts arrivals and starts in order */
     struct event *wake, *recovery;
 };
 
@@ -73,7 +79,7 @@ void scheduler_note_overload(struct scheduler *scheduler, const struct job *job)
 /* Counts more memory against a job, if it is still queued. */
 int scheduler_charge(struct scheduler *scheduler, struct job *job, uint64_t bytes, struct error *error);
 
-/* For a session, which does not queue: refuses as BUSY unless the processors are free now. */
+/* For a session, which does not queue: refuses as BUSY unless they are free, and no job waits for them. */
 int scheduler_take_cpus(struct scheduler *scheduler, struct cpu_hold *hold, const char *key_id, uint32_t count,
                         struct error *error);
 void scheduler_give_back_cpus(struct scheduler *scheduler, struct cpu_hold *hold);
