@@ -6,6 +6,7 @@
 #include "launcher/syscalls/policy.h"
 #include "proto/kernel/landlock.h"
 
+#include <fcntl.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -105,6 +106,14 @@ static int measure_host_network(struct sandbox *sandbox)
     return note_text(sandbox, "listen", refused ? "refused" : "allowed");
 }
 
+/* No such descriptors: the kernel says EBADF, unless the filter answers first. */
+static int measure_splice(struct sandbox *sandbox)
+{
+    if (splice(-1, NULL, -1, NULL, 1, 0) >= 0 || errno != EINVAL)
+        return mismatch(sandbox, "splice is not refused in a pair");
+    return note_text(sandbox, "splice", "refused");
+}
+
 static int measure_filter(struct sandbox *sandbox)
 {
     const char *name = process_names[sandbox->process];
@@ -130,6 +139,8 @@ static int measure_workload(struct sandbox *sandbox)
     note_text(sandbox, "profile", sandbox->plan.spec.debug_syscalls ? "debug" : "default");
     note_text(sandbox, "unlisted_call", "ENOSYS");
     if (sandbox->plan.spec.network == NETWORK_PORTS && measure_host_network(sandbox) < 0)
+        return -1;
+    if (sandbox->plan.is_paired && measure_splice(sandbox) < 0)
         return -1;
     return measure_unix_sockets(sandbox);
 }

@@ -33,6 +33,7 @@
 #define PRIVILEGED(call) { call, ALWAYS, DENY(EPERM, HINT_NONE) }
 #define OWN_ID(call, argument) { call, ALWAYS, QUIET(EPERM), { OTHER_ID(argument, SANDBOX_ID) } }
 #define PRETEND(call) { call, PROFILE_ROOT, QUIET(0) }
+#define NO_SPLICE(call) { call, PROFILE_PAIRED, QUIET(EINVAL) }
 #define IP_SOCKETS(family) \
     { SYS_socket, ALWAYS, ALLOW, { IS(0, family), OF_TYPE(SOCK_STREAM), IS(2, 0) } }, \
     { SYS_socket, ALWAYS, ALLOW, { IS(0, family), OF_TYPE(SOCK_STREAM), IS(2, IPPROTO_TCP) } }, \
@@ -78,6 +79,10 @@ static const struct rule rules[] = {
 
     /* Programs that spread their threads stop if this fails, so it succeeds and changes nothing. */
     { SYS_sched_setaffinity, PROFILE_KEEPS_CPUS, QUIET(0) },
+
+    /* Splicing from an idle socket holds a pipe's lock, and the other of a pair then cannot even be killed. EINVAL is
+     * what a file that cannot splice gives, so callers go on to read and write. */
+    NO_SPLICE(SYS_splice), NO_SPLICE(SYS_sendfile), NO_SPLICE(SYS_tee), NO_SPLICE(SYS_vmsplice),
 
     /* Libraries try these and do without. */
     PROBE(SYS_io_uring_setup), PROBE(SYS_name_to_handle_at), PROBE(SYS_statmount), PROBE(SYS_listmount),
@@ -166,7 +171,7 @@ unsigned policy_profile(const struct sandbox *sandbox)
     unsigned profile = (spec->debug_syscalls ? PROFILE_DEBUG | PROFILE_ASK_TRACEME : 0) |
                        (spec_folder(spec, FOLDER_WRITE) ? PROFILE_WRITES_HOST : 0) |
                        (spec_is_root(spec) ? PROFILE_ROOT : 0) | (spec_has_image_root(spec) ? PROFILE_IMAGE_ROOT : 0) |
-                       (spec->keeps_cpus ? PROFILE_KEEPS_CPUS : 0) |
+                       (spec->keeps_cpus ? PROFILE_KEEPS_CPUS : 0) | (sandbox->plan.is_paired ? PROFILE_PAIRED : 0) |
                        (spec->stored.draft != 0 ? PROFILE_WRITES_HOST | PROFILE_WRITES_LAYERS : 0);
 
     if (spec->network == NETWORK_PORTS)

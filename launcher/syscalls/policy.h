@@ -17,6 +17,7 @@ enum profile {
     PROFILE_IMAGE_ROOT = 256,
     PROFILE_WRITES_LAYERS = 512,
     PROFILE_KEEPS_CPUS = 1024,
+    PROFILE_PAIRED = 2048,
     PROFILE_SESSION = 1, /* for the supervisor's policy, which has none of the above */
 };
 

@@ -1,5 +1,6 @@
 """`pair`: two sandboxes, started together and joined by pipes."""
 
+import errno
 import os
 import secrets
 
@@ -62,10 +63,27 @@ def test_a_limit_ends_only_its_own_sandbox(client):
     assert (first.stderr, second["outcome"], ended_first) == (b"after\n", "wall_timeout", "second")
 
 
-def test_one_that_holds_a_pipes_lock_is_still_ended_by_its_limit(client):
-    jam = "import os, socket; ends = socket.socketpair(); os.splice(ends[0].fileno(), 1, 1)"
-    first, second, _ = pair(client, ["python3", "-c", jam], "sleep 0.3; cat", of_first={"limits": {"wall_ms": 800}})
-    assert (first["outcome"], second["outcome"]) == ("wall_timeout", "exited")
+@pytest.mark.parametrize("call", ["splice(idle, 1, 1)", "sendfile(1, idle, None, 1)"])
+def test_one_cannot_hold_a_pipes_lock_against_the_other(client, call):
+    jam = f"import os, socket; ends = socket.socketpair(); idle = ends[0].fileno(); os.{call}"
+    first, second, _ = pair(client, ["python3", "-c", jam], ["cat"], of_first={"limits": {"wall_ms": 3000}})
+    assert (first["outcome"], first["denied"], second["outcome"]) == ("exited", [], "exited")
+    assert b"Invalid argument" in first.stderr
+    assert first["controls"]["seccomp"]["splice"] == "refused"
+
+
+def test_the_calls_that_splice_are_refused_only_in_a_pair(client):
+    probe = "import ctypes, sys; c = ctypes.CDLL(None, use_errno=True)\n"
+    for call in ("splice(-1, 0, -1, 0, 1, 0)", "sendfile(-1, -1, 0, 1)", "tee(-1, -1, 1, 0)", "vmsplice(-1, 0, 1, 0)"):
+        probe += f"c.{call}; print(ctypes.get_errno(), file=sys.stderr)\n"
+    assert pair(client, ["python3", "-c", probe], "true")[0].stderr.split() == [b"%d" % errno.EINVAL] * 4
+    assert client.run(["python3", "-c", probe]).stderr.split() == [b"%d" % errno.EBADF] * 4
+
+
+def test_cat_copies_files_and_pipes_without_them(client):
+    text = "0123456789" * 20_000
+    first, _, _ = pair(client, "cat in; exec >&-; cat >&2", "cat >all; cat all", of_first={"files": {"in": text}})
+    assert first.stderr == text.encode()
 
 
 def test_it_waits_for_two_places_and_is_not_passed(make_daemon):
