@@ -122,11 +122,19 @@ static void cut(struct relay *relay)
     }
 }
 
-bool relay_run(struct relay *relay, int idle_ms)
+static int ms_until(uint64_t until_us)
+{
+    uint64_t now_us = monotonic_us();
+
+    return (int)howmany(until_us - MIN(until_us, now_us), 1000);
+}
+
+bool relay_run(struct relay *relay, int for_ms)
 {
     static char buffers[COUNT(relay->lanes)][LANE_BYTES];
     struct lane *lanes = relay->lanes;
     bool drops = relay->over >= 0;
+    uint64_t until_us = for_ms < 0 ? 0 : monotonic_us() + (uint64_t)for_ms * 1000;
 
     while (lanes[0].from >= 0 || lanes[1].from >= 0 || lanes[2].from >= 0) {
         struct pollfd ends[2 * COUNT(relay->lanes) + 1];
@@ -136,10 +144,10 @@ bool relay_run(struct relay *relay, int idle_ms)
             ends[2 * i + 1] = (struct pollfd){ lanes[i].to, holding || lanes[i].is_cut ? POLLOUT : 0 };
         }
         ends[COUNT(ends) - 1] = (struct pollfd){ relay->over, POLLIN };
-        int ready = poll(ends, COUNT(ends), idle_ms);
-        if (ready == 0)
+        int left_ms = for_ms < 0 ? -1 : ms_until(until_us);
+        if (left_ms == 0)
             return false;
-        if (ready < 0)
+        if (poll(ends, COUNT(ends), left_ms) <= 0)
             continue;
         if (ends[COUNT(ends) - 1].revents)
             cut(relay);

@@ -33,5 +33,5 @@ void relay_close(struct relay *relay);
 /* Closes every descriptor that is not the relay's. */
 void relay_close_others(const struct relay *relay);
 
-/* Returns true when all streams have ended, and false after `idle_ms` of silence. SIGPIPE must be ignored. */
-bool relay_run(struct relay *relay, int idle_ms);
+/* Returns true when all streams have ended, and false after `for_ms` unless that is -1. SIGPIPE must be ignored. */
+bool relay_run(struct relay *relay, int for_ms);

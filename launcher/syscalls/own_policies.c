@@ -40,7 +40,7 @@ static const struct rule launcher_rules[] = {
     ONLY(SYS_fcntl, 1, F_DUPFD_CLOEXEC), ONLY(SYS_fcntl, 1, F_GETPIPE_SZ), ONLY(SYS_fcntl, 1, F_SETPIPE_SZ),
 };
 
-static const uint16_t launcher_calls[] = { COMMON_CALLS, SYS_getgroups, SYS_faccessat2, ALLOWLIST_END };
+static const uint16_t launcher_calls[] = { COMMON_CALLS, SYS_getgroups, SYS_faccessat2, SYS_clock_gettime, ALLOWLIST_END };
 
 static const struct rule supervisor_rules[] = {
     COMMON_RULES,

@@ -63,6 +63,12 @@ def test_a_limit_ends_only_its_own_sandbox(client):
     assert (first.stderr, second["outcome"], ended_first) == (b"after\n", "wall_timeout", "second")
 
 
+def test_a_closed_stdout_is_noticed_while_stderr_is_busy(client):
+    chatty = "exec >&-; while echo . >&2; do sleep 0.02; done"
+    _, second, ended_first = pair(client, chatty, ["cat"], of_first={"limits": {"wall_ms": 1500}})
+    assert (second["outcome"], ended_first) == ("exited", "second")
+
+
 @pytest.mark.parametrize("call", ["splice(idle, 1, 1)", "sendfile(1, idle, None, 1)"])
 def test_one_cannot_hold_a_pipes_lock_against_the_other(client, call):
     jam = f"import os, socket; ends = socket.socketpair(); idle = ends[0].fileno(); os.{call}"
