@@ -53,14 +53,6 @@ static int write_files(uint32_t count, uint64_t max_bytes)
     return 0;
 }
 
-static uint64_t own_cpu_us(void)
-{
-    struct timespec used = { 0 };
-
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
-}
-
 /* The hatch is closed again before the program starts. */
 static int write_sealed(const struct sandbox *sandbox, uint32_t count)
 {
@@ -79,18 +71,19 @@ static int write_sealed(const struct sandbox *sandbox, uint32_t count)
 static enum exec_step prepare_files(const struct sandbox *sandbox, uint32_t count, const char *stdin_path)
 {
     struct files_written written = { MESSAGE_FILES_WRITTEN };
-    uint64_t before_us = own_cpu_us();
+    struct moment began = moment_now();
     enum exec_step step = EXEC_STEP_EXEC;
 
     if ((sandbox->plan.spec.work_is_sealed ? write_sealed(sandbox, count)
                                            : write_files(count, sandbox->limits.of[LIMIT_FILE_BYTES])) < 0)
         step = EXEC_STEP_FILES;
-    else if (stdin_path && stdin_file_open(stdin_path, &written.stdin_file) < 0)
+    else if (stdin_path && stdin_file_open(stdin_path, began, &written.stdin_file) < 0)
         step = EXEC_STEP_STDIN;
     int cause = errno;
+    struct moment done = moment_now();
 
-    written.cpu_us = own_cpu_us() - before_us;
-    written.at_us = monotonic_us();
+    written.cpu_us = done.cpu_us - began.cpu_us;
+    written.at_us = done.wall_us;
     if (channel_send(sandbox->inner, &written, sizeof written, NULL) < 0)
         return EXEC_STEP_FILES;
     errno = cause;

@@ -3,7 +3,8 @@
 
 #include "proto/base/util.h"
 
-#define SCOPE_PATH_BYTES 1024 /* with the NUL */
+#define SCOPE_PATH_BYTES 1024            /* with the NUL */
+#define STDIN_FILE_MAX_BYTES (256 * MIB) /* about what can be hashed off the program's clock */
 #define SCOPE_MAX_MOUNTS 16
 #define SCOPE_MAX_PORTS 64
 #define SCOPE_MAX_HOSTS 256

@@ -42,6 +42,21 @@ def test_what_is_no_regular_file_keeps_the_program_from_starting(client, path, e
     assert (result["exec_step"], result["exec_errno"], "stdin_file" in result) == ("stdin", errnum, False)
 
 
+def test_a_file_too_large_to_hash_for_free_keeps_the_program_from_starting(make_daemon, folder):
+    client = make_daemon(grant={"read": [str(folder)]}).connect()
+
+    def run(size):
+        (folder / "in").touch(0o644)
+        os.truncate(folder / "in", size)
+        mounts = [{"path": str(folder / "in"), "target": "/in"}]
+        return client.run("true", stdin_file="/in", mounts=mounts, limits={"cpu_ms": 100})
+
+    result = run(256 * MIB + 1)
+    assert (result["outcome"], result.get("exec_step"), result["exec_errno"]) == ("exec_failed", "stdin", errno.EFBIG)
+    result = run(256 * MIB)
+    assert result["exit_code"] == 0 or result["exec_errno"] == errno.ETIME  # on a slow machine
+
+
 def test_a_task_has_one_stdin(client):
     assert "one stdin" in client.refused("true", stdin_file="a", stdin="b").message
 

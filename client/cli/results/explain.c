@@ -6,6 +6,7 @@
 #include "client/cli/print/spelling.h"
 #include "client/cli/print/terminal.h"
 #include "proto/base/utf8.h"
+#include "proto/scope/scope.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -111,7 +112,8 @@ static void add_signal(char **line, int number)
 
 static void add_exec_failure(char **line, struct json_object *result)
 {
-    const char *cause = strerror((int)get_integer(result, "exec_errno"));
+    int errnum = (int)get_integer(result, "exec_errno");
+    const char *cause = strerror(errnum);
 
     if (result_was_not_found(result))
         add(line, " was not found in the sandbox (or its interpreter was not); --file, --workspace or --mount brings "
@@ -120,6 +122,11 @@ static void add_exec_failure(char **line, struct json_object *result)
         add(line, " did not start: cannot enter the folder that --cwd names: %s", cause);
     else if (has_text(result, "exec_step", "files"))
         add(line, " did not start: cannot write the files that --file names: %s", cause);
+    else if (has_text(result, "exec_step", "stdin") && (errnum == EFBIG || errnum == ETIME))
+        add(line,
+            " did not start: --stdin-file takes up to %llu MiB, if the host can hash that in time; have the program "
+            "open a larger file itself: %s",
+            STDIN_FILE_MAX_BYTES / MIB, cause);
     else if (has_text(result, "exec_step", "stdin"))
         add(line, " did not start: --stdin-file must name a regular file inside the sandbox, such as one of --file: %s",
             cause);
