@@ -172,3 +172,19 @@ def test_cancelling_one_in_the_queue_refuses_both(make_daemon):
     client.call("cancel", {"run": client.call("status")["runs"][-1]["run"]})
     assert client.wait_refusal(call).reason == "CANCELLED"
     assert daemon.status()["queued"] == 0
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two processors")
+@pytest.mark.parametrize("lowered", ["max_cpus", "max_running"])
+def test_a_reload_that_leaves_too_little_for_both_takes_them_off_the_queue(make_daemon, lowered):
+    daemon = make_daemon(settings={"max_running": 2})
+    client = daemon.connect()
+    client.hold()
+    call = client.send("pair", params(client, "true", "true", {"cpus": 1}, {"cpus": 1}))
+    wait_until(lambda: daemon.status()["queued"] == 2)
+    daemon.reload()
+    assert daemon.status()["queued"] == 2
+    daemon.set_grant({lowered: 1})
+    daemon.reload()
+    assert (daemon.status()["queued"], daemon.status()["running"]) == (0, 1)
+    assert client.wait_refusal(call).reason == "REVOKED"

@@ -1,6 +1,7 @@
 #include "daemon/core/run/revoke.h"
 
 #include "daemon/config/grant.h"
+#include "daemon/core/run/pair.h"
 #include "daemon/core/sandbox/measured.h"
 #include "proto/base/locations.h"
 
@@ -44,6 +45,16 @@ static const struct grant *grant_for(const struct config *config, const struct a
     return allowed ? &key->grant : NULL;
 }
 
+/* A queued pair that would no longer be admitted could wait for ever, though each of the two is allowed. */
+static bool is_stranded(const struct run *run)
+{
+    struct error ignored;
+
+    if (!run->pair || run->sandbox)
+        return false;
+    return run->pair->has_failed || pair_check(run->pair->runs[0], run->pair->runs[1], &ignored) < 0;
+}
+
 /* Of too many sessions, the oldest stay. */
 static bool has_place(const struct grant *grant, const struct session *session)
 {
@@ -82,7 +93,7 @@ unsigned runs_revoke(struct runs *runs)
 
     for (struct run *run = TAILQ_FIRST(&runs->all), *next; run; run = next) {
         next = TAILQ_NEXT(run, link);
-        if (!grant_for(config, &run->command.admitted, run->sandbox) ||
+        if (!grant_for(config, &run->command.admitted, run->sandbox) || is_stranded(run) ||
             !lease_is_allowed(&run->lease, run->command.admitted.principal.key_id)) {
             revoked++;
             command_stop(&run->command, KILLER_REVOCATION);
