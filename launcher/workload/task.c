@@ -7,8 +7,10 @@
 #include "launcher/workload/word.h"
 #include "proto/messages/variables.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 /* The cwd, the arguments, the variables and any file for stdin, in one NULL-ended list that is never freed. */
 static char **read_strings(struct task_header *header)
@@ -35,8 +37,25 @@ static char **read_strings(struct task_header *header)
     return strings;
 }
 
-static int write_files(uint32_t count, uint64_t max_bytes)
+/* What goes through the hatch lands beneath any mount in the workspace, such as that of a hidden folder. */
+static int save_sealed(const struct sandbox *sandbox, const char *name, const struct task_file_header *file)
 {
+    auto_fd int work = open(spec_work_dir(&sandbox->plan.spec), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    auto_free char *cut_up = strdup(name);
+    struct stat saved, seen;
+
+    if (work < 0 || !cut_up || task_pipe_save(cut_up, file->size, file->executable) < 0 || lstat(name, &saved) < 0)
+        return -1;
+    bool is_seen = fstatat(work, name, &seen, AT_SYMLINK_NOFOLLOW) == 0 && seen.st_dev == saved.st_dev &&
+                   seen.st_ino == saved.st_ino;
+    errno = EROFS;
+    return is_seen ? 0 : -1;
+}
+
+static int write_files(const struct sandbox *sandbox, uint32_t count)
+{
+    uint64_t max_bytes = sandbox->limits.of[LIMIT_FILE_BYTES];
+
     for (uint32_t i = 0; i < count; i++) {
         struct task_file_header file;
         char name[PATH_MAX];
@@ -47,7 +66,8 @@ static int write_files(uint32_t count, uint64_t max_bytes)
         if (file.size > max_bytes || file.name_bytes >= sizeof name || task_pipe_read(name, file.name_bytes) < 0)
             return -1;
         name[file.name_bytes] = '\0';
-        if (task_pipe_save(name, file.size, file.executable) < 0)
+        if ((sandbox->plan.spec.work_is_sealed ? save_sealed(sandbox, name, &file)
+                                               : task_pipe_save(name, file.size, file.executable)) < 0)
             return -1;
     }
     return 0;
@@ -60,7 +80,7 @@ static int write_sealed(const struct sandbox *sandbox, uint32_t count)
     uint32_t type;
 
     if (channel_receive(sandbox->inner, &type, sizeof type, &passed, 0) != sizeof type || passed.count != 1 ||
-        fchdir(passed.fds[0]) < 0 || write_files(count, sandbox->limits.of[LIMIT_FILE_BYTES]) < 0)
+        fchdir(passed.fds[0]) < 0 || write_files(sandbox, count) < 0)
         return -1;
     passed_fds_close(&passed);
     task_pipe_leave_folder();
@@ -74,8 +94,7 @@ static enum exec_step prepare_files(const struct sandbox *sandbox, uint32_t coun
     struct moment began = moment_now();
     enum exec_step step = EXEC_STEP_EXEC;
 
-    if ((sandbox->plan.spec.work_is_sealed ? write_sealed(sandbox, count)
-                                           : write_files(count, sandbox->limits.of[LIMIT_FILE_BYTES])) < 0)
+    if ((sandbox->plan.spec.work_is_sealed ? write_sealed(sandbox, count) : write_files(sandbox, count)) < 0)
         step = EXEC_STEP_FILES;
     else if (stdin_path && stdin_file_open(stdin_path, began, &written.stdin_file) < 0)
         step = EXEC_STEP_STDIN;

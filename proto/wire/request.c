@@ -94,6 +94,22 @@ static int decode_pair(struct request *out, struct error *error)
     return 0;
 }
 
+/* The files of a read-only workspace are written beneath its mounts, which would cover them. */
+static int check_files_are_seen(const struct scope *scope, const struct task *task, struct error *error)
+{
+    for (size_t i = 0; i < scope->mount_count && scope->work_is_sealed; i++) {
+        const char *covered = path_below(scope->mounts[i].target, scope_work_dir(scope));
+
+        for (size_t j = 0; j < task->file_count && covered; j++)
+            if (path_below(task->files[j].name, covered))
+                return error_invalid(error,
+                                     "task.files: the mount at %.100s would cover %.100s in a read-only workspace; "
+                                     "give the file another name, or the mount another target",
+                                     scope->mounts[i].target, task->files[j].name);
+    }
+    return 0;
+}
+
 int request_decode(const void *payload, size_t size, struct request *out, struct error *error)
 {
     struct json_object *scope = NULL, *task = NULL;
@@ -121,6 +137,8 @@ int request_decode(const void *payload, size_t size, struct request *out, struct
         decode_pair(out, error) < 0)
         return -1;
     out->scope.work_is_sealed |= out->task.file_count > 0 && out->scope.workspace_mode == WORKSPACE_RO;
+    if (check_files_are_seen(&out->scope, &out->task, error) < 0)
+        return -1;
     return request_add_stand_ins(out->nonce, &out->scope, &out->task, error);
 }
 

@@ -99,6 +99,25 @@ def test_a_read_only_workspace_takes_files(make_daemon, daemon_uid, folder, wher
     assert os.listdir(folder) == ["old"]
 
 
+@pytest.mark.parametrize("work", ["/work", "/app"])
+def test_a_read_only_workspace_takes_no_file_that_a_mount_would_cover(make_daemon, folder, work):
+    client = make_daemon(grant={"read": [str(folder)]}).connect()
+    scope = {"workspace": {"mode": "ro"}, "mounts": [{"path": str(folder), "target": f"{work}/data"}]}
+    scope |= {"workspace_at": work} if work != "/work" else {}
+    for name in ("data/x", "data"):
+        assert f"the mount at {work}/data" in client.refused("true", files={"a": "", name: ""}, **scope).message
+    assert client.run("cat data2/x", files={"data2/x": "x"}, **scope).check() == "x"
+
+
+@pytest.mark.parametrize("rule", ["hide", "protect"])
+def test_no_file_vanishes_beneath_a_guarded_folder_of_a_read_only_workspace(make_daemon, folder, rule):
+    (folder / "sub").mkdir()
+    client = make_daemon(grant={"read": [str(folder)]}).connect()
+    scope = {"workspace": {"mode": "ro", "path": str(folder)}, rule: ["sub"]}
+    result = client.run("cat sub/x", files={"sub/x": "x"}, **scope)
+    assert result.stdout == b"x" or (result.get("exec_step"), result["exec_errno"]) == ("files", errno.EROFS)
+
+
 def test_an_empty_read_only_workspace_needs_no_files_and_is_only_for_runs(client):
     assert b"Read-only" in client.run("touch new", workspace={"mode": "ro"}).stderr
     assert client.run("wc -c", workspace={"mode": "ro"}, stdin_file="/etc/passwd")["stdin_file"]["bytes"] > 0
