@@ -108,8 +108,9 @@ void waits_look(struct watch *watch, bool is_last)
         uint64_t before_us = earlier_us(earlier, thread->id), total_us = waited_us(thread->id);
 
         thread->waited_us = MAX(total_us, before_us);
-        /* The first process has also waited while its sandbox was built. */
-        watch->verdict.cpu_wait_us += MIN(thread->waited_us - before_us, began_us - watch->started_us);
+        /* The first look only sets the mark: it includes waits from before the clock started. */
+        if (count > 1)
+            watch->verdict.cpu_wait_us += MIN(thread->waited_us - before_us, began_us - watch->started_us);
     }
     next_us = began_us + (monotonic_us() - began_us) * REST_TO_WORK;
 }

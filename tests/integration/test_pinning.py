@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support import wait_until
+from support import MIB, wait_until
 from support.client import Refusal
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -192,3 +192,16 @@ def test_waiting_for_a_processor_is_told_from_sleeping(client, in_session):
     # Four on one processor wait for three times as long as they work, however busy the machine is.
     assert crowd["usage"]["cpu_wait_us"] > crowd["usage"]["cpu_us"]
     assert crowd["usage"]["cpu_wait_us"] > 2 * sleeper["usage"]["cpu_wait_us"]
+
+
+@pytest.mark.cgroup
+def test_waiting_from_before_the_clock_started_is_left_out(client):
+    session = client.open(cpus=1)
+    session.run(f"truncate -s {32 * MIB} in").check()
+
+    def waited_us():
+        """The file is hashed next to a rival, which the program ends at once."""
+        rival = session.run("(while :; do :; done) >/dev/null 2>&1 & echo $!").check().strip()
+        return session.run(f"kill -9 {rival}; exec sleep 0.05", stdin_file="in")["usage"]["cpu_wait_us"]
+
+    assert any(waited_us() < 5000 for _ in range(5))
