@@ -42,6 +42,21 @@ def test_what_is_no_regular_file_keeps_the_program_from_starting(client, path, e
     assert (result["exec_step"], result["exec_errno"], "stdin_file" in result) == ("stdin", errnum, False)
 
 
+def test_a_file_too_large_to_hash_for_free_keeps_the_program_from_starting(make_daemon, folder):
+    client = make_daemon(grant={"read": [str(folder)]}).connect()
+
+    def run(size):
+        (folder / "in").touch(0o644)
+        os.truncate(folder / "in", size)
+        mounts = [{"path": str(folder / "in"), "target": "/in"}]
+        return client.run("true", stdin_file="/in", mounts=mounts, limits={"cpu_ms": 100})
+
+    result = run(256 * MIB + 1)
+    assert (result["outcome"], result.get("exec_step"), result["exec_errno"]) == ("exec_failed", "stdin", errno.EFBIG)
+    result = run(256 * MIB)
+    assert result["exit_code"] == 0 or result["exec_errno"] == errno.ETIME  # on a slow machine
+
+
 def test_a_task_has_one_stdin(client):
     assert "one stdin" in client.refused("true", stdin_file="a", stdin="b").message
 
@@ -82,6 +97,25 @@ def test_a_read_only_workspace_takes_files(make_daemon, daemon_uid, folder, wher
         assert result.check().split() == ["4", "a", "b", "given", *["old"] * (where == "host"), "sub"]
         assert (result["controls"]["workspace"]["mode"], result.files) == ("ro", {"given": b"a\n"})
     assert os.listdir(folder) == ["old"]
+
+
+@pytest.mark.parametrize("work", ["/work", "/app"])
+def test_a_read_only_workspace_takes_no_file_that_a_mount_would_cover(make_daemon, folder, work):
+    client = make_daemon(grant={"read": [str(folder)]}).connect()
+    scope = {"workspace": {"mode": "ro"}, "mounts": [{"path": str(folder), "target": f"{work}/data"}]}
+    scope |= {"workspace_at": work} if work != "/work" else {}
+    for name in ("data/x", "data"):
+        assert f"the mount at {work}/data" in client.refused("true", files={"a": "", name: ""}, **scope).message
+    assert client.run("cat data2/x", files={"data2/x": "x"}, **scope).check() == "x"
+
+
+@pytest.mark.parametrize("rule", ["hide", "protect"])
+def test_no_file_vanishes_beneath_a_guarded_folder_of_a_read_only_workspace(make_daemon, folder, rule):
+    (folder / "sub").mkdir()
+    client = make_daemon(grant={"read": [str(folder)]}).connect()
+    scope = {"workspace": {"mode": "ro", "path": str(folder)}, rule: ["sub"]}
+    result = client.run("cat sub/x", files={"sub/x": "x"}, **scope)
+    assert result.stdout == b"x" or (result.get("exec_step"), result["exec_errno"]) == ("files", errno.EROFS)
 
 
 def test_an_empty_read_only_workspace_needs_no_files_and_is_only_for_runs(client):
