@@ -27,6 +27,7 @@ struct system_paths {
 struct settings {
     char *audience;                       /* NULL: use the one kept in the state folder */
     char fleet[FLEET_NAME_MAX_BYTES + 1]; /* a second audience, or empty */
+    uid_t fleet_user;                     /* the agent's; 0 if there is none but root and the daemon's own */
     uint32_t max_running, max_queued, warm_sandboxes, max_sessions;
     bool max_running_is_set; /* and so a hard cap */
     uint32_t uid_first, uid_count;

@@ -8,6 +8,7 @@
 
 #include <grp.h>
 #include <inttypes.h>
+#include <pwd.h>
 
 #define ID_MAX (UINT32_MAX - 1) /* the kernel reserves -1 */
 #define DAY_S 86400U
@@ -71,6 +72,25 @@ static int read_fleet(struct json_object *object, struct settings *out, struct e
     if (!fleet_name_is_valid(name))
         return error_invalid(error, "fleet: must be " FLEET_NAME_RULE);
     memcpy(out->fleet, name, strlen(name) + 1);
+    return 0;
+}
+
+static int read_fleet_user(struct json_object *object, struct settings *out, struct error *error)
+{
+    const char *field = "fleet_user", *name = FLEET_USER;
+
+    if (get_field(object, field) && !get_string(object, field))
+        return field_count(object, "", field, 0, ID_MAX, &out->fleet_user, error) < 0
+                   ? error_invalid(error, "%s; give a user's name or its uid", error->message)
+                   : 0;
+    int found = field_string(object, "", field, 256, &name, error);
+    if (found < 0 || (found == 0 && !*out->fleet))
+        return found;
+    const struct passwd *user = getpwnam(name);
+    if (!user && found > 0)
+        return error_invalid(error, "%s: there is no user named \"%s\"; create it, or give a uid without quotes", field,
+                             name);
+    out->fleet_user = user ? user->pw_uid : 0;
     return 0;
 }
 
@@ -190,6 +210,7 @@ int settings_from_json(struct json_object *object, struct settings *out, struct 
         "system",
         "reserved_cpus",
         "fleet",
+        "fleet_user",
         NULL,
     };
     const struct {
@@ -218,7 +239,7 @@ int settings_from_json(struct json_object *object, struct settings *out, struct 
         field_seconds(object, "max_skew_s", 0, &out->max_skew_s, error) < 0 || read_uid_range(object, out, error) < 0 ||
         read_operator_group(object, out, error) < 0 || upstream_from_json(object, &out->upstream_proxy, error) < 0 ||
         read_system(object, &out->system, error) < 0 || read_reserved_cpus(object, &out->reserved_cpus, error) < 0 ||
-        read_fleet(object, out, error) < 0)
+        read_fleet(object, out, error) < 0 || read_fleet_user(object, out, error) < 0)
         return -1;
     for (size_t i = 0; i < COUNT(amounts); i++)
         if (field_amount(object, "", amounts[i].name, amounts[i].unit, amounts[i].min, amounts[i].max, amounts[i].out,

@@ -40,6 +40,11 @@ static int take_hello(struct watch *watch, struct json_object *hello, struct err
         return error_invalid(error, "the daemon is now in the fleet %s; start `sallyport fleet host` again", fleet);
     if (presence_take_hello(hello, &watch->presence, error) < 0)
         return error_prefix(error, "%s is no daemon that can be a host; its hello", watch->socket);
+    if (!json_object_get_boolean(get_field(hello, "fleet_agent")))
+        return error_invalid(error,
+                             "the daemon at %s does not know this user as its fleet's agent; put \"fleet_user\": %u in "
+                             "its sallyportd.json and reload it",
+                             watch->socket, geteuid());
     (void)snprintf(watch->fleet, sizeof watch->fleet, "%s", fleet);
     watch->is_draining = json_object_get_boolean(get_field(get_field(hello, "load"), "draining"));
     return 0;

@@ -6,6 +6,9 @@
 #define FLEET_NAME_MAX_BYTES 64
 #define FLEET_NAME_RULE "1 to 64 letters, digits, dashes and underscores"
 
+/* The user of sallyport-fleet-host.service, and the default of the setting `fleet_user`. */
+#define FLEET_USER "sallyport-fleet-host"
+
 /* Beside the fields of a run's envelope, it asks for one half of a copy of that run's image. */
 #define FLEET_COPY_FIELD "fleetCopy"
 

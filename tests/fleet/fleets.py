@@ -134,7 +134,8 @@ class Host:
 
     def __init__(self, fleet, name, flags, settings, grant, uid):
         self.name = name
-        self.daemon = Daemon(settings={"fleet": NAME, "audience": name, "warm_sandboxes": 0} | settings)
+        defaults = {"fleet": NAME, "audience": name, "warm_sandboxes": 0} | ({"fleet_user": uid} if uid else {})
+        self.daemon = Daemon(settings=defaults | settings)
         fleet.cleanup.callback(self.daemon.close)
         for key_name, key in (("fleet", fleet.key), ("other", fleet.other_key)):
             (self.daemon.config_dir / f"keys/{key_name}.pub").write_bytes(key.public_pem)

@@ -5,10 +5,13 @@ import json
 import os
 import re
 import signal
+import subprocess
+import time
 
 import pytest
+from fleets import NAME, Fleet
 
-from support import MIB, wait_until
+from support import MIB, ORDINARY_UID, as_user, wait_until
 from support.archives import file
 from support.audit import records
 from support.images import Images, Job, image_of
@@ -27,6 +30,11 @@ def holders(fleet, name):
 def drain(gateway, host):
     host.agent.signal(signal.SIGUSR1)
     gateway.wait_state(host, "draining")
+
+
+def half(envelope, image, action="export"):
+    described = {name: image[name] for name in ("digest", "base", "made_us")}
+    return envelope | {"fleetCopy": {"action": action, "nonce": os.urandom(8).hex(), **described}}
 
 
 def test_a_run_prefers_the_host_with_its_image_and_brings_it_when_that_is_full(fleet, gateway, client):
@@ -120,24 +128,64 @@ def test_a_request_gives_authority_over_its_own_image_only(fleet):
     own = Images(client).add("own")
     lent = Images(gateway.connect(fleet.other_key)).add("lent", image_of(file("opt/lent", "")))
 
-    def half(envelope, image=own, action="export"):
-        described = {name: image[name] for name in ("digest", "base", "made_us")}
-        return envelope | {"fleetCopy": {"action": action, "nonce": os.urandom(8).hex(), **described}}
-
     def refusal(envelope):
         return direct.call_refused("image", envelope)
 
     named = client.envelope(["true"], image="own")
-    assert direct.call("image", half(named))["image"]["digest"] == own["digest"]
-    assert client.call_refused("image", half(named)).reason == "FORBIDDEN"
-    assert "names no image" in refusal(half(client.envelope(["true"]))).message
-    assert refusal(half(direct.envelope(["true"], image="own"))).reason == "WRONG_AUDIENCE"
+    assert direct.call("image", half(named, own))["image"]["digest"] == own["digest"]
+    assert client.call_refused("image", half(named, own)).reason == "FORBIDDEN"
+    assert "names no image" in refusal(half(client.envelope(["true"]), own)).message
+    assert refusal(half(direct.envelope(["true"], image="own"), own)).reason == "WRONG_AUDIENCE"
     assert refusal(half(client.envelope(["true"], image="lent"), lent)).reason == "FORBIDDEN"
     assert "names another" in refusal(half(client.envelope(["true"], image=lent["digest"]), own, "import")).message
     payload = json.loads(base64.b64decode(named["payload"]))
-    assert refusal(half(fleet.key.sign(payload | {"issued_at": 1, "expires_at": 2}))).reason == "EXPIRED"
-    assert refusal(half(named | {"signatures": client.envelope("true")["signatures"]})).reason == "BAD_SIGNATURE"
+    assert refusal(half(fleet.key.sign(payload | {"issued_at": 1, "expires_at": 2}), own)).reason == "EXPIRED"
+    assert refusal(half(named | {"signatures": client.envelope("true")["signatures"]}, own)).reason == "BAD_SIGNATURE"
 
     older = Job(direct, half(named, own | {"made_us": 1}, "import"))
     older.id = direct.receive()["params"]["run"]
     assert "newer image" in older.send(image_of()).failure()["message"]
+
+
+def test_no_copy_comes_from_the_future(fleet):
+    client = fleet.start(hosts=1).connect()
+    image, direct = Images(client).add("base"), fleet.hosts[0].daemon.connect(fleet.key)
+    future = image | {"made_us": int(time.time() + 120) * 10**6}
+    call = direct.send("image", half(client.envelope(["true"], image="base"), future, "import"))
+    assert "error" in direct.receive()
+    assert direct.wait_refusal(call).reason == "NOT_YET_VALID"
+
+
+ASK = """
+import socket, sys
+with socket.socket(socket.AF_UNIX) as daemon:
+    daemon.connect(sys.argv[1])
+    daemon.sendall(sys.stdin.buffer.read())
+    print(daemon.makefile().readline())
+"""
+
+
+@pytest.mark.root
+def test_only_the_agents_user_may_copy_and_locate_and_is_no_operator():
+    with Fleet(for_anyone=True) as fleet:
+        fleet.add_server()
+        host = fleet.add_host(uid=ORDINARY_UID)
+        client = fleet.add_gateway().connect()
+        image, named = Images(client).add("base"), client.envelope(["true"], image="base")
+
+        def reason(uid, method, params):
+            command = [*as_user(uid, [os.getegid()]), "/usr/bin/python3", "-c", ASK, host.daemon.socket]
+            line = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}) + "\n"
+            answer = json.loads(subprocess.check_output(command, input=line.encode(), cwd="/"))
+            return answer["error"]["data"]["reason"] if "error" in answer else None
+
+        calls = [("image", half(named, image, action)) for action in ("import", "export")]
+        for call in [*calls, ("locate", {"key": fleet.key.id, "image": "base"})]:
+            assert (reason(ORDINARY_UID + 1, *call), reason(ORDINARY_UID, *call)) == ("FORBIDDEN", None)
+        assert reason(ORDINARY_UID, "status", {}) == "FORBIDDEN"
+
+        stranger = fleet.add_host(uid=ORDINARY_UID + 1, fleet_user="root", start=False).agent.launch()
+        assert stranger.wait_exit() == 125
+        assert f'put "fleet_user": {ORDINARY_UID + 1} in' in stranger.log()
+        host.daemon.configure({"fleet": NAME, "fleet_user": "no-such-user"})
+        assert "fleet_user: there is no user named" in host.daemon.reload()

@@ -180,7 +180,8 @@ int admit(const struct admission *admission, struct opened *opened, struct admit
         return error_set(error, REASON_REPLAYED,
                          "some ids are gone from the daemon's spent file, and this request is old enough to have run "
                          "before that; to run the task in any case, sign it again");
-    if (check_lifetime(&admission->config->settings, request, error) < 0)
+    if (check_lifetime(&admission->config->settings, request, error) < 0 ||
+        copy_check_time(request, admission->config->settings.max_skew_s, error) < 0)
         return -1;
     if (admission->draining && request->action.kind != ACTION_CLOSE)
         return error_set(error, REASON_SHUTTING_DOWN,

@@ -4,6 +4,7 @@
 #include "proto/wire/envelope.h"
 #include "proto/wire/fleet.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #define DIGEST_PREFIX "sha256:"
@@ -81,4 +82,19 @@ int copy_derive(struct json_object *copy, struct bytes *payload, struct request 
 struct json_object *copy_of(const struct request *request)
 {
     return get_field(request->json, FLEET_COPY_FIELD);
+}
+
+int copy_check_time(const struct request *request, uint32_t max_skew_s, struct error *error)
+{
+    struct timespec now;
+
+    if (!copy_of(request))
+        return 0;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t ahead_us = get_integer(copy_of(request), "made_us") - (now.tv_sec * 1000000 + now.tv_nsec / 1000);
+    if (ahead_us <= max_skew_s * 1000000LL)
+        return 0;
+    return error_set(error, REASON_NOT_YET_VALID,
+                     FLEET_COPY_FIELD ".made_us is %" PRId64 " s ahead of the daemon's clock; check the hosts' clocks",
+                     ahead_us / 1000000);
 }

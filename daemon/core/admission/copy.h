@@ -11,3 +11,6 @@ int copy_derive(struct json_object *copy, struct bytes *payload, struct request 
 
 /* What `copy` was, if the request was derived. It also has `of`, the id of the request that was signed. */
 struct json_object *copy_of(const struct request *request);
+
+/* Of a fleet's images with one name the latest counts, so one from the future could never be replaced. */
+int copy_check_time(const struct request *request, uint32_t max_skew_s, struct error *error);

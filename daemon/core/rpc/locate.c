@@ -40,9 +40,8 @@ int call_locate(struct call *call, struct json_object *params, struct error *err
     auto_json struct json_object *answer = must(json_object_new_object());
     const char *key_id = "", *session = "", *image = NULL;
 
-    if (!*server->settings->fleet)
-        return error_set(error, REASON_FORBIDDEN, "locate is for a daemon that has the setting \"fleet\"");
-    if (fields_known(params, "params", fields, error) < 0 ||
+    if (require_fleet_agent(call->connection, "locate", error) < 0 ||
+        fields_known(params, "params", fields, error) < 0 ||
         field_required(field_string(params, "params", "key", SHA256_HEX_BYTES - 1, &key_id, error), "params", "key",
                        error) < 0 ||
         field_string(params, "params", "session", SESSION_NAME_MAX_BYTES, &session, error) < 0 ||

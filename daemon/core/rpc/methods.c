@@ -1,5 +1,6 @@
 #include "daemon/core/rpc/methods.h"
 
+#include "daemon/core/admission/copy.h"
 #include "daemon/core/rpc/image_call.h"
 #include "daemon/core/rpc/keys.h"
 #include "daemon/core/rpc/locate.h"
@@ -218,6 +219,8 @@ static void take_envelope(struct call *call, const char *name, struct incoming *
     struct opened *envelope = &incoming->envelope;
 
     envelope->method = incoming->second.method = name;
+    if (envelope->status == 0 && copy_of(&envelope->admitted.request))
+        envelope->status = require_fleet_agent(call->connection, FLEET_COPY_FIELD, &envelope->error);
     if (strcmp(name, "pair") == 0)
         run_call_open_pair(call, envelope, &incoming->second);
     else if (strcmp(name, "run") == 0 ||

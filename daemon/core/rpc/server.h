@@ -26,3 +26,22 @@ static inline struct server *server_of(const struct connection *connection)
 {
     return connection->set->context;
 }
+
+/* Root and the daemon's user could change the store anyway. This is not being an operator, and outlasts `renounce`. */
+static inline bool is_fleet_agent(const struct connection *connection)
+{
+    const struct server *server = server_of(connection);
+    uid_t uid = connection->peer.uid;
+
+    return *server->settings->fleet && (uid == 0 || uid == server->uid || uid == server->settings->fleet_user);
+}
+
+static inline int require_fleet_agent(const struct connection *connection, const char *what, struct error *error)
+{
+    if (is_fleet_agent(connection))
+        return 0;
+    return error_set(error, REASON_FORBIDDEN,
+                     "%s is for the agent of a daemon that has the setting \"fleet\": its fleet_user, root, or the "
+                     "daemon's user",
+                     what);
+}

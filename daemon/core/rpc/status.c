@@ -54,8 +54,10 @@ struct json_object *status_hello(const struct connection *connection)
     put_integer(hello, "keep_s", KEPT_S);
     put_integer(hello, "cpus", CPU_COUNT(pinnable_cores()));
     put_integer(hello, "peer_pid", connection->peer.pid);
-    if (*server->settings->fleet)
+    if (*server->settings->fleet) {
         describe_load(put_object(hello, "load"), server);
+        put_bool(hello, "fleet_agent", is_fleet_agent(connection));
+    }
     return hello;
 }
 
