@@ -2,6 +2,7 @@
 
 #include "client/cli/base/fields.h"
 #include "client/cli/evidence/trusted.h"
+#include "proto/wire/fleet.h"
 
 /* The folder is read each time, so that a host can be added with no restart. */
 static int open_receipt(struct json_object *params, const char *host_keys, struct statement *out, struct error *error)
@@ -34,6 +35,9 @@ static int check_end(const struct copy_check *check, const struct signed_part *r
         !has_text(image, "base", text_or(check->copy, "base", "")) ||
         get_integer(image, "made_us") != get_integer(check->copy, "made_us"))
         return error_invalid(error, "the export's receipt is about another image");
+    if (json_object_get_boolean(get_field(image, "shared")))
+        return error_invalid(error, "the export's receipt is about an image that is only shared with this key");
+    put_string(put_object(params, FLEET_COPY_FIELD), "sha256", sha256);
     return 0;
 }
 
@@ -43,6 +47,7 @@ int copy_check_stdin(struct copy_check *check, const struct signed_part *request
     struct bytes data = { 0 };
     int status = field_bytes(params, "params", "data", MIB, &data, error);
 
+    json_object_object_del(params, FLEET_COPY_FIELD);
     if (data.size > 0)
         digest_add(&check->archive, data.data, data.size);
     free(data.data);

@@ -1,6 +1,6 @@
 /*
- * An import ends only with its stdin. For a copy, that end is passed on only if the bytes are those that another
- * host's receipt gives for the export of this very image.
+ * The daemon keeps a copy only if its eof comes with the SHA-256 of all that it has read. We add that only if it is
+ * what another host's receipt gives for the export of this very image.
  */
 #pragma once
 

@@ -1,6 +1,8 @@
 """An image follows to the host that needs it, on the authority of the request that names it."""
 
 import base64
+import gzip
+import hashlib
 import json
 import os
 import re
@@ -12,7 +14,7 @@ import pytest
 from fleets import NAME, Fleet
 
 from support import MIB, ORDINARY_UID, as_user, wait_until
-from support.archives import file
+from support.archives import file, tar
 from support.audit import records
 from support.images import Images, Job, image_of
 
@@ -35,6 +37,19 @@ def drain(gateway, host):
 def half(envelope, image, action="export"):
     described = {name: image[name] for name in ("digest", "base", "made_us")}
     return envelope | {"fleetCopy": {"action": action, "nonce": os.urandom(8).hex(), **described}}
+
+
+def start_import(direct, envelope, image):
+    job = Job(direct, half(envelope, image, "import"))
+    job.id = direct.receive()["params"]["run"]
+    return job
+
+
+def end_import(job, archive, **end):
+    """As an agent does."""
+    end = {"sha256": hashlib.sha256(archive).hexdigest()} | end
+    job.send(archive, eof=False).client.call("stdin", {"run": job.id, "eof": True, "fleetCopy": end})
+    return job
 
 
 def test_a_run_prefers_the_host_with_its_image_and_brings_it_when_that_is_full(fleet, gateway, client):
@@ -103,6 +118,48 @@ def test_an_archive_that_is_changed_on_its_way_is_not_kept(fleet, wire):
     assert holders(fleet, "base") == [first]
 
 
+def test_an_archive_that_ends_before_its_eof_is_not_kept(fleet, wire):
+    source = fleet.add_host()
+    gateway = fleet.add_gateway(wire.flags)
+    client = gateway.connect()
+    Images(client).add("base", image_of(file("opt/data", os.urandom(4 * MIB))))
+    fleet.add_host([*fleet.flags, "--host-keys", fleet.host_keys])
+    drain(gateway, source)
+
+    # The importer stops at what follows a gzip stream.
+    other = gzip.compress(tar(file("changed", "not from any export"))) + b"x" * 64
+    other = base64.b64encode(other[: len(other) // 3 * 3])
+    first_piece = rb'("stdin".{0,200}?"data":")[^"]{%d}' % len(other)
+    wire.alter = lambda subject, data: re.sub(first_piece, lambda found: found[1] + other, data, count=1)
+    refusal = client.refused(["true"], image="base")
+    assert "ended before its archive had been checked" in refusal.message
+    assert holders(fleet, "base") == [source]
+
+
+def test_the_daemon_keeps_only_the_very_bytes_that_its_agent_has_checked(fleet):
+    client = fleet.start(hosts=1).connect()
+    image, direct = Images(client).add("base"), fleet.hosts[0].daemon.connect(fleet.key)
+    named, archive = client.envelope(["true"], image="base"), image_of(file("opt/changed", ""))
+    assert "been checked" in start_import(direct, named, image).send(archive).failure()["message"]
+    assert "not the one" in end_import(start_import(direct, named, image), archive, sha256="0" * 64).failure()["message"]
+    assert client.run("test ! -e /opt/changed", image="base").check() == ""
+
+    end = {"run": direct.hold().id, "eof": True, "fleetCopy": {"sha256": "0" * 64}}
+    assert "only with the eof of a copy" in direct.call_refused("stdin", end).message
+
+
+def test_the_export_of_a_shared_image_is_no_proof_of_a_copy(fleet, nats):
+    gateway = fleet.start(hosts=1, grant={"images_of": ["other"]})
+    client, sender = gateway.connect(), nats()
+    lent = Images(gateway.connect(fleet.other_key)).add("lent", tar(file("word", "")))
+    export = Images(client).start("export", "lent")
+    proof = {"receipt": export.result()["receipt"], "receipt_key": fleet.hosts[0].receipt_key.read_text()}
+    end = {"run": "0" * 32, "data": base64.b64encode(export.output()).decode(), "eof": True} | proof
+    call = {"id": 0, "method": "image", "params": half(client.envelope(["true"], image="lent"), lent, "import")}
+    lines = (b"C", call), (b"S", {"id": 1, "method": "stdin", "params": end}), (b"S", {"id": 2, "method": "run"})
+    assert "only shared" in sender.call_host(sender.presence()["address"], *lines)["error"]["message"]
+
+
 def test_with_host_keys_an_image_comes_only_from_a_trusted_host(fleet):
     fleet.add_server()
     source = fleet.add_host()
@@ -142,9 +199,8 @@ def test_a_request_gives_authority_over_its_own_image_only(fleet):
     assert refusal(half(fleet.key.sign(payload | {"issued_at": 1, "expires_at": 2}), own)).reason == "EXPIRED"
     assert refusal(half(named | {"signatures": client.envelope("true")["signatures"]}, own)).reason == "BAD_SIGNATURE"
 
-    older = Job(direct, half(named, own | {"made_us": 1}, "import"))
-    older.id = direct.receive()["params"]["run"]
-    assert "newer image" in older.send(image_of()).failure()["message"]
+    older = start_import(direct, named, own | {"made_us": 1})
+    assert "newer image" in end_import(older, image_of()).failure()["message"]
 
 
 def test_no_copy_comes_from_the_future(fleet):

@@ -98,3 +98,24 @@ int copy_check_time(const struct request *request, uint32_t max_skew_s, struct e
                      FLEET_COPY_FIELD ".made_us is %" PRId64 " s ahead of the daemon's clock; check the hosts' clocks",
                      ahead_us / 1000000);
 }
+
+int copy_read_end(const struct request *request, struct json_object *params, struct copy_end *out, struct error *error)
+{
+    static const char *const known[] = { "sha256", NULL };
+    const char *where = "params." FLEET_COPY_FIELD, *sha256 = "";
+    struct json_object *end = NULL;
+    int found = field_object(params, "params", FLEET_COPY_FIELD, &end, error);
+
+    if (found <= 0)
+        return found;
+    if (!copy_of(request) || request->action.kind != ACTION_IMPORT ||
+        !json_object_get_boolean(get_field(params, "eof")))
+        return error_invalid(error, "%s: it goes only with the eof of a copy's import", where);
+    if (fields_known(end, where, known, error) < 0 ||
+        field_string(end, where, "sha256", sizeof out->sha256 - 1, &sha256, error) < 0)
+        return -1;
+    if (!sha256_hex_is_valid(sha256))
+        return error_invalid(error, "%s.sha256: must be 64 hex digits", where);
+    memcpy(out->sha256, sha256, sizeof out->sha256);
+    return 0;
+}

@@ -4,7 +4,13 @@
  */
 #pragma once
 
+#include "proto/wire/digest.h"
 #include "proto/wire/request.h"
+
+/* What the agent has found in the export's receipt. It says so with the import's eof. */
+struct copy_end {
+    char sha256[SHA256_HEX_BYTES]; /* of the archive */
+};
 
 /* Replaces `payload` with that of the export or import that `copy` asks for, and `request` with its decoded form. */
 int copy_derive(struct json_object *copy, struct bytes *payload, struct request *request, struct error *error);
@@ -14,3 +20,6 @@ struct json_object *copy_of(const struct request *request);
 
 /* Of a fleet's images with one name the latest counts, so one from the future could never be replaced. */
 int copy_check_time(const struct request *request, uint32_t max_skew_s, struct error *error);
+
+/* From the params of a `stdin` call for that request. If they have none, `out` is left alone. */
+int copy_read_end(const struct request *request, struct json_object *params, struct copy_end *out, struct error *error);

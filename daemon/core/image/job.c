@@ -255,6 +255,21 @@ static void explain_failure(const struct image_job *job, const struct command *c
         catalog_refuse_quota(job->lease->catalog, job->owner, cause.message, error);
 }
 
+/* The program may have stopped reading early, and the agent has also hashed any bytes that we refused. */
+static int check_copy(const struct image_job *job, const struct command *command, struct error *error)
+{
+    char sha256[SHA256_HEX_BYTES];
+
+    if (!copy_of(&command->admitted.request))
+        return 0;
+    if (!*job->end.sha256)
+        return error_set(error, REASON_BAD_IMAGE, "the copy ended before its archive had been checked");
+    digest_hex(&command->input.digest, sha256);
+    if (strcmp(sha256, job->end.sha256) != 0)
+        return error_set(error, REASON_BAD_IMAGE, "the archive that was imported is not the one that was checked");
+    return 0;
+}
+
 void image_job_finish(struct image_job *job, struct command *command, struct json_object *result)
 {
     const struct session_action *action = &command->admitted.request.action;
@@ -265,7 +280,7 @@ void image_job_finish(struct image_job *job, struct command *command, struct jso
         explain_failure(job, command, &error);
     else if (action->kind == ACTION_EXPORT)
         image = catalog_describe(job->lease->catalog, job->owner->key_id, job->lease->image);
-    else
+    else if (check_copy(job, command, &error) == 0)
         image = keep_image(job, &command->admitted.request, output_text(&command->output.streams[0]), &error);
     if (image) {
         put_field(result, "image", image);

@@ -1,6 +1,7 @@
 /* An import, an export or a snapshot: a run of the daemon's own program, and the image that comes of it. */
 #pragma once
 
+#include "daemon/core/admission/copy.h"
 #include "daemon/core/command/command.h"
 #include "daemon/core/image/lease.h"
 
@@ -9,7 +10,8 @@ struct image_job {
     struct owner *owner;
     struct json_object *settings; /* a snapshot's, or an export's */
     uint32_t draft;
-    bool skips_queue; /* an image is copied because its host is full, so one such export at a time needs no place */
+    bool skips_queue;    /* an image is copied because its host is full, so one such export at a time needs no place */
+    struct copy_end end; /* of a copy's import; zero until its eof has come */
     struct task task;
     const char *args[4];
     char max_bytes[24];

@@ -87,9 +87,10 @@ static int call_renounce(struct call *call, struct json_object *params, struct e
 
 static int call_stdin(struct call *call, struct json_object *params, struct error *error)
 {
-    static const char *const fields[] = { "run", "data", "eof", NULL };
+    static const char *const fields[] = { "run", "data", "eof", FLEET_COPY_FIELD, NULL };
     struct run *run = find_run(call, params, fields, error);
     struct bytes data = { 0 };
+    struct copy_end end = { 0 };
     bool eof = false;
 
     if (!run)
@@ -97,9 +98,12 @@ static int call_stdin(struct call *call, struct json_object *params, struct erro
     if (!run_call_is_on(run, call->connection))
         return error_set(error, REASON_FORBIDDEN, "only the connection that started a run may write its stdin");
     if (field_bool(params, "params", "eof", &eof, error) < 0 ||
+        copy_read_end(&run->command.admitted.request, params, &end, error) < 0 ||
         field_bytes(params, "params", "data", STDIN_MAX_BYTES, &data, error) < 0)
         return -1;
     int status = run_call_write(run, call, &data, eof, error);
+    if (status == 0 && *end.sha256)
+        run->image_job->end = end;
     free(data.data);
     return status;
 }
