@@ -18,12 +18,17 @@ static int by_name(const void *left, const void *right)
                ?: strcmp(text_or(one, "key_name", ""), text_or(other, "key_name", ""));
 }
 
+static bool is_claimed(const void *image)
+{
+    return get_field(*(struct json_object *const *)image, "claimed_digest") != NULL;
+}
+
 static int by_name_then_newest(const void *left, const void *right)
 {
     int64_t one = get_integer(*(struct json_object *const *)left, "made_us");
     int64_t other = get_integer(*(struct json_object *const *)right, "made_us");
 
-    return by_name(left, right) ?: (one < other) - (one > other);
+    return by_name(left, right) ?: (one < other) - (one > other) ?: is_claimed(left) - is_claimed(right);
 }
 
 /* Each host numbers its own sessions. So the next page starts at the least `next`, and what comes twice is left out. */

@@ -26,18 +26,23 @@ static int check_end(const struct copy_check *check, const struct signed_part *r
     if (open_receipt(params, host_keys, &statement, error) < 0)
         return -1;
     struct json_object *image = get_field(statement.predicate, "image");
+    const char *digest = text_or(check->copy, "digest", "");
     digest_hex(&check->archive, sha256);
     if (!has_text(statement.subjects, "stdout", sha256))
         return error_invalid(error, "the archive's digest is not the one in the export's receipt");
     if (!has_text(statement.predicate, "key", request->key) ||
         !(has_text(image, "name", request->image) || has_text(image, "digest", request->image)) ||
-        !has_text(image, "digest", text_or(check->copy, "digest", "")) ||
+        !(has_text(image, "digest", digest) || has_text(image, "claimed_digest", digest)) ||
         !has_text(image, "base", text_or(check->copy, "base", "")) ||
         get_integer(image, "made_us") != get_integer(check->copy, "made_us"))
         return error_invalid(error, "the export's receipt is about another image");
     if (json_object_get_boolean(get_field(image, "shared")))
         return error_invalid(error, "the export's receipt is about an image that is only shared with this key");
-    put_string(put_object(params, FLEET_COPY_FIELD), "sha256", sha256);
+    if (host_keys && get_field(image, "claimed_digest"))
+        return error_invalid(error, "the exporting host took its own copy on trust; give its agent --host-keys too");
+    struct json_object *end = put_object(params, FLEET_COPY_FIELD);
+    put_string(end, "sha256", sha256);
+    put_bool(end, "trusted", host_keys != NULL);
     return 0;
 }
 

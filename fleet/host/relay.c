@@ -272,6 +272,10 @@ static int read_call(struct relay *relay, struct text line, struct error *error)
     relay->is_run = strcmp(call.method, "run") == 0 || strcmp(call.method, "pair") == 0;
     if (has_text(get_field(call.params, FLEET_COPY_FIELD), "action", "import"))
         relay->copy.copy = json_object_get(get_field(call.params, FLEET_COPY_FIELD));
+    /* The daemon would say so too, but only after the whole archive. */
+    if (relay->copy.copy && !relay->set->host_keys &&
+        has_text(relay->copy.copy, "digest", relay->summary.parts[0].image))
+        return error_set(error, REASON_FORBIDDEN, FLEET_DIGEST_NEEDS_KEYS);
     return list_claims(relay, call.method, error);
 }
 

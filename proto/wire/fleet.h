@@ -12,6 +12,8 @@
 /* Beside the fields of a run's envelope, it asks for one half of a copy of that run's image. */
 #define FLEET_COPY_FIELD "fleetCopy"
 
+#define FLEET_DIGEST_NEEDS_KEYS "an image that is named by its digest is copied only to an agent that has --host-keys"
+
 /* The name becomes part of NATS's subjects and of a bucket's name. */
 static inline bool fleet_name_is_valid(const char *name)
 {

@@ -21,6 +21,13 @@ from support.images import Images, Job, image_of
 pytestmark = pytest.mark.needs("busybox")
 
 
+@pytest.fixture
+def gateway(fleet):
+    """Of two hosts with one place each, which trust each other."""
+    fleet.add_server()
+    return fleet.start(flags=[*fleet.flags, "--host-keys", fleet.host_keys], max_running=1)
+
+
 def holders(fleet, name):
     def has(host):
         with host.daemon.connect() as client:
@@ -245,3 +252,42 @@ def test_only_the_agents_user_may_copy_and_locate_and_is_no_operator():
         assert f'put "fleet_user": {ORDINARY_UID + 1} in' in stranger.log()
         host.daemon.configure({"fleet": NAME, "fleet_user": "no-such-user"})
         assert "fleet_user: there is no user named" in host.daemon.reload()
+
+
+def test_a_claimed_digest_takes_over_no_other_image(fleet):
+    gateway = fleet.start(hosts=1, grant={"images_of": ["other"]})
+    client, direct = gateway.connect(), fleet.hosts[0].daemon.connect(fleet.key)
+    Images(client).add("own")
+    lent = Images(gateway.connect(fleet.other_key)).add("lent", image_of(file("opt/word", "good")))
+    changed = image_of(file("opt/word", "changed"))
+
+    copy = end_import(start_import(direct, client.envelope(["true"], image="own"), lent), changed).image()
+    assert client.run(["cat", "/opt/word"], image=lent["digest"]).check() == "good"
+    assert client.run(["true"], image="own")["controls"]["root"]["image"] == copy["digest"] != lent["digest"]
+    by_digest = start_import(direct, client.envelope(["true"], image=lent["digest"]), lent)
+    assert "--host-keys" in end_import(by_digest, changed).failure()["message"]
+
+    fleet.hosts[0].daemon.restart()
+    direct = fleet.hosts[0].daemon.connect(fleet.key)
+    assert direct.run(["cat", "/opt/word"], image=lent["digest"]).check() == "good"
+    assert [image.get("claimed_digest") for image in Images(direct).act("images")["images"]] == [None, lent["digest"]]
+
+
+def test_without_host_keys_an_image_follows_by_name_and_under_a_digest_of_its_own(fleet):
+    gateway = fleet.start(hosts=1)
+    client = gateway.connect()
+    image = Images(client).add("base", image_of(file("opt/word", "said")))
+    for _ in range(2):
+        drain(gateway, fleet.hosts[-1])
+        host = fleet.add_host()
+        result = client.run(["cat", "/opt/word"], image="base")
+        assert (result.check(), fleet.signer(result)) == ("said", host)
+        assert result["controls"]["root"]["image"] != image["digest"]
+    assert Images(client).act("images")["images"] == [image]
+    assert "has --host-keys" in client.refused(["true"], image=image["digest"]).message
+
+    fleet.hosts[0].agent.stop()
+    gateway.wait_state(fleet.hosts[0], None)
+    drain(gateway, host)
+    fleet.add_host([*fleet.flags, "--host-keys", fleet.host_keys])
+    assert "took its own copy on trust" in client.refused(["true"], image="base").message

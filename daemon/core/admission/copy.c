@@ -45,6 +45,7 @@ static int put_name(struct json_object *derived, struct json_object *copy, const
         image = name;
     }
     put_string(derived, "name", image);
+    put_bool(copy, "by_digest", by_digest);
     return 0;
 }
 
@@ -101,7 +102,7 @@ int copy_check_time(const struct request *request, uint32_t max_skew_s, struct e
 
 int copy_read_end(const struct request *request, struct json_object *params, struct copy_end *out, struct error *error)
 {
-    static const char *const known[] = { "sha256", NULL };
+    static const char *const known[] = { "sha256", "trusted", NULL };
     const char *where = "params." FLEET_COPY_FIELD, *sha256 = "";
     struct json_object *end = NULL;
     int found = field_object(params, "params", FLEET_COPY_FIELD, &end, error);
@@ -111,7 +112,7 @@ int copy_read_end(const struct request *request, struct json_object *params, str
     if (!copy_of(request) || request->action.kind != ACTION_IMPORT ||
         !json_object_get_boolean(get_field(params, "eof")))
         return error_invalid(error, "%s: it goes only with the eof of a copy's import", where);
-    if (fields_known(end, where, known, error) < 0 ||
+    if (fields_known(end, where, known, error) < 0 || field_bool(end, where, "trusted", &out->is_trusted, error) < 0 ||
         field_string(end, where, "sha256", sizeof out->sha256 - 1, &sha256, error) < 0)
         return -1;
     if (!sha256_hex_is_valid(sha256))

@@ -10,12 +10,13 @@
 /* What the agent has found in the export's receipt. It says so with the import's eof. */
 struct copy_end {
     char sha256[SHA256_HEX_BYTES]; /* of the archive */
+    bool is_trusted;               /* a host in --host-keys signed it, so the image's digest is more than a claim */
 };
 
 /* Replaces `payload` with that of the export or import that `copy` asks for, and `request` with its decoded form. */
 int copy_derive(struct json_object *copy, struct bytes *payload, struct request *request, struct error *error);
 
-/* What `copy` was, if the request was derived. It also has `of`, the id of the request that was signed. */
+/* What `copy` was, if the request was derived. It also has `of`, the signed request's id, and `by_digest`. */
 struct json_object *copy_of(const struct request *request);
 
 /* Of a fleet's images with one name the latest counts, so one from the future could never be replaced. */

@@ -42,6 +42,8 @@ static const char *find_bad_setting(struct json_object *settings)
         return "name";
     if (!digest || !image_is_digest(digest))
         return "digest";
+    if (get_field(settings, "claimed_digest") && !image_is_digest(get_string(settings, "claimed_digest") ?: ""))
+        return "claimed_digest";
     if (!base || (strcmp(base, "image") != 0 && strcmp(base, "host") != 0))
         return "base";
     if (!env_is_valid(get_field(settings, "env")))
@@ -57,6 +59,8 @@ static struct json_object *copy_settings(struct json_object *from)
 
     for (size_t i = 0; i < COUNT(setting_names); i++)
         put_field(copy, setting_names[i], json_object_get(get_field(from, setting_names[i])));
+    if (get_field(from, "claimed_digest"))
+        put_string(copy, "claimed_digest", get_string(from, "claimed_digest"));
     return copy;
 }
 
@@ -77,6 +81,7 @@ struct image *image_new(struct owner *owner, struct json_object *settings, size_
     image->settings = copy_settings(settings);
     image->name = get_string(image->settings, "name");
     image->digest = get_string(image->settings, "digest");
+    image->claimed_digest = get_string(image->settings, "claimed_digest");
     image->made_us =
         get_integer(settings, "made_us") ?: MIN(MAX(get_integer(settings, "created_at"), 0), TIMESTAMP_MAX) * 1000000;
     image->references = 1;

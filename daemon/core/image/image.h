@@ -30,6 +30,7 @@ struct image {
     struct owner *owner;
     struct json_object *settings; /* `name`, `digest`, `base`, `created_at`, `env`, `workdir` and `user` */
     const char *name, *digest;
+    const char *claimed_digest; /* of what it is said to be a copy of, or NULL. Nothing is found by it */
     int64_t made_us; /* Unix time, which a copy keeps: of a fleet's images with one name, the latest counts */
     bool is_copy;
     uint32_t references; /* one for its name, and one for each lease */

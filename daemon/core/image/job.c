@@ -53,9 +53,11 @@ static int check_snapshot(const struct image *parent, const struct scope *sessio
 static int check_source(const struct image *image, const struct admitted *admitted, struct json_object *copy,
                         struct error *error)
 {
+    const char *digest = get_string(copy, "digest");
+
     if (strcmp(image->owner->key_id, admitted->principal.key_id) != 0)
         return error_set(error, REASON_FORBIDDEN, "the image is only shared with this key, so it is not copied");
-    if (strcmp(image->digest, get_string(copy, "digest")) != 0)
+    if (strcmp(image->digest, digest) != 0 && strcmp(image->claimed_digest ?: image->digest, digest) != 0)
         return error_set(error, REASON_UNKNOWN_IMAGE, "the image has been replaced");
     return 0;
 }
@@ -177,17 +179,20 @@ static int stack_new(const struct image_job *job, struct image *image, const cha
     return 0;
 }
 
-static void name_snapshot(struct json_object *settings, const struct image *parent, const char *diff_id)
+static void put_digest(struct json_object *settings, const char *const *words)
 {
     char hex[SHA256_HEX_BYTES], digest[IMAGE_DIGEST_BYTES];
 
-    hash_words((const char *[]){ parent ? parent->digest : "", diff_id, json_text(settings, NULL), NULL }, hex);
+    hash_words(words, hex);
     (void)snprintf(digest, sizeof digest, "sha256:%s", hex);
     put_string(settings, "digest", digest);
 }
 
-/* An export makes the layers one, which gives another digest. A copy goes on under the first one. */
-static void put_origin(struct json_object *settings, struct json_object *copy)
+/*
+ * An export makes the layers one, which gives another digest. A copy goes on under the first one only on a trusted
+ * host's word. Any other gets a digest of what has really come.
+ */
+static void put_origin(struct json_object *settings, struct json_object *copy, bool is_trusted)
 {
     struct timespec now;
 
@@ -195,10 +200,14 @@ static void put_origin(struct json_object *settings, struct json_object *copy)
     int64_t made_us = copy ? get_integer(copy, "made_us") : now.tv_sec * 1000000 + now.tv_nsec / 1000;
     put_integer(settings, "made_us", made_us);
     put_integer(settings, "created_at", made_us / 1000000);
+    json_object_object_del(settings, "claimed_digest");
     if (!copy)
         return;
-    put_string(settings, "digest", get_string(copy, "digest"));
     put_string(settings, "base", get_string(copy, "base"));
+    put_string(settings, is_trusted ? "digest" : "claimed_digest", get_string(copy, "digest"));
+    if (!is_trusted)
+        put_digest(settings,
+                   (const char *[]){ "copy", get_string(copy, "base"), get_string(settings, "digest") ?: "", NULL });
 }
 
 static struct json_object *keep_image(const struct image_job *job, const struct request *request, const char *text,
@@ -217,9 +226,10 @@ static struct json_object *keep_image(const struct image_job *job, const struct 
     }
     struct json_object *settings = job->settings ?: report;
     if (job->settings)
-        name_snapshot(settings, parent, diff_id(layers, 0));
+        put_digest(settings, (const char *[]){ parent ? parent->digest : "", diff_id(layers, 0),
+                                               json_text(settings, NULL), NULL });
     put_string(settings, "name", action->name);
-    put_origin(settings, copy_of(request));
+    put_origin(settings, copy_of(request), job->end.is_trusted);
 
     struct image *image =
         image_new(job->owner, settings, (parent ? parent->layer_count : 0) + get_length(layers), error);
@@ -258,15 +268,18 @@ static void explain_failure(const struct image_job *job, const struct command *c
 /* The program may have stopped reading early, and the agent has also hashed any bytes that we refused. */
 static int check_copy(const struct image_job *job, const struct command *command, struct error *error)
 {
+    struct json_object *copy = copy_of(&command->admitted.request);
     char sha256[SHA256_HEX_BYTES];
 
-    if (!copy_of(&command->admitted.request))
+    if (!copy)
         return 0;
     if (!*job->end.sha256)
         return error_set(error, REASON_BAD_IMAGE, "the copy ended before its archive had been checked");
     digest_hex(&command->input.digest, sha256);
     if (strcmp(sha256, job->end.sha256) != 0)
         return error_set(error, REASON_BAD_IMAGE, "the archive that was imported is not the one that was checked");
+    if (!job->end.is_trusted && json_object_get_boolean(get_field(copy, "by_digest")))
+        return error_set(error, REASON_BAD_IMAGE, FLEET_DIGEST_NEEDS_KEYS);
     return 0;
 }
 

@@ -27,7 +27,9 @@ static void put_image(struct json_object *answer, const struct runs *runs, const
     if (!image)
         return;
     struct json_object *found = put_object(answer, "image");
-    put_string(found, "digest", image->digest);
+    /* So that the gateway takes the copies of one image for the same. */
+    put_string(found, "digest",
+               image->claimed_digest && !image_is_digest(name) ? image->claimed_digest : image->digest);
     put_string(found, "base", get_string(image->settings, "base"));
     put_integer(found, "made_us", image->made_us);
     put_bool(found, "shared", strcmp(image->owner->key_id, key_id) != 0);
