@@ -6,7 +6,7 @@
 #include "proto/wire/fleet.h"
 
 #include <event2/buffer.h>
-#include <inttypes.h>
+#include <stdio.h>
 
 #define MAX_RUNNING 4
 #define PIECE_BYTES (512 * KIB)
@@ -157,14 +157,11 @@ static void ask_for_half(const struct copy *copy, struct channel *channel, const
 {
     static const char *const described[] = { "digest", "base", "made_us" };
     auto_json struct json_object *params = must(json_object_new_object());
-    char nonce[24];
 
     json_object_object_foreach(envelope, name, value)
         put_field(params, name, json_object_get(value));
     struct json_object *half = put_object(params, FLEET_COPY_FIELD);
-    (void)snprintf(nonce, sizeof nonce, "%" PRIx64, random_name());
     put_string(half, "action", action);
-    put_string(half, "nonce", nonce);
     for (size_t i = 0; i < COUNT(described); i++)
         put_field(half, described[i], json_object_get(get_field(copy->found, described[i])));
     remote_send(channel, MESSAGE_CALL, 0, "image", params);

@@ -43,7 +43,7 @@ def drain(gateway, host):
 
 def half(envelope, image, action="export"):
     described = {name: image[name] for name in ("digest", "base", "made_us")}
-    return envelope | {"fleetCopy": {"action": action, "nonce": os.urandom(8).hex(), **described}}
+    return envelope | {"fleetCopy": {"action": action, **described}}
 
 
 def start_import(direct, envelope, image):
@@ -291,3 +291,13 @@ def test_without_host_keys_an_image_follows_by_name_and_under_a_digest_of_its_ow
     drain(gateway, host)
     fleet.add_host([*fleet.flags, "--host-keys", fleet.host_keys])
     assert "took its own copy on trust" in client.refused(["true"], image="base").message
+
+
+def test_one_request_starts_only_so_many_copies(fleet):
+    client = fleet.start(hosts=1).connect()
+    image, direct = Images(client).add("base", tar(file("word", ""))), fleet.hosts[0].daemon.connect(fleet.key)
+    named = client.envelope(["true"], image="base")
+    for number in range(16):
+        assert "image" in direct.call("image", half(named, image | {"made_us": number}))
+    direct = fleet.hosts[0].daemon.restart().connect(fleet.key)
+    assert "16 times" in direct.call_refused("image", half(named, image)).message

@@ -116,3 +116,16 @@ def test_copies_and_ports(gateway, folder):
             assert wait_until(fetch, "the forwarded port") == data
         finally:
             forward.terminate()
+
+
+def test_locate_gives_an_age_only_where_it_decides_between_hosts(fleet):
+    session = fleet.start(hosts=1).connect().open()
+    direct = fleet.hosts[0].daemon.connect()
+
+    def locate(name):
+        return direct.call("locate", {"key": fleet.key.id, "session": name})["session"]
+
+    assert locate(session.id) == {"exact": True, "open": True}
+    session.close()
+    assert locate(session.id[:8]) == {"exact": False, "open": False}
+    assert locate(session.id)["age_us"] > 0

@@ -9,6 +9,7 @@
 
 /* A configuration with more keys than this takes too long to read for every run to wait. */
 #define QUICK_RELOAD_KEYS 200
+#define COPIES_A_REQUEST 16 /* exports, and as many imports */
 
 static int refuse_key(const char *id, struct error *error)
 {
@@ -155,6 +156,23 @@ static int check_audience(const struct admission *admission, const struct reques
     return error_set(error, REASON_WRONG_AUDIENCE, "audience: this daemon's is \"%s\", as hello says", audience);
 }
 
+/* A copy may have to be tried again. Nothing that is unsigned goes into its id, so the replay cache bounds the tries.
+ */
+static int number_copy(const struct admission *admission, struct admitted *out, struct error *error)
+{
+    for (int i = 0; i < COPIES_A_REQUEST; i++) {
+        char before[SHA256_HEX_BYTES];
+
+        memcpy(before, out->digest, sizeof before);
+        sha256_hex(before, strlen(before), out->digest);
+        memcpy(out->id, out->digest, sizeof out->id - 1);
+        if (!replay_cache_find(admission->replay_cache, out->id))
+            return 0;
+    }
+    return error_set(error, REASON_FORBIDDEN, "one request may %s its image %d times on a host; sign it again",
+                     action_name(out->request.action.kind), COPIES_A_REQUEST);
+}
+
 int admit(const struct admission *admission, struct opened *opened, struct admitted *out, struct error *error)
 {
     const struct request *request = &out->request;
@@ -170,7 +188,8 @@ int admit(const struct admission *admission, struct opened *opened, struct admit
         return refuse_key(out->principal.key_id, error);
     if (strcmp(request->key, key->public.id) != 0)
         return error_invalid(error, "key: it must be the id of the signing key, %s", key->public.id);
-    if (check_method(request, opened->method, error) < 0 || check_audience(admission, request, error) < 0)
+    if (check_method(request, opened->method, error) < 0 || check_audience(admission, request, error) < 0 ||
+        (copy_of(request) && number_copy(admission, out, error) < 0))
         return -1;
     /* Before the lifetime, so that a client that was cut off during a long run still learns what became of it. */
     if (replay_cache_find(admission->replay_cache, out->id))

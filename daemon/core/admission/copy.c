@@ -12,8 +12,8 @@
 
 static int check_shape(struct json_object *copy, struct error *error)
 {
-    static const char *const known[] = { "action", "nonce", "digest", "base", "made_us", NULL };
-    static const char *const actions[] = { "export", "import", NULL }, *const texts[] = { "nonce", "digest", "base" };
+    static const char *const known[] = { "action", "digest", "base", "made_us", NULL };
+    static const char *const actions[] = { "export", "import", NULL }, *const texts[] = { "digest", "base" };
     const char *where = FLEET_COPY_FIELD, *text;
     int64_t made_us;
     int action;
@@ -53,8 +53,7 @@ int copy_derive(struct json_object *copy, struct bytes *payload, struct request 
 {
     static const char *const header[] = { "version", "key", "audience", "issued_at", "expires_at" };
     auto_json struct json_object *derived = must(json_object_new_object());
-    char signed_id[RUN_ID_BYTES], nonce[SHA256_HEX_BYTES];
-    size_t size;
+    char signed_id[RUN_ID_BYTES];
 
     if (check_shape(copy, error) < 0)
         return -1;
@@ -64,9 +63,7 @@ int copy_derive(struct json_object *copy, struct bytes *payload, struct request 
         put_field(derived, header[i], json_object_get(get_field(request->json, header[i])));
     run_id_of_payload(payload->data, payload->size, signed_id);
     put_string(copy, "of", signed_id);
-    const char *text = json_text(copy, &size);
-    sha256_hex(text, size, nonce);
-    put_string(derived, "nonce", nonce);
+    put_string(derived, "nonce", signed_id);
     put_string(derived, "action", get_string(copy, "action"));
     if (put_name(derived, copy, request->scope.image, error) < 0)
         return -1;

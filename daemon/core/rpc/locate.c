@@ -13,9 +13,12 @@ static int put_session(struct json_object *answer, const struct runs *runs, cons
     if (!session)
         return error->reason == REASON_UNKNOWN_SESSION ? 0 : -1;
     struct json_object *found = put_object(answer, "session");
-    put_bool(found, "exact", strcmp(session->name, name) == 0 || strcmp(session->opening.id, name) == 0);
+    bool is_exact = strcmp(session->name, name) == 0 || strcmp(session->opening.id, name) == 0;
+    put_bool(found, "exact", is_exact);
     put_bool(found, "open", session->state != SESSION_ENDED);
-    put_integer(found, "age_us", (int64_t)(monotonic_us() - session->opened_us));
+    /* Of several that ended with one name, the last is meant. */
+    if (is_exact && session->state == SESSION_ENDED)
+        put_integer(found, "age_us", (int64_t)(monotonic_us() - session->opened_us));
     return 0;
 }
 
