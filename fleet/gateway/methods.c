@@ -111,12 +111,19 @@ static const struct {
     const char *name;
     method *call;
 } methods[] = {
-    { "hello", call_hello },           { "announce", call_set_flag },
-    { "renounce", call_set_flag },     { "stdin", call_side },
-    { "resize", call_side },           { "cancel", call_cancel },
-    { "status", call_status },         { "metrics", call_metrics },
-    { "keys", call_for_hosts_only },   { "sessions", call_for_hosts_only },
+    { "hello", call_hello },
+    { "announce", call_set_flag },
+    { "renounce", call_set_flag },
+    { "stdin", call_side },
+    { "resize", call_side },
+    { "cancel", call_cancel },
+    { "status", call_status },
+    { "metrics", call_metrics },
+    { "keys", call_for_hosts_only },
+    { "sessions", call_for_hosts_only },
     { "locate", call_for_hosts_only },
+    { "hold", call_for_hosts_only },
+    { "release", call_for_hosts_only },
 };
 
 static int dispatch(struct client *client, const char *id, const struct call *call, struct error *error)

@@ -1,4 +1,4 @@
-/* One call from a gateway: claimed, and then relayed on a connection of its own to the daemon. */
+/* One call from a gateway: relayed on a connection of its own to the daemon, and claimed before it can start. */
 #pragma once
 
 #include "fleet/host/room.h"

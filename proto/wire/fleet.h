@@ -12,6 +12,9 @@
 /* Beside the fields of a run's envelope, it asks for one half of a copy of that run's image. */
 #define FLEET_COPY_FIELD "fleetCopy"
 
+/* How long a daemon holds a checked run for its agent. Both claims of a pair fit in it. */
+#define FLEET_HOLD_MS 10000
+
 #define FLEET_DIGEST_NEEDS_KEYS "an image that is named by its digest is copied only to an agent that has --host-keys"
 
 /* The name becomes part of NATS's subjects and of a bucket's name. */

@@ -148,7 +148,9 @@ def test_the_daemon_keeps_only_the_very_bytes_that_its_agent_has_checked(fleet):
     image, direct = Images(client).add("base"), fleet.hosts[0].daemon.connect(fleet.key)
     named, archive = client.envelope(["true"], image="base"), image_of(file("opt/changed", ""))
     assert "been checked" in start_import(direct, named, image).send(archive).failure()["message"]
-    assert "not the one" in end_import(start_import(direct, named, image), archive, sha256="0" * 64).failure()["message"]
+    assert (
+        "not the one" in end_import(start_import(direct, named, image), archive, sha256="0" * 64).failure()["message"]
+    )
     assert client.run("test ! -e /opt/changed", image="base").check() == ""
 
     end = {"run": direct.hold().id, "eof": True, "fleetCopy": {"sha256": "0" * 64}}

@@ -7,7 +7,7 @@ import time
 import pytest
 from network import BUCKET
 
-from support import REPOSITORY, Refusal, wait_until
+from support import REPOSITORY, Refusal, b64, wait_until
 from support.keys import run_id
 from support.schemas import validator
 
@@ -159,6 +159,99 @@ def test_when_only_the_daemon_dies_what_it_had_queued_runs_elsewhere(fleet):
     gateway.wait_state(victim, None)
     victim.daemon.start()
     gateway.wait_state(victim, "ready")
+
+
+def states(host):
+    return [run["state"] for run in host.daemon.status()["runs"]]
+
+
+def tied(fleet, client, *commands):
+    first, second = (fleet.key.sign(client.payload(command) | {"pair": "0123456789abcdef"}) for command in commands)
+    return {"first": first, "second": second}
+
+
+@pytest.mark.parametrize("what_dies", ["host", "daemon"])
+def test_what_was_still_being_built_runs_elsewhere(fleet, what_dies):
+    client, victim = fleet.start(hosts=1, max_running=4).connect(), fleet.hosts[0]
+    victim.daemon.signal(signal.SIGSTOP)  # the monitor, which builds
+    run, pair = client.start(["cat"], stream_stdin=True), client.send("pair", tied(fleet, client, "true", "true"))
+    client.send("stdin", {"run": run.id, "data": b64(b"moved"), "eof": True})
+    wait_until(lambda: states(victim) == ["starting"] * 3, "the building to begin")
+    survivor = fleet.add_host()
+    (victim if what_dies == "host" else victim.daemon).kill()
+    result = run.result()
+    assert (result["outcome"], result.stdout) == ("exited", b"moved")
+    assert fleet.signer(client.wait(pair)["first"]) is survivor
+    assert victim.released() == []
+
+
+def test_a_run_is_held_until_it_is_claimed_and_not_after_its_agent(fleet, wire):
+    host = fleet.add_host(wire.flags)
+    client, dropped = fleet.add_gateway().connect(), []
+    survivor = fleet.add_host(start=False)
+    wire.alter = lambda subject, data: dropped.append(1) if subject.startswith("$KV") else data
+    run = client.start(["true"])
+    wait_until(lambda: dropped, "the claim")
+    assert (states(host), host.daemon.status()["running"]) == (["starting"], 1)
+    host.agent.kill()
+    wait_until(lambda: not states(host), "the run to be dropped")
+    survivor.agent.start()
+    assert (fleet.signer(run.result()), host.released()) == (survivor, [])
+
+
+def test_a_hosts_refusal_does_not_hide_that_another_has_run_the_request(fleet):
+    gateway = fleet.start(hosts=1, grant={"syscalls": ["debug"]})
+    client = gateway.connect()
+    envelope = client.envelope(["true"], syscalls="debug")
+    client.submit(envelope).result().check()
+    fleet.add_host()
+    fleet.hosts[0].agent.signal(signal.SIGUSR1)
+    gateway.wait_state(fleet.hosts[0], "draining")
+    assert client.submit(envelope).refusal().data["state"] == "finished"
+
+
+def test_a_run_that_expires_in_a_daemons_queue_is_claimed_then(fleet, nats):
+    client, store = fleet.start(hosts=1, max_running=2, grant={"max_running": 1}).connect(), nats()
+    blocker = client.hold()
+    run = client.submit(fleet.key.sign(client.payload(["true"]) | {"expires_at": int(time.time()) + 3}))
+    wait_until(lambda: "queued" in states(fleet.hosts[0]), "the daemon to queue it")
+    assert store.claim(run.id) is None
+    wait_until(lambda: store.claim(run.id), "the claim")
+    blocker.cancel()
+    run.result().check()
+
+
+def test_a_daemon_holds_for_one_connection_and_for_a_while(fleet):
+    daemon = fleet.add_host(["--nats", "unused"], start=False, max_running=4).daemon
+    holder, other = daemon.connect(fleet.key), daemon.connect(fleet.key)
+    holder.call("hold")
+
+    def wait_held():
+        while (message := holder.receive()).get("method") != "held":
+            pass
+        validator("daemon-message").validate(message)
+        return message["params"]
+
+    forgotten = holder.start(["true"])
+    assert other.call_refused("release", wait_held()).reason == "FORBIDDEN"
+    assert "not held" in other.call_refused("release", {"run": other.hold().id}).message
+
+    pair = tied(fleet, holder, "true", "true")
+    call = holder.send("pair", pair)
+    (partner,) = {run_id(envelope) for envelope in pair.values()} - {(held := wait_held())["run"]}
+    holder.send_raw(
+        b"".join(
+            json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}).encode() + b"\n"
+            for method, params in (("cancel", {"run": partner}), ("release", held))
+        )
+    )
+    assert holder.wait_refusal(call).reason == "CANCELLED"
+
+    assert "held for 10000 ms" in forgotten.refusal().message
+    assert len(fleet.hosts[0].released()) == 1
+    again = holder.submit(forgotten.envelope)
+    holder.call("release", wait_held())
+    again.result().check()
 
 
 def test_a_host_that_is_cut_off_cancels_its_runs_and_comes_back(fleet, wire):

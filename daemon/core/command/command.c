@@ -179,6 +179,11 @@ static void on_checked(void *context)
         handle(command, ON_RELEASE, (struct cause){ 0 });
 }
 
+bool command_can_be_released(const struct command *command)
+{
+    return command->sandbox->reports && command->sandbox->gone.type == 0;
+}
+
 void command_release(struct command *command)
 {
     sandbox_kill_in(command->sandbox, RELEASE_MS + command->admitted.limits.of[LIMIT_WALL_MS] + BACKSTOP_MS);

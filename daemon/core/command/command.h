@@ -56,6 +56,9 @@ void command_release(struct command *command); /* after RELEASE_LATER */
 void command_refuse(struct command *command, const struct error *error);
 void command_stop(struct command *command, enum killer by);
 
+/* After RELEASE_LATER: whether its sandbox is still there. */
+bool command_can_be_released(const struct command *command);
+
 /* Why something that had not started, a "run" or a "session", is refused when it is stopped. */
 void command_explain_stop(enum killer by, const char *what, struct error *error);
 

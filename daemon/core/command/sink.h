@@ -10,6 +10,8 @@ struct sink_calls {
     bool (*may_start)(void *context, uint32_t key_running);
     /* It is leaving the queue. An error here refuses it. */
     int (*starting)(void *context, struct error *error);
+    /* Its sandbox has been checked. Whether it must wait for the sink to release it. */
+    bool (*holds)(void *context);
     void (*started)(void *context);
     void (*output)(void *context, const char *stream, const void *data, size_t size);
     /* Whether to hold back. A sink that has said so resumes the command once it has room. */

@@ -19,6 +19,7 @@ struct connection {
     unsigned session_calls;            /* likewise */
     struct outbox *outbox;             /* likewise */
     bool announces;                    /* likewise: it has asked for `starting` */
+    bool holds_runs;                   /* likewise: each of its runs waits for `release` */
     bool has_renounced;                /* being an operator */
 
     void *held_for; /* likewise: what connection_hold was given, until connection_release */

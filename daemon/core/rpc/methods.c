@@ -85,6 +85,32 @@ static int call_renounce(struct call *call, struct json_object *params, struct e
     return 0;
 }
 
+static int call_hold(struct call *call, struct json_object *params, struct error *error)
+{
+    if (require_fleet_agent(call->connection, "hold", error) < 0 ||
+        fields_known(params, "params", no_fields, error) < 0)
+        return -1;
+    call->connection->holds_runs = true;
+    reply_result(call, must(json_object_new_object()));
+    return 0;
+}
+
+static int call_release(struct call *call, struct json_object *params, struct error *error)
+{
+    static const char *const fields[] = { "run", NULL };
+    struct run *run = find_run(call, params, fields, error);
+
+    if (!run)
+        return -1;
+    if (!run_call_is_on(run, call->connection))
+        return error_set(error, REASON_FORBIDDEN, "only the connection that started a run may release it");
+    if (!run->hold_timeout)
+        return error_invalid(error, "the run is not held; wait for the notification \"held\"");
+    reply_result(call, must(json_object_new_object()));
+    run_release(run);
+    return 0;
+}
+
 static int call_stdin(struct call *call, struct json_object *params, struct error *error)
 {
     static const char *const fields[] = { "run", "data", "eof", FLEET_COPY_FIELD, NULL };
@@ -202,11 +228,12 @@ static int call_keys(struct call *call, struct json_object *params, struct error
 /* The params of the first four are envelopes, which have been opened already. */
 static const char *const method_names[] = { "run",      "pair",     "session", "image", "hello",    "stdin",
                                             "cancel",   "status",   "metrics", "keys",  "announce", "resize",
-                                            "sessions", "renounce", "locate",  NULL };
+                                            "sessions", "renounce", "locate",  "hold",  "release",  NULL };
 static method *const methods[COUNT(method_names) - 1] = { NULL,          NULL,          NULL,          NULL,
                                                           call_hello,    call_stdin,    call_cancel,   call_status,
                                                           call_metrics,  call_keys,     call_announce, call_resize,
-                                                          call_sessions, call_renounce, call_locate };
+                                                          call_sessions, call_renounce, call_locate,   call_hold,
+                                                          call_release };
 
 static void refuse_method(struct call *call, const char *name)
 {

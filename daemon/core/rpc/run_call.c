@@ -67,6 +67,16 @@ static int on_starting(void *context, struct error *error)
                      "this connection's answers are not being read; read them, and send this again");
 }
 
+static bool holds(void *context)
+{
+    const struct open_call *open = context;
+
+    if (!open->connection->holds_runs)
+        return false;
+    notify_of_run(open->connection, "held", open->run->command.admitted.id);
+    return true;
+}
+
 static void disconnect(struct open_call *open)
 {
     LIST_REMOVE(open, link);
@@ -212,7 +222,8 @@ static void on_refused(void *context, const struct error *error)
 }
 
 static const struct sink_calls sink_calls = {
-    may_start, on_starting, on_started, on_output, is_full, key_is_behind, on_input_taken, on_finished, on_refused,
+    may_start, on_starting,   holds,          on_started,  on_output,
+    is_full,   key_is_behind, on_input_taken, on_finished, on_refused,
 };
 
 struct json_object *run_call_describe_earlier(const struct connection *connection, const struct replay_entry *entry)

@@ -49,14 +49,17 @@ static int record(const struct run *run, struct error *error)
     return audit_release(&run->runs->audit->writer, &run->command.admitted, NULL, run->entry, error);
 }
 
+bool pair_note_checked(struct pair *pair)
+{
+    return !pair->has_failed && ++pair->checked == COUNT(pair->runs);
+}
+
 int pair_may_release(struct run *run, struct error *error)
 {
     struct pair *pair = run->pair;
     struct run *other = pair->runs[pair->runs[0] == run];
 
-    if (pair->has_failed || ++pair->checked < COUNT(pair->runs))
-        return RELEASE_LATER;
-    if (!other->sandbox->reports || other->sandbox->gone.type != 0)
+    if (!command_can_be_released(&other->command))
         return error_set(error, REASON_BUSY,
                          "one sandbox of the pair ended as it waited for the other; send both again");
     if (record(other, error) < 0)

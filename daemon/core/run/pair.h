@@ -18,7 +18,9 @@ int pair_check(const struct run *first, const struct run *second, struct error *
 /* The second must then be queued before the first, which starts both. */
 void pair_join(struct run *first, struct run *second);
 
-/* For a command's `may_release`. When the second is checked, both go on record and the first is released. */
+/* One more sandbox has been checked. Returns whether both have. */
+bool pair_note_checked(struct pair *pair);
+/* For the one that was checked last. Both go on record, and the other is released. */
 int pair_may_release(struct run *run, struct error *error);
 /* One has been refused. The other is too, from the loop, since whoever goes through a list of runs may hold it. */
 void pair_fail(struct pair *pair, const struct error *error);

@@ -36,6 +36,7 @@ static void run_free(struct run *run)
 
     give_up_job(run);
     pair_leave(run);
+    event_drop(&run->hold_timeout);
     TAILQ_REMOVE(&runs->all, run, link);
     command_clear(&run->command);
     sandbox_close(run->sandbox);
@@ -49,9 +50,8 @@ static void run_free(struct run *run)
     free(run);
 }
 
-static int on_may_release(void *context, struct error *error)
+static int record_release(struct run *run, struct error *error)
 {
-    struct run *run = context;
     struct session *session = run->member.session;
 
     if (run->pair)
@@ -63,6 +63,45 @@ static int on_may_release(void *context, struct error *error)
     if (status == 0 && session)
         history_note_release(session);
     return status;
+}
+
+static void on_hold_timeout(EVENT_ARGUMENTS(context))
+{
+    struct run *run = context;
+    struct error error;
+
+    error_set(&error, REASON_BUSY, "the run was held for %d ms and not released; send it again", FLEET_HOLD_MS);
+    command_refuse(&run->command, &error);
+}
+
+static int on_may_release(void *context, struct error *error)
+{
+    struct run *run = context;
+    const struct sink *sink = &run->command.sink;
+
+    if (run->pair && !pair_note_checked(run->pair))
+        return RELEASE_LATER;
+    if (!sink->calls->holds(sink->context))
+        return record_release(run, error);
+    run->hold_timeout = must(evtimer_new(run->runs->source->base, on_hold_timeout, run));
+    timer_start(run->hold_timeout, FLEET_HOLD_MS);
+    return RELEASE_LATER;
+}
+
+void run_release(struct run *run)
+{
+    struct error error;
+
+    event_drop(&run->hold_timeout);
+    if (run->pair && run->pair->has_failed)
+        return; /* its refusal is on its way */
+    int status = command_can_be_released(&run->command)
+                     ? record_release(run, &error)
+                     : error_set(&error, REASON_BUSY, "the sandbox ended while the run was held; send it again");
+    if (status < 0)
+        command_refuse(&run->command, &error);
+    else
+        command_release(&run->command);
 }
 
 static void on_released(void *context)

@@ -17,6 +17,9 @@ struct run *run_admit(struct runs *runs, struct opened *envelope, uid_t peer_uid
  * frees itself. */
 void run_enqueue(struct run *run);
 
+/* For a run that its sink holds. It may be refused yet. Of a pair, one is held for both. */
+void run_release(struct run *run);
+
 /* NULL unless it is queued or running. */
 struct run *run_find(const struct runs *runs, const char *id);
 

@@ -20,6 +20,7 @@ struct run {
     struct lease lease;
     struct image_job *image_job; /* NULL for a tenant's task */
     struct pair *pair;           /* NULL unless it is one of two */
+    struct event *hold_timeout;  /* NULL unless it is held */
     struct replay_entry *entry;
     char program[64]; /* argv[0], cut and made printable */
     uint64_t number;  /* in order of admission, from 1 */
