@@ -4,6 +4,7 @@
 #include "proto/wire/envelope.h"
 #include "proto/wire/fleet.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #define DIGEST_PREFIX "sha256:"
@@ -11,8 +12,8 @@
 
 static int check_shape(struct json_object *copy, struct error *error)
 {
-    static const char *const known[] = { "action", "nonce", "digest", "base", "made_us", NULL };
-    static const char *const actions[] = { "export", "import", NULL }, *const texts[] = { "nonce", "digest", "base" };
+    static const char *const known[] = { "action", "digest", "base", "made_us", NULL };
+    static const char *const actions[] = { "export", "import", NULL }, *const texts[] = { "digest", "base" };
     const char *where = FLEET_COPY_FIELD, *text;
     int64_t made_us;
     int action;
@@ -44,6 +45,7 @@ static int put_name(struct json_object *derived, struct json_object *copy, const
         image = name;
     }
     put_string(derived, "name", image);
+    put_bool(copy, "by_digest", by_digest);
     return 0;
 }
 
@@ -51,8 +53,7 @@ int copy_derive(struct json_object *copy, struct bytes *payload, struct request 
 {
     static const char *const header[] = { "version", "key", "audience", "issued_at", "expires_at" };
     auto_json struct json_object *derived = must(json_object_new_object());
-    char signed_id[RUN_ID_BYTES], nonce[SHA256_HEX_BYTES];
-    size_t size;
+    char signed_id[RUN_ID_BYTES];
 
     if (check_shape(copy, error) < 0)
         return -1;
@@ -62,9 +63,7 @@ int copy_derive(struct json_object *copy, struct bytes *payload, struct request 
         put_field(derived, header[i], json_object_get(get_field(request->json, header[i])));
     run_id_of_payload(payload->data, payload->size, signed_id);
     put_string(copy, "of", signed_id);
-    const char *text = json_text(copy, &size);
-    sha256_hex(text, size, nonce);
-    put_string(derived, "nonce", nonce);
+    put_string(derived, "nonce", signed_id);
     put_string(derived, "action", get_string(copy, "action"));
     if (put_name(derived, copy, request->scope.image, error) < 0)
         return -1;
@@ -81,4 +80,40 @@ int copy_derive(struct json_object *copy, struct bytes *payload, struct request 
 struct json_object *copy_of(const struct request *request)
 {
     return get_field(request->json, FLEET_COPY_FIELD);
+}
+
+int copy_check_time(const struct request *request, uint32_t max_skew_s, struct error *error)
+{
+    struct timespec now;
+
+    if (!copy_of(request))
+        return 0;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t ahead_us = get_integer(copy_of(request), "made_us") - (now.tv_sec * 1000000 + now.tv_nsec / 1000);
+    if (ahead_us <= max_skew_s * 1000000LL)
+        return 0;
+    return error_set(error, REASON_NOT_YET_VALID,
+                     FLEET_COPY_FIELD ".made_us is %" PRId64 " s ahead of the daemon's clock; check the hosts' clocks",
+                     ahead_us / 1000000);
+}
+
+int copy_read_end(const struct request *request, struct json_object *params, struct copy_end *out, struct error *error)
+{
+    static const char *const known[] = { "sha256", "trusted", NULL };
+    const char *where = "params." FLEET_COPY_FIELD, *sha256 = "";
+    struct json_object *end = NULL;
+    int found = field_object(params, "params", FLEET_COPY_FIELD, &end, error);
+
+    if (found <= 0)
+        return found;
+    if (!copy_of(request) || request->action.kind != ACTION_IMPORT ||
+        !json_object_get_boolean(get_field(params, "eof")))
+        return error_invalid(error, "%s: it goes only with the eof of a copy's import", where);
+    if (fields_known(end, where, known, error) < 0 || field_bool(end, where, "trusted", &out->is_trusted, error) < 0 ||
+        field_string(end, where, "sha256", sizeof out->sha256 - 1, &sha256, error) < 0)
+        return -1;
+    if (!sha256_hex_is_valid(sha256))
+        return error_invalid(error, "%s.sha256: must be 64 hex digits", where);
+    memcpy(out->sha256, sha256, sizeof out->sha256);
+    return 0;
 }

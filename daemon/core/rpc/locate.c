@@ -13,9 +13,12 @@ static int put_session(struct json_object *answer, const struct runs *runs, cons
     if (!session)
         return error->reason == REASON_UNKNOWN_SESSION ? 0 : -1;
     struct json_object *found = put_object(answer, "session");
-    put_bool(found, "exact", strcmp(session->name, name) == 0 || strcmp(session->opening.id, name) == 0);
+    bool is_exact = strcmp(session->name, name) == 0 || strcmp(session->opening.id, name) == 0;
+    put_bool(found, "exact", is_exact);
     put_bool(found, "open", session->state != SESSION_ENDED);
-    put_integer(found, "age_us", (int64_t)(monotonic_us() - session->opened_us));
+    /* Of several that ended with one name, the last is meant. */
+    if (is_exact && session->state == SESSION_ENDED)
+        put_integer(found, "age_us", (int64_t)(monotonic_us() - session->opened_us));
     return 0;
 }
 
@@ -27,7 +30,9 @@ static void put_image(struct json_object *answer, const struct runs *runs, const
     if (!image)
         return;
     struct json_object *found = put_object(answer, "image");
-    put_string(found, "digest", image->digest);
+    /* So that the gateway takes the copies of one image for the same. */
+    put_string(found, "digest",
+               image->claimed_digest && !image_is_digest(name) ? image->claimed_digest : image->digest);
     put_string(found, "base", get_string(image->settings, "base"));
     put_integer(found, "made_us", image->made_us);
     put_bool(found, "shared", strcmp(image->owner->key_id, key_id) != 0);
@@ -40,9 +45,8 @@ int call_locate(struct call *call, struct json_object *params, struct error *err
     auto_json struct json_object *answer = must(json_object_new_object());
     const char *key_id = "", *session = "", *image = NULL;
 
-    if (!*server->settings->fleet)
-        return error_set(error, REASON_FORBIDDEN, "locate is for a daemon that has the setting \"fleet\"");
-    if (fields_known(params, "params", fields, error) < 0 ||
+    if (require_fleet_agent(call->connection, "locate", error) < 0 ||
+        fields_known(params, "params", fields, error) < 0 ||
         field_required(field_string(params, "params", "key", SHA256_HEX_BYTES - 1, &key_id, error), "params", "key",
                        error) < 0 ||
         field_string(params, "params", "session", SESSION_NAME_MAX_BYTES, &session, error) < 0 ||

@@ -1,5 +1,6 @@
 #include "daemon/core/rpc/methods.h"
 
+#include "daemon/core/admission/copy.h"
 #include "daemon/core/rpc/image_call.h"
 #include "daemon/core/rpc/keys.h"
 #include "daemon/core/rpc/locate.h"
@@ -84,11 +85,38 @@ static int call_renounce(struct call *call, struct json_object *params, struct e
     return 0;
 }
 
+static int call_hold(struct call *call, struct json_object *params, struct error *error)
+{
+    if (require_fleet_agent(call->connection, "hold", error) < 0 ||
+        fields_known(params, "params", no_fields, error) < 0)
+        return -1;
+    call->connection->holds_runs = true;
+    reply_result(call, must(json_object_new_object()));
+    return 0;
+}
+
+static int call_release(struct call *call, struct json_object *params, struct error *error)
+{
+    static const char *const fields[] = { "run", NULL };
+    struct run *run = find_run(call, params, fields, error);
+
+    if (!run)
+        return -1;
+    if (!run_call_is_on(run, call->connection))
+        return error_set(error, REASON_FORBIDDEN, "only the connection that started a run may release it");
+    if (!run->hold_timeout)
+        return error_invalid(error, "the run is not held; wait for the notification \"held\"");
+    reply_result(call, must(json_object_new_object()));
+    run_release(run);
+    return 0;
+}
+
 static int call_stdin(struct call *call, struct json_object *params, struct error *error)
 {
-    static const char *const fields[] = { "run", "data", "eof", NULL };
+    static const char *const fields[] = { "run", "data", "eof", FLEET_COPY_FIELD, NULL };
     struct run *run = find_run(call, params, fields, error);
     struct bytes data = { 0 };
+    struct copy_end end = { 0 };
     bool eof = false;
 
     if (!run)
@@ -96,9 +124,12 @@ static int call_stdin(struct call *call, struct json_object *params, struct erro
     if (!run_call_is_on(run, call->connection))
         return error_set(error, REASON_FORBIDDEN, "only the connection that started a run may write its stdin");
     if (field_bool(params, "params", "eof", &eof, error) < 0 ||
+        copy_read_end(&run->command.admitted.request, params, &end, error) < 0 ||
         field_bytes(params, "params", "data", STDIN_MAX_BYTES, &data, error) < 0)
         return -1;
     int status = run_call_write(run, call, &data, eof, error);
+    if (status == 0 && *end.sha256)
+        run->image_job->end = end;
     free(data.data);
     return status;
 }
@@ -197,11 +228,12 @@ static int call_keys(struct call *call, struct json_object *params, struct error
 /* The params of the first four are envelopes, which have been opened already. */
 static const char *const method_names[] = { "run",      "pair",     "session", "image", "hello",    "stdin",
                                             "cancel",   "status",   "metrics", "keys",  "announce", "resize",
-                                            "sessions", "renounce", "locate",  NULL };
+                                            "sessions", "renounce", "locate",  "hold",  "release",  NULL };
 static method *const methods[COUNT(method_names) - 1] = { NULL,          NULL,          NULL,          NULL,
                                                           call_hello,    call_stdin,    call_cancel,   call_status,
                                                           call_metrics,  call_keys,     call_announce, call_resize,
-                                                          call_sessions, call_renounce, call_locate };
+                                                          call_sessions, call_renounce, call_locate,   call_hold,
+                                                          call_release };
 
 static void refuse_method(struct call *call, const char *name)
 {
@@ -218,6 +250,8 @@ static void take_envelope(struct call *call, const char *name, struct incoming *
     struct opened *envelope = &incoming->envelope;
 
     envelope->method = incoming->second.method = name;
+    if (envelope->status == 0 && copy_of(&envelope->admitted.request))
+        envelope->status = require_fleet_agent(call->connection, FLEET_COPY_FIELD, &envelope->error);
     if (strcmp(name, "pair") == 0)
         run_call_open_pair(call, envelope, &incoming->second);
     else if (strcmp(name, "run") == 0 ||
