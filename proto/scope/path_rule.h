@@ -14,9 +14,11 @@ enum path_rule_flag {
     PATH_USUAL = 4,   /* one of `guard`, which need not match anything */
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `rule` is the name that it declares
 #define FOR_EACH_PATH_RULE(rule, text, size)                                                                           \
     for (const char *rule = (const char *)(text); (size) > 0 && rule < (const char *)(text) + (size);                  \
          rule += strlen(rule) + 1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline unsigned path_rule_flags(const char *rule)
 {

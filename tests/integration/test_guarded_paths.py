@@ -29,7 +29,9 @@ class Project:
 
     def make(self, command):
         subprocess.run(command, shell=True, cwd=self.folder, check=True)
-        subprocess.run(["chown", "-hR", f"{self.uid or ORDINARY_UID}:{self.uid or ORDINARY_UID}", self.folder], check=True)
+        subprocess.run(
+            ["chown", "-hR", f"{self.uid or ORDINARY_UID}:{self.uid or ORDINARY_UID}", self.folder], check=True
+        )
 
     def scope(self, mode="rw", path="", **rules):
         return {"workspace": {"path": str(self.folder / path), "mode": mode}, **rules}
@@ -81,7 +83,7 @@ def test_no_way_leads_to_a_hidden_or_a_protected_path(project, mode):
 
 
 def test_files_can_still_be_renamed_into_and_out_of_the_folders_above(project):
-    rename = "python3 -c 'import os; os.rename(\"src/main\", \"a/b/main\"); os.rename(\"a/b/main\", \"a/main\")'"
+    rename = 'python3 -c \'import os; os.rename("src/main", "a/b/main"); os.rename("a/b/main", "a/main")\''
     project.run(rename, hide=["a/b/key"]).check()
     assert (project.folder / "a/main").exists()
 
@@ -111,7 +113,9 @@ def test_a_symlink_is_held_in_place_with_what_it_leads_to(project, target):
 
 
 def test_what_a_link_in_a_protected_folder_leads_to_is_protected(project):
-    project.make("ln -s ../../../src/main a/b/conf/hook; ln -s ../../../src/later a/b/conf/dangling; ln -s loop a/b/conf/loop")
+    project.make(
+        "ln -s ../../../src/main a/b/conf/hook; ln -s ../../../src/later a/b/conf/dangling; ln -s loop a/b/conf/loop"
+    )
     before = tree(project.folder)
     project.run("echo new >src/main; echo new >src/later", protect=["a/b/conf"])
     assert tree(project.folder) == before
@@ -143,7 +147,9 @@ def test_a_run_ends_when_the_host_removes_a_folder_that_is_held_in_place(project
 
 def test_a_task_that_leaves_as_soon_as_a_guard_is_gone_does_not_pass_for_a_plain_exit(project):
     for _ in range(5):
-        run = project.client.start("echo up; until [ -r a/b/key ]; do :; done", stream_output=True, **project.scope(hide=["a/b/key"]))
+        run = project.client.start(
+            "echo up; until [ -r a/b/key ]; do :; done", stream_output=True, **project.scope(hide=["a/b/key"])
+        )
         run.wait_output(b"up")
         project.make("echo new >next; mv next a/b/key")
         assert run.result()["killed_by"] == "guard"
@@ -152,7 +158,9 @@ def test_a_task_that_leaves_as_soon_as_a_guard_is_gone_does_not_pass_for_a_plain
 @pytest.mark.parametrize("mode", ["rw", "overlay"])
 def test_a_missing_path_cannot_be_made_and_nothing_stays_behind(project, mode):
     before = tree(project.folder)
-    command = "for p in new/deep/file src/later; do rmdir $p || echo x >$p || touch $p/x || mv new old || echo held; done"
+    command = (
+        "for p in new/deep/file src/later; do rmdir $p || echo x >$p || touch $p/x || mv new old || echo held; done"
+    )
     result = project.run(command, mode, protect=["new/deep/file", "src/later"])
     assert result.check() == "held\nheld\n"
     assert tree(project.folder) == before
@@ -218,7 +226,8 @@ def test_a_session_ends_when_the_host_replaces_a_guarded_path(project):
 
 def test_guard_covers_the_usual_and_git_still_works(project):
     project.make(
-        f"echo {SECRET} | tee .env a/.env.local >/dev/null; echo sample >.env.example; touch -d '1 hour ago' .env.example; "
+        f"echo {SECRET} | tee .env a/.env.local >/dev/null; echo sample >.env.example; "
+        "touch -d '1 hour ago' .env.example; "
         f"git init -q -b main; {GIT} add src .env.example; {GIT} commit -qm first"
     )
     config = (project.folder / ".git/config").read_text()
@@ -264,7 +273,10 @@ def test_a_grants_patterns_hold_from_a_higher_folder_and_in_a_grant_within_anoth
 
 def test_a_grants_paths_cannot_themselves_be_mounted(imposing):
     imposing.make("ln -s a/b link")
-    scopes = [{"mounts": [{"path": str(imposing.folder / "a/b/key"), "target": "/key"}]}, {"root": str(imposing.folder)}]
+    scopes = [
+        {"mounts": [{"path": str(imposing.folder / "a/b/key"), "target": "/key"}]},
+        {"root": str(imposing.folder)},
+    ]
     for scope in (*scopes, imposing.scope(path="a/b/conf"), imposing.scope(path="link")):
         assert imposing.client.refused("true", **scope).reason == "SCOPE_DENIED"
     imposing.run("cat file", "ro", "a/b/conf").check()

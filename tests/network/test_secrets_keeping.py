@@ -307,7 +307,8 @@ server = socket.create_server(("127.0.0.1", 8080))
 tunnel = socket.create_connection(("127.0.0.1", 3128))
 tunnel.sendall(b"CONNECT 127.0.0.1:8080 HTTP/1.1\\r\\n\\r\\n")
 tunnel.recv(999)
-tunnel.sendall(f"GET / HTTP/1.1\\r\\nHost: 127.0.0.1:8080\\r\\nAuthorization: {os.environ['TOKEN']}\\r\\n\\r\\n".encode())
+token = os.environ["TOKEN"]
+tunnel.sendall(f"GET / HTTP/1.1\\r\\nHost: 127.0.0.1:8080\\r\\nAuthorization: {token}\\r\\n\\r\\n".encode())
 print(server.accept()[0].recv(999).decode())
 """
 

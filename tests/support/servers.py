@@ -6,7 +6,6 @@ import fcntl
 import functools
 import http.server
 import ipaddress
-import ipaddress
 import socket
 import ssl
 import struct
@@ -120,7 +119,7 @@ def client_hello(name):
 
 @functools.cache
 def certificate(name="*.example.test", days=1):
-    """A self-signed one for the names in example.test and for PUBLIC, as PEM, and the file that holds it with its key."""
+    """A self-signed one for the names in example.test and for PUBLIC, as PEM, and a file of it and its key."""
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Test servers")])
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)

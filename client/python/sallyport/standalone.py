@@ -71,7 +71,9 @@ class PrivateDaemon:
                 f"cannot find {program or 'sallyportd'}: install the wheel or the .deb, or give its path as program="
             )
         folders = {use: [os.path.realpath(path) for path in listed(grant.get(use, ()))] for use in ("read", "write")}
-        lists = {name: listed(grant[name]) for name in ("hosts", "syscalls", "images_of", "hide", "protect") if name in grant}
+        lists = {
+            name: listed(grant[name]) for name in ("hosts", "syscalls", "images_of", "hide", "protect") if name in grant
+        }
         if not isinstance(bound := grant.get("secrets", {}), Mapping):
             raise TypeError('secrets: give each name with its hosts, as in {"TOKEN": "example.org:443"}')
         values = _secret_values(bound)
