@@ -99,11 +99,12 @@ bool cgroup_has_members(const struct cgroup_place *place)
 
 int cgroup_remove(const struct cgroup_place *place)
 {
-    int status = 0;
+    int cause = 0;
     for (uint32_t i = 0; i < place->tree_count; i++)
         if (place->trees[i].owned && rmdir(place->trees[i].path) < 0 && errno != ENOENT)
-            status = -1;
-    return status;
+            cause = errno;
+    errno = cause;
+    return cause ? -1 : 0;
 }
 
 unsigned cgroup_memberships(const char *text, const char *suffix)

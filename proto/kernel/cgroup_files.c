@@ -54,19 +54,44 @@ static int listen_for_oom(int folder, int state, int *events)
     return *events < 0 || state < 0 ? -1 : kernel_file_write(folder, "cgroup.event_control", text);
 }
 
+/* The sandbox's cgroup in each hierarchy, while its files are opened. */
+struct folders {
+    const struct cgroup_place *place;
+    int of[CGROUP_ROLE_COUNT];
+};
+
+static void folders_close(struct folders *folders)
+{
+    for (size_t i = 0; i < COUNT(folders->of); i++)
+        fd_drop(&folders->of[i]);
+}
+
+static int folder_for(const struct folders *folders, enum cgroup_role role)
+{
+    const struct cgroup_tree *tree = cgroup_tree_for(folders->place, role);
+
+    return tree ? folders->of[tree - folders->place->trees] : -1;
+}
+
+static int open_in(const struct folders *folders, enum cgroup_role role, const char *file, int flags)
+{
+    return kernel_file_open(folder_for(folders, role), file, flags);
+}
+
 /*
  * v1 tells a cgroup when it or any above it runs out of memory, so what the parent is not told was the sandbox's own.
  * For a command, the session's limit counts as its own.
  */
-static int listen_for_ooms(const struct cgroup_tree *tree, enum sandbox_kind kind, int events[OOM_SCOPE_COUNT])
+static int listen_for_ooms(const struct folders *folders, enum sandbox_kind kind, struct cgroup_files *files)
 {
-    for (int scope = 0; scope < OOM_SCOPE_COUNT; scope++) {
-        auto_fd int folder = cgroup_open(tree, scope == OOM_OWN ? "." : kind == KIND_COMMAND ? "../.." : "..", O_PATH);
-        auto_fd int state = folder < 0 ? -1 : openat(folder, "memory.oom_control", O_RDONLY | O_CLOEXEC);
-        /* A real-time kernel has no such events, and every kill is then put down to the run's limit. */
-        if (listen_for_oom(folder, state, &events[scope]) < 0)
-            return errno == EOPNOTSUPP ? 0 : -1;
-    }
+    int *events = files->oom_events;
+    auto_fd int parent = open_in(folders, CGROUP_MEMORY, kind == KIND_COMMAND ? "../.." : "..", O_PATH);
+    auto_fd int state = parent < 0 ? -1 : openat(parent, "memory.oom_control", O_RDONLY | O_CLOEXEC);
+
+    /* A real-time kernel has no such events, and every kill is then put down to the run's limit. */
+    if (listen_for_oom(parent, state, &events[OOM_PARENT]) < 0 ||
+        listen_for_oom(folder_for(folders, CGROUP_MEMORY), files->figures[FIGURE_OOM_KILLS], &events[OOM_OWN]) < 0)
+        return errno == EOPNOTSUPP ? 0 : -1;
     /* An event that only one of the two has heard would tip the comparison for good, so both start again from zero. */
     for (bool heard = true; heard;) {
         eventfd_t count;
@@ -76,50 +101,56 @@ static int listen_for_ooms(const struct cgroup_tree *tree, enum sandbox_kind kin
     return 0;
 }
 
-static int make(const struct cgroup_place *place, const struct cgroup_tree *tree, enum sandbox_kind kind, int *entry)
+static int make(struct folders *folders, uint32_t index, enum sandbox_kind kind, int *entry)
 {
-    bool v2 = place->version == 2;
+    const struct cgroup_tree *tree = &folders->place->trees[index];
+    bool v2 = folders->place->version == 2;
 
-    auto_fd int folder = mkdir(tree->path, 0755) < 0 ? -1 : cgroup_open(tree, ".", O_PATH);
+    int folder = folders->of[index] = mkdir(tree->path, 0755) < 0 ? -1 : open(tree->path, O_PATH | O_CLOEXEC);
     if (folder < 0 ||
         (v2 && kind == KIND_COMMAND && kernel_file_write(folder, "../cgroup.subtree_control", "+memory +pids") < 0) ||
         (v2 && kind != KIND_SESSION && kernel_file_write(folder, "memory.oom.group", "1") < 0))
         return -1;
-    *entry = v2 && kind != KIND_COMMAND ? fd_release(&folder)
-                                        : openat(folder, cgroup_entry_file(place), O_WRONLY | O_CLOEXEC);
+    *entry = v2 && kind != KIND_COMMAND ? fcntl(folder, F_DUPFD_CLOEXEC, 0)
+                                        : openat(folder, cgroup_entry_file(folders->place), O_WRONLY | O_CLOEXEC);
     return *entry;
 }
 
-static int open_for_command(const struct cgroup_place *place, struct cgroup_files *files)
+static int open_for_command(const struct folders *folders, struct cgroup_files *files)
 {
-    const struct cgroup_tree *pids = cgroup_tree_for(place, CGROUP_PIDS);
+    bool v2 = folders->place->version == 2;
 
-    if ((files->switches.stop = cgroup_open(pids, place->version == 2 ? "cgroup.kill" : "pids.max", O_WRONLY)) < 0)
+    if ((files->switches.stop = open_in(folders, CGROUP_PIDS, v2 ? "cgroup.kill" : "pids.max", O_WRONLY)) < 0)
         return -1;
-    if (place->version == 2)
-        return files->oom_events[OOM_OWN] = cgroup_open(pids, "../memory.events", O_RDONLY);
-    return files->switches.thaw = cgroup_open(cgroup_tree_for(place, CGROUP_FREEZER), "freezer.state", O_WRONLY);
+    if (v2)
+        return files->oom_events[OOM_OWN] = open_in(folders, CGROUP_PIDS, "../memory.events", O_RDONLY);
+    return files->switches.thaw = open_in(folders, CGROUP_FREEZER, "freezer.state", O_WRONLY);
 }
 
 int cgroup_files_create(const struct cgroup_place *place, enum sandbox_kind kind, struct cgroup_files *files,
                         char step[CGROUP_STEP_BYTES])
 {
+    __attribute__((cleanup(folders_close))) struct folders folders = { place };
+    enum cgroup_role role;
+
+    memset(folders.of, -1, sizeof folders.of);
     for (uint32_t i = 0; i < place->tree_count; i++)
-        if (place->trees[i].owned && make(place, &place->trees[i], kind, &files->entries[i]) < 0)
+        if (place->trees[i].owned && make(&folders, i, kind, &files->entries[i]) < 0)
             return failed(step, "making", place->trees[i].path);
     for (int i = 0; i < KNOB_COUNT; i++) {
-        enum cgroup_role role;
         const char *file = cgroup_knob_file(place, i, &role);
-        if (file && (files->knobs[i] = cgroup_open(cgroup_tree_for(place, role), file, O_WRONLY)) < 0 &&
+        if (file && (files->knobs[i] = open_in(&folders, role, file, O_WRONLY)) < 0 &&
             !(cgroup_knob_may_be_absent(i) && errno == ENOENT))
             return failed(step, "opening", file);
     }
-    for (int i = 0; i < FIGURE_COUNT; i++)
-        if (i != FIGURE_MEMORY_BYTES && (files->figures[i] = cgroup_figure_open(place, i)) < 0)
+    for (int i = 0; i < FIGURE_COUNT; i++) {
+        const char *file = cgroup_figure_file(place, i, &role);
+        if (i != FIGURE_MEMORY_BYTES && (files->figures[i] = open_in(&folders, role, file, O_RDONLY)) < 0)
             return failed(step, "opening", "the cgroup's usage figures");
-    if (kind == KIND_COMMAND && open_for_command(place, files) < 0)
+    }
+    if (kind == KIND_COMMAND && open_for_command(&folders, files) < 0)
         return failed(step, "opening", "the files that end a command");
-    if (place->version == 1 && listen_for_ooms(cgroup_tree_for(place, CGROUP_MEMORY), kind, files->oom_events) < 0)
+    if (place->version == 1 && listen_for_ooms(&folders, kind, files) < 0)
         return failed(step, "listening for", "the cgroup's memory events");
     return 0;
 }

@@ -5,6 +5,11 @@
 
 #define STATUS_LINE_BYTES 512 /* the longest that we need is NSpid, with 33 numbers */
 
+int kernel_file_open(int folder, const char *path, int flags)
+{
+    return openat(folder, path, flags | O_CLOEXEC);
+}
+
 ssize_t kernel_fd_read(int fd, char *text, size_t size)
 {
     for (size_t used = 0; used < size - 1;) {
@@ -23,7 +28,7 @@ ssize_t kernel_fd_read(int fd, char *text, size_t size)
 
 ssize_t kernel_file_read(int folder, const char *path, char *text, size_t size)
 {
-    auto_fd int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
+    auto_fd int fd = kernel_file_open(folder, path, O_RDONLY);
     return fd < 0 ? -1 : kernel_fd_read(fd, text, size);
 }
 
@@ -41,10 +46,16 @@ ssize_t kernel_status_read(int fd, char *text, size_t size)
             return (ssize_t)used;
         }
         offset += got;
-        for (const char *at = text + used, *end = at + got; at < end; at++) {
-            column = *at == '\n' ? 0 : column + 1;
-            if (column <= STATUS_LINE_BYTES)
-                text[used++] = *at;
+        for (const char *at = text + used, *end = at + got, *next; at < end; at = next) {
+            const char *line_end = memchr(at, '\n', (size_t)(end - at));
+            size_t kept = MIN((size_t)((line_end ?: end) - at), STATUS_LINE_BYTES - column);
+
+            next = line_end ? line_end + 1 : end;
+            memmove(text + used, at, kept);
+            used += kept;
+            column = line_end ? 0 : column + kept;
+            if (line_end)
+                text[used++] = '\n';
         }
     }
     errno = EFBIG;
@@ -53,27 +64,24 @@ ssize_t kernel_status_read(int fd, char *text, size_t size)
 
 ssize_t kernel_status_file_read(int folder, const char *path, char *text, size_t size)
 {
-    auto_fd int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
+    auto_fd int fd = kernel_file_open(folder, path, O_RDONLY);
     return fd < 0 ? -1 : kernel_status_read(fd, text, size);
 }
 
 int kernel_file_write(int folder, const char *path, const char *text)
 {
-    auto_fd int fd = openat(folder, path, O_WRONLY | O_CLOEXEC);
+    auto_fd int fd = kernel_file_open(folder, path, O_WRONLY);
     return fd < 0 || write(fd, text, strlen(text)) < 0 ? -1 : 0;
 }
 
 const char *kernel_text_field(const char *text, const char *key)
 {
     size_t length = strlen(key);
-    const char *line = text;
-    while (strncmp(line, key, length) != 0) {
-        line = strchr(line, '\n');
-        if (!line)
-            return NULL;
-        line++;
-    }
-    return line + length + strspn(line + length, " \t");
+    const char *line = strstr(text, key);
+
+    while (line && line != text && line[-1] != '\n')
+        line = strstr(line + 1, key);
+    return line ? line + length + strspn(line + length, " \t") : NULL;
 }
 
 int kernel_text_number(const char *text, const char *key, int base, uint64_t *out)
@@ -97,7 +105,7 @@ int kernel_fd_number(int fd, const char *key, uint64_t *out)
 
 int kernel_file_number(int folder, const char *path, const char *key, uint64_t *out)
 {
-    auto_fd int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
+    auto_fd int fd = kernel_file_open(folder, path, O_RDONLY);
     return fd < 0 ? -1 : kernel_fd_number(fd, key, out);
 }
 

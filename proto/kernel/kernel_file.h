@@ -3,6 +3,8 @@
 
 #include "proto/base/util.h"
 
+int kernel_file_open(int folder, const char *path, int flags);
+
 /* Reads from the start and adds a NUL; a file that does not fit is EFBIG. */
 ssize_t kernel_fd_read(int fd, char *text, size_t size);
 ssize_t kernel_file_read(int folder, const char *path, char *text, size_t size);

@@ -3,7 +3,7 @@
 launcher_wraps = []
 foreach name : ['main', 'control_apply', 'control_measure', 'channel_send', 'sandbox_fork', 'pins_close',
                 'mount_setattr', 'open_tree', 'idmap_tree', 'setns', 'filter_compile', 'watch_run', 'write', 'syscall',
-                'unshare', 'cgroup_open', 'kernel_file_write', 'preopened_number', 'fexecve', 'channel_receive_sparse',
+                'unshare', 'kernel_file_open', 'kernel_file_write', 'preopened_number', 'fexecve', 'channel_receive_sparse',
                 'command_supervise', 'workload_join', 'task_run', 'space_prepare', 'layout_attach_at',
                 'mount_table_has_guards']
   launcher_wraps += '-Wl,--wrap=' + name

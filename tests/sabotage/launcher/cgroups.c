@@ -5,7 +5,7 @@
 
 #define SOCKET_LIMIT "memory.kmem.tcp.limit_in_bytes"
 
-WRAPPED(cgroup_open);
+WRAPPED(kernel_file_open);
 WRAPPED(kernel_file_write);
 WRAPPED(preopened_number);
 
@@ -15,11 +15,11 @@ static int not_there(void)
     return -1;
 }
 
-int __wrap_cgroup_open(const struct cgroup_tree *tree, const char *file, int flags)
+int __wrap_kernel_file_open(int folder, const char *file, int flags)
 {
     if (strcmp(file, SOCKET_LIMIT) == 0 && has_fault("break", "open_socket_limit"))
         return not_there();
-    return __real_cgroup_open(tree, file, flags);
+    return __real_kernel_file_open(folder, file, flags);
 }
 
 int __wrap_preopened_number(const char *path, uint64_t *out)
