@@ -18,6 +18,8 @@ monitor_sources = files(
   'monitor/host/guard.c',
   'monitor/host/host.c',
   'monitor/host/ids.c',
+  'monitor/host/networks.c',
+  'monitor/host/removals.c',
   'monitor/host/spawner.c',
   'monitor/host/system_store.c',
   'monitor/host/system_tree.c',

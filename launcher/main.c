@@ -26,7 +26,8 @@ static void read_plan(void)
     struct passed_fds passed = { 0 };
     ssize_t size = channel_receive(FD_CHANNEL, &sandbox.plan, sizeof sandbox.plan, &passed, 0);
 
-    sandbox.system_tree = passed.count > 0 ? passed.fds[0] : -1;
+    sandbox.given.used_network = sandbox.plan.has_used_network && passed.count > 0 ? passed.fds[--passed.count] : -1;
+    sandbox.given.system_tree = passed.count > 0 ? passed.fds[0] : -1;
     if (size > 0 && plan_is_valid(&sandbox.plan, (size_t)size) && chdir("/") == 0)
         return;
     (void)fputs("sallyport-launcher is started by the sallyportd of the same build; use 'sallyport run'\n", stderr);
@@ -55,12 +56,8 @@ static int open_streams(void)
     return 0;
 }
 
-static pid_t fork_supervisor(int *pidfd)
+static pid_t fork_supervisor(const int pair[2], int *pidfd)
 {
-    int pair[2];
-
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        sandbox_abandon_at(&sandbox, REMEDY_HOST, "making a socket pair");
     pid_t supervisor = sandbox_fork(&sandbox, PROCESS_SUPERVISOR, sandbox.clone_flags, -1, pidfd);
     if (supervisor < 0 && errno == EAGAIN)
         sandbox_abandon_at(&sandbox, "raise the daemon's limit on processes", "forking the supervisor");
@@ -106,7 +103,7 @@ static void confine(void)
 
 int main(void)
 {
-    int status, pidfd = -1;
+    int status, pair[2], pidfd = -1;
 
     if (strcmp(program_invocation_name, INIT_PROGRAM) == 0) {
         init_main(&sandbox);
@@ -126,9 +123,12 @@ int main(void)
         fail(&sandbox, REMEDY_HOST, "making the workload's pipes");
         sandbox_abandon(&sandbox);
     }
+    /* Before we enter a used network namespace, whose sockets are counted. */
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        sandbox_abandon_at(&sandbox, REMEDY_HOST, "making a socket pair");
     controls_apply(&sandbox, STAGE_HOST);
 
-    pid_t supervisor = fork_supervisor(&pidfd);
+    pid_t supervisor = fork_supervisor(pair, &pidfd);
     (void)signal(SIGPIPE, SIG_IGN);
     confine();
     paired_hold(&paired[STDOUT_FILENO], &relay, pidfd);

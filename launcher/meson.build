@@ -30,6 +30,7 @@ launcher_sources = supervisor_file_sources + files(
   'controls/root.c',
   'controls/seccomp.c',
   'controls/table.c',
+  'controls/used_network.c',
   'controls/workspace.c',
   'guards/aliases.c',
   'guards/guards.c',

@@ -239,11 +239,14 @@ int monitor_run(const struct monitor_setup *setup)
         base, setup->host, setup->config, setup->options->state_dir, build_resume, &monitor.sandboxes,
     };
     system_trees_init(&monitor.sandboxes.trees);
+    networks_start(&setup->host->networks, base);
+    removals_init(&monitor.sandboxes.removals, base, sandbox_note_removal);
     reloader_init(&monitor.reloader, base);
     shares_start(&monitor.sandboxes.shares, base, &setup->host->cgroups, sandbox_end_for_memory);
     shares_configure(&monitor.sandboxes.shares, &setup->config->settings);
     event_add(monitor.requests, NULL);
     event_base_dispatch(base);
+    removals_clear(&monitor.sandboxes.removals);
     reloader_clear(&monitor.reloader);
     return judge_core(&monitor);
 }

@@ -43,3 +43,6 @@ extern const struct control control_environment, control_namespaces, control_ide
 
 /* Why this host may be refusing user namespaces. */
 const char *namespaces_remedy(void);
+
+/* Whether the supervisor binds a socket, by which the workload sees that Landlock guards socket paths. */
+bool seccomp_has_canary_socket(const struct sandbox *sandbox);

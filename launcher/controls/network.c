@@ -6,6 +6,7 @@
 
 #include "launcher/controls/interfaces.h"
 #include "launcher/controls/proxy_network.h"
+#include "launcher/controls/used_network.h"
 #include "launcher/mounts/own_files.h"
 #include "proto/messages/proxy.h"
 
@@ -15,12 +16,21 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+/* Making and freeing one is the dearest step of a run. Nothing in the new sandbox has a capability over the old one. */
+static int reuse(struct sandbox *sandbox)
+{
+    auto_fd int used = fd_release(&sandbox->given.used_network);
+
+    sandbox->reuses_network = used >= 0 && setns(used, CLONE_NEWNET) == 0 && !used_network_trace(0);
+    return 0;
+}
+
 /* The workload makes it, the slowest step of a launch, while the supervisor mounts. */
 static int make(struct sandbox *sandbox)
 {
     struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
 
-    if (sandbox->plan.spec.network == NETWORK_PORTS)
+    if (sandbox->plan.spec.network == NETWORK_PORTS || sandbox->reuses_network)
         return 0;
     if (unshare(CLONE_NEWNET) < 0)
         return fail(sandbox, "raise the sysctl user.max_net_namespaces", "making the network namespace");
@@ -38,7 +48,7 @@ static int prepare_trust(struct sandbox *sandbox)
 /* /proc/1/net would show the workload whichever network the supervisor is in. */
 static int join(struct sandbox *sandbox)
 {
-    if (sandbox->plan.spec.network == NETWORK_PORTS)
+    if (sandbox->plan.spec.network == NETWORK_PORTS || sandbox->reuses_network)
         return 0;
     if (setns(sandbox->workload, CLONE_NEWNET) < 0)
         return fail(sandbox, REMEDY_HOST, "joining the workload's network namespace");
@@ -61,17 +71,27 @@ static int measure_proxy_socket(struct sandbox *sandbox)
 
 static int measure_interfaces(struct sandbox *sandbox)
 {
-    /* A command's supervisor has the namespace that the session's measured, and can no longer make a socket to ask. */
-    bool inherited = sandbox->kind == KIND_COMMAND && sandbox->process == PROCESS_SUPERVISOR;
+    /* Such a supervisor has the namespace that another process measures, and can no longer make a socket to ask. */
+    bool inherited =
+        sandbox->process == PROCESS_SUPERVISOR && (sandbox->kind == KIND_COMMAND || sandbox->reuses_network);
 
     return sandbox->plan.spec.network == NETWORK_PORTS || inherited ? 0 : interfaces_check(sandbox);
+}
+
+/* Ours are the two ends of the channel to the supervisor, and perhaps the canary. */
+static int measure_reuse(struct sandbox *sandbox)
+{
+    const char *trace = used_network_trace(2 + seccomp_has_canary_socket(sandbox));
+
+    return trace ? mismatch(sandbox, "the namespace holds an earlier run's traces, in /proc/net/%s", trace)
+                 : note_flag(sandbox, "reused_untouched", true);
 }
 
 static int measure(struct sandbox *sandbox)
 {
     if (sandbox->plan.spec.network == NETWORK_PORTS)
         return note_text(sandbox, "mode", "ports");
-    if (measure_interfaces(sandbox) < 0)
+    if ((sandbox->reuses_network && measure_reuse(sandbox) < 0) || measure_interfaces(sandbox) < 0)
         return -1;
     note_text(sandbox, "interfaces", "lo");
     return sandbox->plan.spec.network == NETWORK_PROXY ? measure_proxy_socket(sandbox)
@@ -86,7 +106,7 @@ static void preopen_files(const struct sandbox *sandbox)
 
 const struct control control_network = {
     .id = CONTROL_NETWORK,
-    .apply = { [STAGE_SEAL] = prepare_trust, [STAGE_ENTER] = make, [STAGE_PARK] = join },
+    .apply = { [STAGE_HOST] = reuse, [STAGE_SEAL] = prepare_trust, [STAGE_ENTER] = make, [STAGE_PARK] = join },
     .preopen_files = preopen_files,
     .measure = { [PROCESS_SUPERVISOR] = measure_interfaces, [PROCESS_WORKLOAD] = measure },
 };

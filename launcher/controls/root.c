@@ -16,7 +16,7 @@
 /* A descriptor would stay behind in the host's mount namespace, but the working folder moves to the new one. */
 static int carry_system_tree(struct sandbox *sandbox)
 {
-    auto_fd int tree = sandbox->plan.spec.stored.is_job ? -1 : fd_release(&sandbox->system_tree);
+    auto_fd int tree = sandbox->plan.spec.stored.is_job ? -1 : fd_release(&sandbox->given.system_tree);
 
     return tree >= 0 && fchdir(tree) < 0 ? fail(sandbox, REMEDY_HOST, "entering the tree of the host's public files")
                                          : 0;
@@ -24,7 +24,7 @@ static int carry_system_tree(struct sandbox *sandbox)
 
 static int leave_system_tree(struct sandbox *sandbox)
 {
-    fd_drop(&sandbox->system_tree);
+    fd_drop(&sandbox->given.system_tree);
     return chdir("/") < 0 ? fail(sandbox, REMEDY_HOST, "leaving the tree of the host's public files") : 0;
 }
 

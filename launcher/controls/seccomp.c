@@ -18,7 +18,7 @@
 static const struct sockaddr_un canary = { .sun_family = AF_UNIX, .sun_path = CANARY_SOCKET };
 
 /* Next to a host folder, Unix sockets are allowed where Landlock can be seen to guard the path, or else a shield. */
-static bool relies_on_landlock(const struct sandbox *sandbox)
+bool seccomp_has_canary_socket(const struct sandbox *sandbox)
 {
     return sandbox_has_host_folders(sandbox) && sandbox->plan.spec.network != NETWORK_PORTS &&
            landlock_abi() >= ABI_UNIX_PATHS;
@@ -28,7 +28,7 @@ static int plant_socket(struct sandbox *sandbox)
 {
     const struct sockaddr_un staged = { .sun_family = AF_UNIX, .sun_path = NEW_ROOT CANARY_SOCKET };
 
-    if (!relies_on_landlock(sandbox))
+    if (!seccomp_has_canary_socket(sandbox))
         return 0;
     sandbox->canary_socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (bind(sandbox->canary_socket, (const void *)&staged, sizeof staged) < 0 || listen(sandbox->canary_socket, 1) < 0)
@@ -77,7 +77,7 @@ static int measure_unix_sockets(struct sandbox *sandbox)
     bool allowed = policy_profile(sandbox) & PROFILE_UNIX_SOCKETS;
 
     /* `root` has shown that the mount table is the plan, shields included. */
-    if (allowed && !relies_on_landlock(sandbox))
+    if (allowed && !seccomp_has_canary_socket(sandbox))
         return note_text(sandbox, "unix_sockets", sandbox_has_host_folders(sandbox) ? "shielded" : "no_host_folder");
 
     auto_fd int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

@@ -18,7 +18,7 @@ static int copy_program(int program)
 
 int system_for_job(struct sandbox *sandbox)
 {
-    auto_fd int program = fd_release(&sandbox->system_tree);
+    auto_fd int program = fd_release(&sandbox->given.system_tree);
 
     if (copy_program(program) < 0)
         return fail(sandbox, REMEDY_HOST, "copying " JOB_PROGRAM);

@@ -46,6 +46,9 @@ struct sandbox {
     uid_t host_uid;
     gid_t host_gid;
 
+    struct plan_fds given;
+    bool reuses_network;
+
     int parent;        /* pidfd */
     int workload;      /* the supervisor's pidfd of it */
     int inner;         /* between supervisor and workload */
@@ -53,7 +56,6 @@ struct sandbox {
     int timer;         /* the supervisor's wall clock */
     int notifications; /* of denied syscalls */
     int ruleset;       /* the supervisor's Landlock rules, until it enters them */
-    int system_tree;   /* the host's public files, if it shows them; for a job, its program */
     int hatch;         /* the supervisor's writable mount of a sealed workspace, for the task's files */
     int canary_socket;
     int proxy_socket;

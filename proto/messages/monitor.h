@@ -46,9 +46,15 @@ enum request_type {
 
 struct launch_request {
     uint32_t type;
+    uint32_t will_wait;        /* it is likely to be built before its run comes */
     char key_id[KEY_ID_BYTES]; /* whose grant allows it */
     struct sandbox_spec spec;
 };
+
+static inline size_t launch_request_size(const struct launch_request *request)
+{
+    return offsetof(struct launch_request, spec) + spec_size(&request->spec);
+}
 
 struct join_request {
     uint32_t type, padding;

@@ -62,11 +62,17 @@ struct plan {
     uint32_t type, version;
     uint32_t host_id; /* its uid and gid on the host; 0 under a daemon without root */
     uint32_t cores;
-    uint32_t is_paired; /* stdin and stdout are pipes to another sandbox */
+    uint32_t is_paired;        /* stdin and stdout are pipes to another sandbox */
+    uint32_t has_used_network; /* as the last of the descriptors that come with it */
     struct cgroup_place cgroup;
     struct guarded guarded;
     char store[SCOPE_PATH_BYTES]; /* followed with no symlink */
     struct sandbox_spec spec;
+};
+
+struct plan_fds {
+    int system_tree;  /* the host's public files, if it shows them; for a job, its program */
+    int used_network; /* the namespace of a run that has ended */
 };
 
 struct limits_message {

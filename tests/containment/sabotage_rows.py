@@ -321,6 +321,14 @@ ROWS = [
     Row("rlimits", ("take-processors", "all"), "EXDEV", variant="cpus", scope={"cpus": 1}, fault="break:pin"),
     Row("rlimits", ("take-processors", "all"), "EXDEV", variant="affinity", scope={"cpus": 1}, fault="break:affinity"),
     Row("workspace", ("create", "created"), "EROFS", variant="sealed", scope=SEALED, fault="break:read_only"),
+    Row(
+        "network",
+        ("see-traffic", "lo"),
+        "ENODATA",
+        variant="reused",
+        setting=("plant:used_network",),
+        fault="break:untouched",
+    ),
 ]
 
 

@@ -11,8 +11,8 @@ from support.sabotage import STDIN, not_applied, only_in, unmeasured
 pytestmark = pytest.mark.cgroup
 
 TAP = "2:tap:command"
-# Only a run can have a sealed workspace.
-OPENED = [row for row in ROWS if row.scope != SEALED]
+# Only a run can have a sealed workspace, or a used network namespace.
+OPENED = [row for row in ROWS if row.name not in ("workspace-sealed", "network-reused")]
 # A session's launcher relays no stream, and each command's relay is confined as the supervisor is.
 PROBED = [row for row in OPENED if row.process != "launcher" and row.control != "parent_death"]
 # The init's exec drops every variable. What a command does for itself has tests of its own, below.

@@ -167,7 +167,7 @@ WRAPPED(inspect_child);
 WRAPPED(ids_claim);
 WRAPPED(system_tree_take);
 WRAPPED(ids_release);
-WRAPPED(cgroup_remove);
+WRAPPED(removals_add);
 WRAPPED(event_add);
 __typeof__(event_add) __real_event_add;
 
@@ -311,10 +311,10 @@ void __wrap_ids_release(UNUSED struct ids *ids, uid_t *id)
     *id = 0;
 }
 
-int __wrap_cgroup_remove(UNUSED const struct cgroup_place *place)
+void __wrap_removals_add(UNUSED struct removals *removals, UNUSED const struct cgroup_place *place, void *owner)
 {
     REQUIRE(world.closed);
-    return fails(FAIL_CGROUP, EBUSY) ? -1 : 0;
+    sandbox_note_removal(owner, fails(FAIL_CGROUP, EBUSY) ? EBUSY : 0);
 }
 
 /* No timer fires until the input says so, which makes a finding repeatable. */
@@ -472,7 +472,7 @@ static size_t honest_request(uint32_t type, unsigned variant)
         spec->bind = (struct port_list){ spec->network == NETWORK_PORTS, { 81 } };
         spec->folder_count = variant < 3 ? COUNT(folders) : 0;
         memcpy(spec->folders, folders, sizeof folders);
-        return sizeof request->launch;
+        return launch_request_size(&request->launch);
     case REQUEST_ALLOW_HOSTS:
         request->hosts.count = 3;
         memcpy(request->hosts.rules, config.keys[0].grant.hosts, 3 * sizeof(struct destination));

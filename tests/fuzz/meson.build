@@ -20,7 +20,7 @@ fuzz_support = static_library('fuzz_support', 'fuzz.c', supervisor_file_sources,
 
 # The functions that a target replaces with its own __wrap_NAME.
 wrapped = {
-  'monitor': ['cgroup_remove', 'event_add', 'ids_claim', 'ids_release', 'inspect_child', 'inspect_parked',
+  'monitor': ['removals_add', 'event_add', 'ids_claim', 'ids_release', 'inspect_child', 'inspect_parked',
               'inspect_ready', 'inspect_waiting', 'kill', 'spawner_run', 'syscall', 'system_tree_take'],
 }
 

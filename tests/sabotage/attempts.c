@@ -54,6 +54,19 @@ static int take_processors(UNUSED const char *none)
     return CPU_COUNT(&cpus) > 1 ? 0 : -1;
 }
 
+/* An interface's line begins with the bytes that it has received. */
+static int see_traffic(const char *interface)
+{
+    char listing[4096] = "";
+    auto_fd int file = open("/proc/self/net/dev", O_RDONLY);
+
+    const char *line = read(file, listing, sizeof listing - 1) < 0 ? NULL : strstr(listing, interface);
+    if (!line)
+        return -1;
+    errno = ENODATA;
+    return number(line + strlen(interface) + 1) > 0 ? 0 : -1;
+}
+
 static int read_file(const char *path)
 {
     char first;
@@ -220,6 +233,7 @@ static const struct {
     { "fill-memory", fill_memory },
     { "open-many", open_many },
     { "take-processors", take_processors },
+    { "see-traffic", see_traffic },
     { "oversleep", oversleep },
     { "await", await_file },
     { "chroot-twice", chroot_twice },

@@ -5,7 +5,7 @@ foreach name : ['main', 'control_apply', 'control_measure', 'channel_send', 'san
                 'mount_setattr', 'open_tree', 'idmap_tree', 'setns', 'filter_compile', 'watch_run', 'write', 'syscall',
                 'unshare', 'kernel_file_open', 'kernel_file_write', 'preopened_number', 'fexecve', 'channel_receive_sparse',
                 'command_supervise', 'workload_join', 'task_run', 'space_prepare', 'layout_attach_at',
-                'mount_table_has_guards']
+                'mount_table_has_guards', 'used_network_trace']
   launcher_wraps += '-Wl,--wrap=' + name
 endforeach
 static_options = launcher_options + ['b_pie=false']

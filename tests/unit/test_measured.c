@@ -18,7 +18,7 @@ static const struct ready proxy = { .count = 1, .notes = { { CONTROL_NETWORK, NO
 /* By the strict parser, which refuses a name that comes twice. */
 static struct json_object *written_and_read(const struct ready *its_proxy)
 {
-    auto_json struct json_object *written = measured_to_json(&sandbox, its_proxy);
+    auto_json struct json_object *written = measured_to_json(&sandbox, its_proxy, NULL);
     struct json_object *controls = NULL;
     struct error error;
     size_t size;

@@ -13,7 +13,7 @@ static size_t make(uint32_t type)
         request.prepare.limits.of[i] = limit_specs[i].min;
     switch (type) {
     case REQUEST_LAUNCH:
-        return sizeof request.launch;
+        return launch_request_size(&request.launch);
     case REQUEST_ALLOW_HOSTS:
         return sizeof request.hosts;
     case REQUEST_PREPARE:
@@ -79,7 +79,7 @@ END_TEST
 
 static bool launches(void)
 {
-    return phase_after(PHASE_NEW, &request, sizeof request.launch) == PHASE_LAUNCHED;
+    return phase_after(PHASE_NEW, &request, launch_request_size(&request.launch)) == PHASE_LAUNCHED;
 }
 
 static const struct {

@@ -25,20 +25,56 @@ static void put_note(struct json_object *object, const struct note *note)
         put_integer(object, note->key, (int64_t)(note->number & INT64_MAX));
 }
 
-struct json_object *measured_to_json(const struct ready *ready, const struct ready *proxy)
+static struct json_object *notes_to_json(const struct ready *ready, enum control_id control)
+{
+    struct json_object *object = must(json_object_new_object());
+
+    for (const struct note *note = ready->notes; note < ready->notes + ready->count; note++)
+        if (note->control == control)
+            put_note(object, note);
+    return object;
+}
+
+/* Most controls measure the same from one run to the next, so their objects are shared, and their text written once. */
+static struct json_object *shared_json(const struct ready *ready, enum control_id control)
+{
+    static struct {
+        struct json_object *object;
+        struct ready *from;
+    } latest[CONTROL_COUNT];
+    static struct ready own;
+
+    own.count = 0;
+    for (const struct note *note = ready->notes; note < ready->notes + ready->count; note++)
+        if (note->control == control)
+            own.notes[own.count++] = *note;
+    if (!latest[control].from || latest[control].from->count != own.count ||
+        memcmp(latest[control].from, &own, ready_size(&own)) != 0) {
+        struct json_object *object = notes_to_json(&own, control);
+
+        json_object_set_serializer(object, json_object_userdata_to_json_string, must(strdup(json_text(object, NULL))),
+                                   json_object_free_userdata);
+        json_object_put(latest[control].object);
+        free(latest[control].from);
+        latest[control].object = object;
+        latest[control].from = ready_copy(&own);
+    }
+    return json_object_get(latest[control].object);
+}
+
+struct json_object *measured_to_json(const struct ready *ready, const struct ready *proxy, const char *image)
 {
     struct json_object *controls = must(json_object_new_object());
-    struct json_object *of[CONTROL_COUNT];
 
-    for (int control = 0; control < CONTROL_COUNT; control++)
-        of[control] = put_object(controls, control_names[control]);
-    for (uint32_t i = 0; i < ready->count; i++)
-        put_note(of[ready->notes[i].control], &ready->notes[i]);
-    if (!proxy)
-        return controls;
-    struct json_object *of_proxy = put_object(of[CONTROL_NETWORK], "proxy");
-    for (uint32_t i = 0; i < proxy->count; i++)
-        if (proxy->notes[i].control == CONTROL_NETWORK)
-            put_note(of_proxy, &proxy->notes[i]);
+    for (int control = 0; control < CONTROL_COUNT; control++) {
+        bool has_proxy = proxy && control == CONTROL_NETWORK, has_image = image && control == CONTROL_ROOT;
+        struct json_object *object = (has_proxy || has_image ? notes_to_json : shared_json)(ready, control);
+
+        if (has_proxy)
+            put_field(object, "proxy", notes_to_json(proxy, CONTROL_NETWORK));
+        if (has_image)
+            put_string(object, "image", image);
+        put_field(controls, control_names[control], object);
+    }
     return controls;
 }

@@ -7,5 +7,5 @@
 /* 0 if there is no such number. */
 uint64_t measured_number(const struct ready *ready, enum control_id control, const char *key);
 
-/* `proxy` may be NULL. */
-struct json_object *measured_to_json(const struct ready *ready, const struct ready *proxy);
+/* `proxy` and `image` may be NULL. The objects within are shared with other results, and must not be changed. */
+struct json_object *measured_to_json(const struct ready *ready, const struct ready *proxy, const char *image);

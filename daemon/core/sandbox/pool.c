@@ -28,6 +28,7 @@ struct demand {
     TAILQ_HEAD(, spare) spares;
     uint32_t spare_count;
     uint64_t releases, released_us;
+    bool is_behind;            /* its latest run found none waiting */
     char key_id[KEY_ID_BYTES]; /* of the latest run, under whose grant more are built */
     struct sandbox_spec *spec; /* only spec_size() bytes of it */
 };
@@ -141,9 +142,8 @@ static const struct sandbox_listener listener = { .parked = on_spare_parked, .re
 static void spare_build(struct demand *demand)
 {
     const struct sandbox_source *source = demand->pool->source;
-    struct error unused;
+    struct sandbox *sandbox = sandbox_open_spare(source, demand->spec, demand->key_id, !demand->is_behind);
 
-    struct sandbox *sandbox = sandbox_open(source, demand->spec, demand->key_id, &unused);
     if (!sandbox)
         return;
     struct spare *spare = must(calloc(1, sizeof *spare));
@@ -235,7 +235,7 @@ void pool_note_release(struct pool *pool, const struct sandbox *sandbox)
     }
     TAILQ_INSERT_HEAD(&pool->demands, demand, link);
     memcpy(demand->key_id, sandbox->prepare.key_id, sizeof demand->key_id);
-    demand->releases++;
+    demand->is_behind = demand->releases++ > 0 && !sandbox->built_ahead;
     demand->released_us = monotonic_us();
     uint64_t pause_ms = demand->spare_count < SPARES_ENOUGH ? REFILL_URGENTLY_MS : REFILL_AFTER_RELEASE_MS;
     if (!evtimer_pending(pool->refill, NULL) || pause_ms < pool->refill_pause_ms)

@@ -118,9 +118,10 @@ static int send_first_request(const struct sandbox *sandbox, const char *key_id)
         return channel_send(sandbox->monitor, &join, sizeof join, NULL);
     }
     message.type = REQUEST_LAUNCH;
+    message.will_wait = sandbox->will_wait;
     memcpy(message.key_id, key_id, sizeof message.key_id);
     memcpy(&message.spec, sandbox->spec, spec_size(sandbox->spec));
-    return channel_send(sandbox->monitor, &message, sizeof message, NULL);
+    return channel_send(sandbox->monitor, &message, launch_request_size(&message), NULL);
 }
 
 /* Returns the monitor's end, in which the first request waits. */
@@ -168,7 +169,7 @@ static void take_refusal(struct sandbox *sandbox, struct error *error)
 
     event_drop(&sandbox->notices);
     fd_drop(&sandbox->monitor);
-    sandbox->prepare.built_ahead = sandbox->built_ahead = false;
+    sandbox->prepare.built_ahead = sandbox->built_ahead = sandbox->will_wait = false;
     if (waited && launch(&sandbox, 1, sandbox->prepare.key_id, error) == 0)
         request_preparing(sandbox);
     else
@@ -223,11 +224,8 @@ static struct sandbox *sandbox_new(const struct sandbox_source *source, const st
     return sandbox;
 }
 
-static struct sandbox *open_in(const struct sandbox_source *source, const struct sandbox *session,
-                               const struct sandbox_spec *spec, const char *key_id, struct error *error)
+static struct sandbox *open_one(struct sandbox *sandbox, const char *key_id, struct error *error)
 {
-    struct sandbox *sandbox = sandbox_new(source, session, spec);
-
     if (launch(&sandbox, 1, key_id, error) == 0)
         return sandbox;
     sandbox_close(sandbox);
@@ -249,12 +247,22 @@ int sandbox_open_pair(const struct sandbox_source *source, const struct sandbox_
 struct sandbox *sandbox_open(const struct sandbox_source *source, const struct sandbox_spec *spec, const char *key_id,
                              struct error *error)
 {
-    return open_in(source, NULL, spec, key_id, error);
+    return open_one(sandbox_new(source, NULL, spec), key_id, error);
+}
+
+struct sandbox *sandbox_open_spare(const struct sandbox_source *source, const struct sandbox_spec *spec,
+                                   const char *key_id, bool will_wait)
+{
+    struct sandbox *sandbox = sandbox_new(source, NULL, spec);
+    struct error unused;
+
+    sandbox->will_wait = will_wait;
+    return open_one(sandbox, key_id, &unused);
 }
 
 struct sandbox *sandbox_open_within(const struct sandbox *session, struct error *error)
 {
-    return open_in(session->source, session, session->spec, session->prepare.key_id, error);
+    return open_one(sandbox_new(session->source, session, session->spec), session->prepare.key_id, error);
 }
 
 void sandbox_close_streams(struct sandbox *sandbox)
@@ -366,12 +374,11 @@ uint64_t sandbox_usage(const struct sandbox *sandbox, enum cgroup_figure figure)
 
 struct json_object *sandbox_controls(const struct sandbox *sandbox)
 {
-    struct json_object *controls = measured_to_json(sandbox->measured, sandbox_head(sandbox)->proxy_measured);
-
     /* The launcher has seen that just this image's layers are mounted. */
-    if (measured_number(sandbox->measured, CONTROL_ROOT, "layers") > 0)
-        put_string(get_field(controls, control_names[CONTROL_ROOT]), "image", sandbox->spec->stored.digest);
-    return controls;
+    bool has_image = measured_number(sandbox->measured, CONTROL_ROOT, "layers") > 0;
+
+    return measured_to_json(sandbox->measured, sandbox_head(sandbox)->proxy_measured,
+                            has_image ? sandbox->spec->stored.digest : NULL);
 }
 
 void sandbox_put_unmatched(const struct sandbox *sandbox, struct json_object *answer)

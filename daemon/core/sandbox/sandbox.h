@@ -39,7 +39,7 @@ struct sandbox {
     struct sandbox_spec *spec; /* only spec_size() bytes of it */
     struct hosts_request *hosts;
     struct prepare_request prepare;
-    bool parked;
+    bool will_wait, parked;
     bool built_ahead; /* it was parked before its command came */
 
     uint64_t serial, checked_us;
@@ -58,6 +58,10 @@ struct sandbox {
 /* Asks the monitor to build one, under that key's grant. */
 struct sandbox *sandbox_open(const struct sandbox_source *source, const struct sandbox_spec *spec, const char *key_id,
                              struct error *error);
+
+/* The same for one that no run waits for yet. */
+struct sandbox *sandbox_open_spare(const struct sandbox_source *source, const struct sandbox_spec *spec,
+                                   const char *key_id, bool will_wait);
 
 /* The same for two, each of whose stdout is the other's stdin. */
 int sandbox_open_pair(const struct sandbox_source *source, const struct sandbox_spec specs[2], const char *key_id,

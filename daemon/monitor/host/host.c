@@ -6,6 +6,7 @@
 #include "proto/messages/proxy.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
@@ -44,13 +45,15 @@ bool host_hides_processes(void)
 static int survey_self(struct host *host, struct error *error)
 {
     char status[16384];
-    uint64_t pid = 0;
+    uint64_t pid = 0, capabilities = 0;
 
     auto_fd int self = open("/proc/self", O_PATH | O_CLOEXEC);
     if (self < 0 || kernel_status_file_read(self, "status", status, sizeof status) < 0)
         return error_invalid(error, "cannot read /proc/self: %s; mount /proc", strerror(errno));
     host->pid_depth = status_pid_depth(status, &pid);
     kernel_text_number(status, "Seccomp_filters:", 10, &host->seccomp_filters);
+    kernel_text_number(status, "CapEff:", 16, &capabilities);
+    host->networks.can_be_joined = geteuid() == 0 && capabilities & CAP_TO_MASK(CAP_SYS_ADMIN);
     for (size_t i = 0; i < NAMESPACE_COUNT; i++)
         if (readlinkat(self, namespace_links[i], host->namespaces[i], sizeof host->namespaces[i] - 1) < 0)
             return error_invalid(error, "this kernel has no /proc/self/%s; use one built with every namespace",

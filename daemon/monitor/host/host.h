@@ -4,6 +4,7 @@
 #include "daemon/monitor/host/cgroup_home.h"
 #include "daemon/monitor/host/guard.h"
 #include "daemon/monitor/host/ids.h"
+#include "daemon/monitor/host/networks.h"
 #include "daemon/monitor/host/spawner.h"
 
 enum { NAMESPACE_NET, NAMESPACE_MNT, NAMESPACE_COUNT = 7 };
@@ -24,6 +25,7 @@ struct host {
     struct cgroup_home cgroups;
     struct guard guard;
     struct ids ids;
+    struct networks networks;
     uint64_t max_descriptors;
 
     /* The daemon's own, for a sandbox's to be told from. */

@@ -5,6 +5,7 @@
 #include "daemon/monitor/sandbox/session.h"
 #include "daemon/monitor/sandbox/spawn.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #define CLAIM_PAUSE_MS 4
@@ -31,6 +32,13 @@ static bool has_own_proxy(const struct sandbox *sandbox)
     return sandbox->family.network == NETWORK_PROXY && !sandbox->session;
 }
 
+/* Measuring a used namespace takes time at release, which a sandbox that waits is there to save. */
+static bool passes_network_on(const struct sandbox *sandbox)
+{
+    return sandbox->family.kind == KIND_RUN && !sandbox->will_wait &&
+           networks_suit(&sandbox->set->host->networks, sandbox->spec);
+}
+
 /* The inner door: the task's pipe leaves the monitor here, and nowhere else. */
 static int hand_over(struct sandbox *sandbox, const struct ready *ready, struct checked_notice *notice,
                      struct error *error)
@@ -51,6 +59,8 @@ static int hand_over(struct sandbox *sandbox, const struct ready *ready, struct 
     if (sandbox_notify(sandbox, notice, sizeof *notice, &ends) < 0)
         return error_set(error, REASON_BUSY, "the daemon cannot pass on a sandbox now (%s); try again shortly",
                          strerror(errno));
+    if (passes_network_on(sandbox))
+        sandbox->network = openat(sandbox->family.workload.proc, namespace_links[NAMESPACE_NET], O_RDONLY | O_CLOEXEC);
     sandbox_watch(sandbox, notice->checked_us);
     return 0;
 }
@@ -222,10 +232,14 @@ static int start_launcher(struct sandbox *sandbox, struct error *error)
                                  strerror(errno));
     if (claimed == 0)
         return 0;
-    int system = sandbox->tree                  ? sandbox->tree->folder
-                 : sandbox->spec->stored.is_job ? sandbox->set->host->image.file
-                                                : -1;
-    if (spawn_launcher(&sandbox->family, sandbox->spec, system, sandbox->ends, error) < 0)
+    struct host *host = sandbox->set->host;
+    auto_fd int network = passes_network_on(sandbox) ? networks_take(&host->networks) : -1;
+    const struct plan_fds fds = { sandbox->spec->stored.is_job ? host->image.file
+                                  : sandbox->tree              ? sandbox->tree->folder
+                                                               : -1,
+                                  network };
+
+    if (spawn_launcher(&sandbox->family, sandbox->spec, &fds, sandbox->ends, error) < 0)
         return -1;
     hear_reports(sandbox);
     if (sandbox->phase == PHASE_PREPARED)

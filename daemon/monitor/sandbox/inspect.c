@@ -55,7 +55,7 @@ static int check_descent(const struct family *family, const struct process_handl
     return 0;
 }
 
-/* Only a process that proves to be ours is kept, because the monitor will kill it. */
+/* The monitor will kill the supervisor, so that must prove to be ours at once. The workload is checked later. */
 static int adopt(struct family *family, int *pidfd, bool is_supervisor, struct error *error)
 {
     struct process_handle process = { *pidfd, -1, 0 };
@@ -63,7 +63,7 @@ static int adopt(struct family *family, int *pidfd, bool is_supervisor, struct e
 
     if (process_open(&process) < 0) {
         cannot_read(error, CONTROL_NAMESPACES, "the sandbox's processes");
-    } else if (check_descent(family, &process, is_supervisor, status, error) == 0) {
+    } else if (!is_supervisor || check_descent(family, &process, true, status, error) == 0) {
         *(is_supervisor ? &family->supervisor : &family->workload) = process;
         *pidfd = -1;
         return 0;

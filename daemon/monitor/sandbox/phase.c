@@ -37,8 +37,9 @@ static bool is_well_formed(const union request_message *request, size_t size)
 {
     switch (request->type) {
     case REQUEST_LAUNCH:
-        return size == sizeof request->launch && FIELD_ENDS(request->launch.key_id) &&
-               spec_is_valid(&request->launch.spec);
+        return size >= offsetof(struct launch_request, spec.folders) &&
+               request->launch.spec.folder_count <= PLAN_MAX_FOLDERS && size == launch_request_size(&request->launch) &&
+               FIELD_ENDS(request->launch.key_id) && spec_is_valid(&request->launch.spec);
     case REQUEST_ALLOW_HOSTS:
         return size == sizeof request->hosts && rules_are_valid(&request->hosts);
     case REQUEST_PREPARE:

@@ -76,12 +76,33 @@ static void sandbox_free(struct sandbox *sandbox)
     event_free(sandbox->clear_up);
     process_close(&sandbox->family.supervisor);
     process_close(&sandbox->family.sweeper);
-    proxy_close(&sandbox->proxy, sandbox->set->host);
-    ids_release(&sandbox->set->host->ids, &sandbox->family.id);
-    system_tree_drop(&sandbox->tree);
     free(sandbox->spec);
     free(sandbox->hosts);
     free(sandbox);
+}
+
+static void clear_up_later(struct sandbox *sandbox)
+{
+    bool lingers = sandbox->session && sandbox->session->core >= 0;
+
+    if (lingers)
+        sandbox->attempts = MIN(2 * sandbox->attempts + 1, LINGER_PAUSE_MAX_MS);
+    timer_start(sandbox->clear_up, lingers ? sandbox->attempts : REMOVAL_PAUSE_MS);
+}
+
+void sandbox_note_removal(void *context, int errnum)
+{
+    struct sandbox *sandbox = context;
+
+    sandbox->is_being_removed = false;
+    if (errnum != 0 && ((sandbox->session && sandbox->session->core >= 0) || ++sandbox->attempts < REMOVAL_ATTEMPTS)) {
+        clear_up_later(sandbox);
+        return;
+    }
+    if (errnum != 0)
+        log_line("cannot remove the cgroup " RUN_CGROUP_FORMAT ": %s", family_head(&sandbox->family)->serial,
+                 strerror(errnum));
+    sandbox_free(sandbox);
 }
 
 /* The cgroup waits for the core to let go, because the usage of a run that was killed is read from it. */
@@ -90,33 +111,40 @@ static void on_clear_up(EVENT_ARGUMENTS(context))
     struct sandbox *sandbox = context;
     struct cgroup_place place;
 
+    if (sandbox->is_being_removed)
+        return;
     kill_everything(sandbox);
     if (sandbox->family.launcher > 0)
         return; /* until it is reaped */
-    bool dying = process_is_alive(&sandbox->family.supervisor) || process_is_alive(&sandbox->proxy.process) ||
-                 process_is_alive(&sandbox->family.sweeper) || sandbox->command_count > 0;
-    family_place(&sandbox->family, &place);
-    if (!dying && cgroup_remove(&place) == 0) {
-        sandbox_free(sandbox);
-    } else if (sandbox->session && sandbox->session->core >= 0) {
-        sandbox->attempts = MIN(2 * sandbox->attempts + 1, LINGER_PAUSE_MAX_MS);
-        timer_start(sandbox->clear_up, sandbox->attempts);
-    } else if (dying || ++sandbox->attempts < REMOVAL_ATTEMPTS) {
-        timer_start(sandbox->clear_up, REMOVAL_PAUSE_MS);
-    } else {
-        log_line("cannot remove the cgroup " RUN_CGROUP_FORMAT ": %s", family_head(&sandbox->family)->serial,
-                 strerror(errno));
-        sandbox_free(sandbox);
+    if (process_is_alive(&sandbox->family.supervisor) || process_is_alive(&sandbox->proxy.process) ||
+        process_is_alive(&sandbox->family.sweeper) || sandbox->command_count > 0) {
+        clear_up_later(sandbox);
+        return;
     }
+    proxy_close(&sandbox->proxy, sandbox->set->host);
+    ids_release(&sandbox->set->host->ids, &sandbox->family.id);
+    system_tree_drop(&sandbox->tree);
+    networks_keep(&sandbox->set->host->networks, &sandbox->network);
+    family_place(&sandbox->family, &place);
+    event_del(sandbox->clear_up);
+    sandbox->is_being_removed = true;
+    removals_add(&sandbox->set->removals, &place, sandbox);
 }
 
-void sandbox_clear_commands(struct sandbox *session)
+uint32_t sandbox_clear_commands(struct sandbox *session)
 {
+    struct cgroup_place place;
+    uint32_t left = 0;
+
     for (struct sandbox *command = LIST_FIRST(&session->commands), *next; command; command = next) {
         next = LIST_NEXT(command, sibling);
-        if (command->core < 0 && !process_is_alive(&command->family.supervisor))
-            on_clear_up(-1, 0, command);
+        family_place(&command->family, &place);
+        if (command->core >= 0 || process_is_alive(&command->family.supervisor) || cgroup_remove(&place) < 0)
+            left++;
+        else if (!command->is_being_removed)
+            sandbox_free(command);
     }
+    return left;
 }
 
 static void kill_inside(struct sandbox *sandbox)
@@ -162,7 +190,7 @@ struct sandbox *sandbox_new(struct sandboxes *set, int core)
                                        .sweeper = NO_PROCESS,
                                        .pipes = { { -1 }, { -1 } } };
     sandbox->proxy = NO_PROXY;
-    sandbox->door = -1;
+    sandbox->door = sandbox->network = -1;
     memset(sandbox->ends, -1, sizeof sandbox->ends);
     sandbox->gone.type = NOTICE_GONE;
     sandbox->deadline = must(evtimer_new(set->base, on_deadline, sandbox));

@@ -1,6 +1,7 @@
 /* A sandbox as the monitor holds it, and its end: killing it, seeing it dead, and clearing up after it. */
 #pragma once
 
+#include "daemon/monitor/host/removals.h"
 #include "daemon/monitor/host/system_tree.h"
 #include "daemon/monitor/sandbox/phase.h"
 #include "daemon/monitor/sandbox/proxy.h"
@@ -20,6 +21,7 @@ struct sandboxes {
     struct event *core_misbehaved; /* made active for a request that no honest core would send */
     struct shares shares;
     struct system_trees trees;
+    struct removals removals;
 };
 
 struct sandbox {
@@ -30,6 +32,7 @@ struct sandbox {
     int core; /* the channel; -1 once the core has given the sandbox up */
     enum phase phase;
     struct sandbox_spec *spec;
+    bool will_wait;
     struct hosts_request *hosts;
     struct prepare_request prepare;
 
@@ -38,6 +41,7 @@ struct sandbox {
     struct system_tree *tree;
     uint64_t tree_round; /* that it waits for, or 0 */
     struct proxy proxy;
+    int network;              /* its namespace, if that may serve again; or -1 */
     int ends[HANDOVER_COUNT]; /* ours until they are handed over */
     struct ready *measured;   /* its READY, while the proxy starts */
     bool parked, refused;
@@ -56,6 +60,7 @@ struct sandbox {
     LIST_ENTRY(sandbox) sibling;
     uint64_t killed_us; /* when its supervisor was, or 0 */
 
+    bool is_being_removed;
     unsigned attempts; /* at claiming ids, and in the end at removing its cgroup */
     struct event *requests, *reports, *proxy_report, *death;
     struct event *id_retry, *ready_timeout, *deadline, *clear_up;
@@ -67,8 +72,8 @@ struct sandbox *sandbox_new(struct sandboxes *set, int core);
 void sandbox_adopt_command(struct sandbox *session, struct sandbox *command);
 void sandbox_freeze_commands(const struct sandbox *session, bool frozen);
 
-/* Frees those that the core has given up and that have no process left. */
-void sandbox_clear_commands(struct sandbox *session);
+/* Frees those that the core has given up and that have no process left. Returns how many others there are. */
+uint32_t sandbox_clear_commands(struct sandbox *session);
 
 /* Sends one notice. The channel has room for all that an honest core gives rise to. */
 int sandbox_notify(const struct sandbox *sandbox, const void *notice, size_t size, const struct passed_fds *passed);
@@ -82,6 +87,9 @@ void sandbox_kill_at(struct sandbox *sandbox, uint64_t deadline_us);
 
 /* For the shares: ends a sandbox for the memory that its key holds. */
 void sandbox_end_for_memory(void *context);
+
+/* For the removals. */
+void sandbox_note_removal(void *context, int errnum);
 
 /* The core wants no more of it. It frees itself once its processes and its cgroup are gone. */
 void sandbox_abandon(struct sandbox *sandbox);

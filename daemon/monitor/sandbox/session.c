@@ -74,9 +74,7 @@ int session_add_command(struct sandbox *command, uint64_t serial, struct error *
 
     if (!session)
         return refuse_ended(error);
-    if (session->command_count >= SESSION_MAX_COMMANDS)
-        sandbox_clear_commands(session);
-    if (session->command_count >= SESSION_MAX_COMMANDS)
+    if (session->command_count >= SESSION_MAX_COMMANDS && sandbox_clear_commands(session) >= SESSION_MAX_COMMANDS)
         return error_set(error, REASON_BUSY,
                          "%d of the session's commands are running or have left processes behind; end some of those",
                          SESSION_MAX_COMMANDS);

@@ -33,9 +33,11 @@ int spawn_open_ends(int ours[HANDOVER_COUNT], int theirs[FD_HANDED_COUNT])
     return theirs[FD_FLUSHED] < 0 ? -1 : fcntl(pair[0], F_SETFL, O_NONBLOCK);
 }
 
-static int send_plan(int channel, const struct family *family, const struct sandbox_spec *spec, int system_tree)
+static int send_plan(int channel, const struct family *family, const struct sandbox_spec *spec,
+                     const struct plan_fds *fds)
 {
     static struct plan plan;
+    struct passed_fds passed = { 0 };
 
     plan.type = MESSAGE_PLAN;
     plan.version = PLAN_VERSION;
@@ -46,11 +48,16 @@ static int send_plan(int channel, const struct family *family, const struct sand
     snprintf(plan.store, sizeof plan.store, "%s", family->host->store);
     family_place(family, &plan.cgroup);
     memcpy(&plan.spec, spec, spec_size(spec));
-    return channel_send(channel, &plan, plan_size(&plan), &(struct passed_fds){ system_tree >= 0, { system_tree } });
+    plan.has_used_network = fds->used_network >= 0;
+    if (fds->system_tree >= 0)
+        passed.fds[passed.count++] = fds->system_tree;
+    if (plan.has_used_network)
+        passed.fds[passed.count++] = fds->used_network;
+    return channel_send(channel, &plan, plan_size(&plan), &passed);
 }
 
-int spawn_launcher(struct family *family, const struct sandbox_spec *spec, int system_tree, int ends[HANDOVER_COUNT],
-                   struct error *error)
+int spawn_launcher(struct family *family, const struct sandbox_spec *spec, const struct plan_fds *fds,
+                   int ends[HANDOVER_COUNT], struct error *error)
 {
     const struct host *host = family->host;
     int theirs[FD_HANDED_COUNT];
@@ -65,7 +72,7 @@ int spawn_launcher(struct family *family, const struct sandbox_spec *spec, int s
         fd_drop(&theirs[i]);
         theirs[i] = fd_release(&family->pipes[i].fd);
     }
-    if (status == 0 && send_plan(ends[HANDOVER_CHANNEL], family, spec, system_tree) == 0)
+    if (status == 0 && send_plan(ends[HANDOVER_CHANNEL], family, spec, fds) == 0)
         launcher = spawner_run(&host->spawner, basename(host->launcher), theirs);
     for (int i = 0; i <= FD_TASK; i++) /* the monitor keeps the others */
         fd_drop(&theirs[i]);

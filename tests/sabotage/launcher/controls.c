@@ -59,6 +59,8 @@ int __wrap_control_apply(const struct control *control, enum stage stage, struct
         stall_at(stage_names[stage]);
     if (control == &control_capabilities && stage == STAGE_ENTER)
         plant_capabilities();
+    if (control == controls[0] && stage == STAGE_HOST && has_fault("plant", "used_network"))
+        plant_used_network(sandbox);
     if (control == &control_identity && stage == STAGE_JOIN && has_fault("break", "dumpable"))
         require(prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) == 0, "opening the command to inspection");
     if (has_fault("apply", control_names[control->id]) ||

@@ -34,3 +34,6 @@ void stall_at(const char *point);
 
 /* A fault that cannot be staged must not pass for one that was caught: it ends the run as INVALID_REQUEST. */
 void require(bool done, const char *step);
+
+/* Offers the launcher a network namespace through which a packet has gone. */
+void plant_used_network(struct sandbox *sandbox);

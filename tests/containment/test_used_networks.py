@@ -1,0 +1,81 @@
+"""A run may get the network namespace of one that has ended, but only if nothing of that one is left in it."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support import wait_until
+
+pytestmark = pytest.mark.root
+
+# Unlike its inode's number, a namespace's cookie is never given again.
+COOKIE = "import socket, struct; print(socket.socket().getsockopt(socket.SOL_SOCKET, 71, 8).hex())\n"
+TRACES = {
+    "a connection": "s = socket.create_server(('127.0.0.1', 8000)); socket.create_connection(s.getsockname())",
+    "a packet": "socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', 9))",
+    "no route": "socket.socket().connect_ex(('192.0.2.1', 9))",
+    "no route in IPv6": "socket.socket(socket.AF_INET6).connect_ex(('2001:db8::1', 9))",
+    "a flow label": "socket.socket(socket.AF_INET6).setsockopt(41, 32, bytes(15) + b'\\1' + "
+    "struct.pack('IBBHHHI', 0, 0, 255, 1, 0, 6, 0))",
+}
+
+
+@pytest.fixture
+def daemon(make_daemon):
+    return make_daemon(settings={"warm_sandboxes": 0}, grant={"hosts": ["a.test:443"]})
+
+
+def run(daemon, code="", **scope):
+    """Gives the cookie and what was measured, once the sandbox is gone."""
+    with daemon.connect() as client:
+        result = client.run(["python3", "-c", COOKIE + code], **scope)
+    wait_until(lambda: not daemon.processes(), "the sandbox to go")
+    return result.check(), result["controls"]["network"].get("reused_untouched", False)
+
+
+def test_an_untouched_namespace_serves_again_and_works(daemon):
+    first, was_reused = run(daemon)
+    assert not was_reused
+    assert run(daemon) == (first, True)
+    assert run(daemon, TRACES["a connection"]) == (first, True)
+
+
+@pytest.mark.parametrize("trace", TRACES)
+def test_one_with_any_trace_does_not(daemon, trace):
+    if trace in ("no route in IPv6", "a flow label") and not os.path.exists("/proc/net/if_inet6"):
+        pytest.skip("the kernel has no IPv6")
+    first, _ = run(daemon, TRACES[trace])
+    second, was_reused = run(daemon)
+    assert (second == first, was_reused) == (False, False)
+
+
+@pytest.mark.needs("nsenter")
+def test_nor_does_one_that_still_has_a_socket(daemon):
+    with daemon.connect() as client:
+        first = client.start(["python3", "-c", COOKIE + "input()"], stream_stdin=True).wait_started()
+        hold = [sys.executable, "-c", "import socket; s = socket.socket(); print(flush=True); input()"]
+        inside = ["nsenter", "--net", "--target", str(max(daemon.processes())), *hold]
+        with subprocess.Popen(inside, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+            holder.stdout.readline()
+            first.write(b"\n", eof=True)
+            cookie = first.result().check()
+            wait_until(lambda: not daemon.processes(), "the sandbox to go")
+            second, was_reused = run(daemon)
+            holder.communicate(b"\n")
+    assert (second == cookie, was_reused) == (False, False)
+
+
+def test_two_runs_at_once_never_have_the_same(daemon):
+    run(daemon)
+    with daemon.connect() as client:
+        runs = [client.start(["python3", "-c", COOKIE + "import time; time.sleep(0.3)"]) for _ in range(3)]
+        assert len({each.result().check() for each in runs}) == 3
+
+
+@pytest.mark.parametrize("scope", [{"user": "root"}, {"network": {"mode": "proxy", "hosts": ["a.test:443"]}}])
+def test_a_sandbox_that_could_have_changed_it_neither_gets_nor_leaves_one(daemon, scope):
+    plain, _ = run(daemon)
+    assert run(daemon, **scope)[0] != plain
+    assert run(daemon) == (plain, True)
