@@ -12,8 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from launch import CLIENTS, TRUE, over_socket, stopwatch
-from sessions import in_session
+from launch import CLIENTS, TRUE, in_session, over_socket, stopwatch
 
 from support import Daemon
 
@@ -37,6 +36,7 @@ CASES = {
     "demand": ({"warm_sandboxes": 0}, {"runs": 500, "pause_ms": 20}),
     "session": ({}, {"runs": 500, "pause_ms": 20}),
     "sustained": ({}, {"clients": CLIENTS, "seconds": 5}),
+    "commands": ({}, {"clients": CLIENTS, "seconds": 5}),
 }
 
 
@@ -78,7 +78,7 @@ def profile(case):
     with Daemon(settings=settings) as daemon, tempfile.TemporaryDirectory() as folder:
         recording = f"{folder}/perf.data"
         perf = f"perf record -q -a -g -e cpu-clock -c {SAMPLE_US * 1000} -k monotonic -o {recording} --".split()
-        subject = in_session(daemon, daemon.connect().open()) if case == "session" else [*over_socket(daemon), *TRUE]
+        subject = [*(in_session if case in ("session", "commands") else over_socket)(daemon), *TRUE]
         runs = stopwatch(subject, prefix=perf, **load)
         taken = list(samples(recording) if "clients" in load else during(runs, samples(recording)))
     spent = defaultdict(Counter)

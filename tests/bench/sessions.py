@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from launch import BLOCK, CLIENTS, TRUE, cpu_us, describe_machine, over_socket, pss_mib, stopwatch, verdict
+from launch import BLOCK, CLIENTS, TRUE, cpu_us, describe_machine, in_session, over_socket, pss_mib, stopwatch, verdict
 
 from support import MIB, Daemon, wait_until
 
@@ -37,10 +37,6 @@ FULL = Size(runs=300, seconds=5, few=100, many=1000, commands=10_000, copy_mib=1
 QUICK = Size(runs=20, seconds=1, few=3, many=30, commands=200, copy_mib=32)
 
 
-def in_session(daemon, session):
-    return ["session", session.id, daemon.socket, daemon.key_file, *TRUE]
-
-
 def latency(subjects, runs, pause_ms):
     samples = defaultdict(list)
     for _ in range(runs // BLOCK):
@@ -56,7 +52,7 @@ def latency(subjects, runs, pause_ms):
 
 def measure_exec(size):
     with Daemon() as daemon:
-        command = in_session(daemon, daemon.connect().open())
+        command = [*in_session(daemon), *TRUE]
         subjects = {"bare": ["spawn", *TRUE], EXEC: command, RUN: [*over_socket(daemon), *TRUE]}
         for subject in subjects.values():
             stopwatch(subject, runs=5)
@@ -154,7 +150,7 @@ def measure_growth(size):
         session = client.open()
         taken = []
         for count in (size.commands // 10, size.commands // 2, size.commands // 2):
-            assert len(stopwatch(in_session(daemon, session), runs=count)) == count
+            assert len(stopwatch([*in_session(daemon, session), *TRUE], runs=count)) == count
             taken.append(holdings(daemon, client, session))
     print(f"\nOne session, after {size.commands // 10} commands to warm up")
     print(f"  {'after more commands:':36}" + "".join(f"{size.commands * half // 2:>9}" for half in range(3)))
