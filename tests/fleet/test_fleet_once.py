@@ -1,17 +1,36 @@
 """An envelope runs at most once in the fleet, whatever dies."""
 
 import json
+import os
 import signal
 import time
 
 import pytest
 from network import BUCKET
 
-from support import REPOSITORY, Refusal, b64, wait_until
+from support import REPOSITORY, Refusal, b64, compile_probe, proc_status, wait_until
 from support.keys import run_id
 from support.schemas import validator
 
 CLAIM_V1 = REPOSITORY / "tests/fixtures/claim-v1.json"
+
+# Puts time() ahead by a second for each byte of a file.
+CLOCK_AHEAD = """
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+
+time_t time(time_t *out)
+{
+    struct timespec now;
+    struct stat ahead = { 0 };
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    stat(getenv("CLOCK_AHEAD"), &ahead);
+    now.tv_sec += ahead.st_size;
+    return out ? *out = now.tv_sec : now.tv_sec;
+}
+"""
 
 
 def answer_of(run):
@@ -221,24 +240,67 @@ def test_a_run_that_expires_in_a_daemons_queue_is_claimed_then(fleet, nats):
     run.result().check()
 
 
+@pytest.mark.parametrize(("late_s", "outcome"), [(30, "exited"), (61, "lost")])
+def test_a_claim_long_after_expiry_releases_nothing(fleet, nats, late_s, outcome):
+    """Another host may have run the request, and its claim may have run out since."""
+    fleet.add_server()
+    host, ahead = fleet.add_host(start=False), fleet.folder / "ahead"
+    host.agent.env = {
+        "LD_PRELOAD": compile_probe(CLOCK_AHEAD, "-shared", "-fPIC"),
+        "CLOCK_AHEAD": ahead,
+        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+    }
+    host.agent.start()
+    client = fleet.add_gateway().connect()
+    host.daemon.signal(signal.SIGSTOP)  # the monitor, which builds
+    expires_at = int(time.time()) + 60
+    run = client.submit(fleet.key.sign(client.payload(["true"]) | {"expires_at": expires_at}))
+    wait_until(lambda: states(host) == ["starting"], "the building to begin")
+    ahead.write_bytes(bytes(expires_at + late_s - int(time.time())))
+    host.daemon.signal(signal.SIGCONT)
+    assert answer_of(run) == outcome
+    wait_until(lambda: not states(host), "the run to go")
+    assert (fleet.releases(run.id), nats().claim(run.id) is not None) == (outcome == "exited",) * 2
+
+
+def wait_held(holder):
+    while (message := holder.receive()).get("method") != "held":
+        pass
+    validator("daemon-message").validate(message)
+    return message["params"]
+
+
+def test_a_run_whose_sandbox_dies_while_it_is_held_is_refused_and_not_spent(fleet):
+    host = fleet.add_host(["--nats", "unused"], start=False)
+    holder = host.daemon.connect(fleet.key)
+    holder.call("hold")
+    run = holder.start(["true"])
+    held = wait_held(holder)
+    (supervisor,) = (pid for pid in host.daemon.processes() if proc_status(pid)["NSpid"].split()[1:] == ["1"])
+    os.kill(supervisor, signal.SIGKILL)
+    wait_until(lambda: not host.daemon.processes(), "the sandbox to go")
+    holder.call("release", held)
+    refusal = run.refusal()
+    assert refusal.reason == "BUSY" and "ended while the run was held" in refusal.message
+    assert (host.released(), host.daemon.status()["running"]) == ([], 0)
+
+    again = holder.submit(run.envelope)
+    holder.call("release", wait_held(holder))
+    again.result().check()
+
+
 def test_a_daemon_holds_for_one_connection_and_for_a_while(fleet):
     daemon = fleet.add_host(["--nats", "unused"], start=False, max_running=4).daemon
     holder, other = daemon.connect(fleet.key), daemon.connect(fleet.key)
     holder.call("hold")
 
-    def wait_held():
-        while (message := holder.receive()).get("method") != "held":
-            pass
-        validator("daemon-message").validate(message)
-        return message["params"]
-
     forgotten = holder.start(["true"])
-    assert other.call_refused("release", wait_held()).reason == "FORBIDDEN"
+    assert other.call_refused("release", wait_held(holder)).reason == "FORBIDDEN"
     assert "not held" in other.call_refused("release", {"run": other.hold().id}).message
 
     pair = tied(fleet, holder, "true", "true")
     call = holder.send("pair", pair)
-    (partner,) = {run_id(envelope) for envelope in pair.values()} - {(held := wait_held())["run"]}
+    (partner,) = {run_id(envelope) for envelope in pair.values()} - {(held := wait_held(holder))["run"]}
     holder.send_raw(
         b"".join(
             json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}).encode() + b"\n"
@@ -250,7 +312,7 @@ def test_a_daemon_holds_for_one_connection_and_for_a_while(fleet):
     assert "held for 10000 ms" in forgotten.refusal().message
     assert len(fleet.hosts[0].released()) == 1
     again = holder.submit(forgotten.envelope)
-    holder.call("release", wait_held())
+    holder.call("release", wait_held(holder))
     again.result().check()
 
 
