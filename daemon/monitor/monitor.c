@@ -61,6 +61,7 @@ static void leave(struct monitor *monitor)
         return;
     event_del(monitor->requests);
     event_del(monitor->signals);
+    removals_hurry(&monitor->sandboxes.removals);
     sandboxes_destroy(&monitor->sandboxes);
     system_trees_kill_builder(&monitor->sandboxes.trees);
     monitor->leave_by_us = monotonic_us() + LEAVE_MS * 1000ULL;

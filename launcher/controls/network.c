@@ -8,8 +8,10 @@
 #include "launcher/controls/proxy_network.h"
 #include "launcher/controls/used_network.h"
 #include "launcher/mounts/own_files.h"
+#include "proto/kernel/kernel_file.h"
 #include "proto/messages/proxy.h"
 
+#include <fcntl.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -45,6 +47,15 @@ static int prepare_trust(struct sandbox *sandbox)
     return sandbox->plan.spec.has_secrets ? own_files_for_trust(sandbox) : 0;
 }
 
+/* The newer versions report from a timer that outlives the socket, and so would send a packet in a later run. */
+static int use_old_multicast(struct sandbox *sandbox)
+{
+    if (kernel_file_write(AT_FDCWD, "/proc/sys/net/ipv4/conf/lo/force_igmp_version", "2") < 0 ||
+        (kernel_file_write(AT_FDCWD, "/proc/sys/net/ipv6/conf/lo/force_mld_version", "1") < 0 && errno != ENOENT))
+        return fail(sandbox, REMEDY_HOST, "choosing the loopback's multicast protocols");
+    return 0;
+}
+
 /* /proc/1/net would show the workload whichever network the supervisor is in. */
 static int join(struct sandbox *sandbox)
 {
@@ -53,6 +64,8 @@ static int join(struct sandbox *sandbox)
     if (setns(sandbox->workload, CLONE_NEWNET) < 0)
         return fail(sandbox, REMEDY_HOST, "joining the workload's network namespace");
     interfaces_preopen(sandbox);
+    if (sandbox->plan.leaves_network)
+        return use_old_multicast(sandbox);
     if (sandbox->plan.spec.network != NETWORK_PROXY)
         return 0;
     return proxy_routes_add(sandbox) < 0 ? -1 : proxy_sockets_make(sandbox);

@@ -1,5 +1,6 @@
 /*
- * What the daemon's core and its monitor say to each other. Every message has one exact size.
+ * What the daemon's core and its monitor say to each other. Every message has one exact size: for LAUNCH, that which
+ * its number of folders gives.
  *
  * They share a main channel. For each sandbox the core makes another, and sends one end with REQUEST_NEW_SANDBOX. On it
  * go LAUNCH, in mode `proxy` ALLOW_HOSTS, and PREPARE; then, once NOTICE_CHECKED has come, any number of KILL_AT. The
@@ -46,7 +47,7 @@ enum request_type {
 
 struct launch_request {
     uint32_t type;
-    uint32_t will_wait;        /* it is likely to be built before its run comes */
+    uint32_t is_all_new;       /* it is to have no part of an earlier sandbox */
     char key_id[KEY_ID_BYTES]; /* whose grant allows it */
     struct sandbox_spec spec;
 };
@@ -108,6 +109,7 @@ enum notice_type {
 
 struct refusal_notice {
     uint32_t type;
+    uint32_t wants_rebuilding; /* the fault may be that of a used network namespace */
     struct error error;
 };
 

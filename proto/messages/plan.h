@@ -63,6 +63,7 @@ struct plan {
     uint32_t host_id; /* its uid and gid on the host; 0 under a daemon without root */
     uint32_t cores;
     uint32_t is_paired;        /* stdin and stdout are pipes to another sandbox */
+    uint32_t leaves_network;   /* its network namespace may serve a later run */
     uint32_t has_used_network; /* as the last of the descriptors that come with it */
     struct cgroup_place cgroup;
     struct guarded guarded;

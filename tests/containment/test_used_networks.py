@@ -79,3 +79,26 @@ def test_a_sandbox_that_could_have_changed_it_neither_gets_nor_leaves_one(daemon
     plain, _ = run(daemon)
     assert run(daemon, **scope)[0] != plain
     assert run(daemon) == (plain, True)
+
+
+JOINS = {
+    "IPv4": "s = socket.socket(type=2); s.setsockopt(0, 35, struct.pack('4BII', 239, 1, 2, 3, 0, 1))",
+    "IPv6": "s = socket.socket(10, 2); s.setsockopt(41, 20, b'\\xff\\5' + bytes(13) + struct.pack('=BI', 9, 1))",
+}
+PACKETS = "def packets(): return open('/proc/net/dev').read().split('lo:')[1].split()[1]\n"
+
+
+@pytest.mark.parametrize("family", JOINS)
+def test_leaving_a_multicast_group_sends_nothing_later(daemon, family):
+    """The newer protocols report from a timer, which would fire in the next run's time."""
+    if family == "IPv6" and not os.path.exists("/proc/net/if_inet6"):
+        pytest.skip("the kernel has no IPv6")
+    wait = "import time; then = packets(); time.sleep(1.2); assert packets() == then"
+    run(daemon, f"{PACKETS}{JOINS[family]}; s.close(); {wait}")
+
+
+def test_a_trace_that_is_found_only_at_release_costs_a_new_sandbox_and_no_refusal(make_rig):
+    rig = make_rig(["break:untouched"], settings={"warm_sandboxes": 0})
+    assert rig.answer(rig.start("send-datagram", 9)) == "reached"
+    wait_until(rig.is_cleared, "the sandbox to go")
+    assert rig.answer(rig.start("see-traffic", "lo")) == "ENODATA"

@@ -289,6 +289,17 @@ def test_a_run_whose_sandbox_dies_while_it_is_held_is_refused_and_not_spent(flee
     again.result().check()
 
 
+def test_held_runs_do_not_keep_their_keys_others_from_being_built(fleet):
+    count = max(os.cpu_count(), 2) + 1  # more than a key may have under construction
+    holder = fleet.add_host(["--nats", "unused"], start=False, max_running=count).daemon.connect(fleet.key)
+    holder.call("hold")
+    runs = [holder.start(["true"]) for _ in range(count)]
+    for held in [wait_held(holder) for _ in runs]:
+        holder.call("release", held)
+    for run in runs:
+        run.result().check()
+
+
 def test_a_daemon_holds_for_one_connection_and_for_a_while(fleet):
     daemon = fleet.add_host(["--nats", "unused"], start=False, max_running=4).daemon
     holder, other = daemon.connect(fleet.key), daemon.connect(fleet.key)

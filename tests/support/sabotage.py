@@ -175,10 +175,10 @@ class Rig:
         self.tap.forget()
         wait_until(lambda: self.tap.launchers() == self._jobs + 2, "the pool to start a launcher")
         wait_until(
-            lambda: self.daemon.status()["pool"]["waiting"] or self._is_cleared(), "that launcher to park or fail"
+            lambda: self.daemon.status()["pool"]["waiting"] or self.is_cleared(), "that launcher to park or fail"
         )
 
-    def _is_cleared(self):
+    def is_cleared(self):
         """A sandbox with no network of its own holds the proxy's port in the daemon's, until the monitor lets go."""
         if any(map(is_alive, self.daemon.processes())):
             return False

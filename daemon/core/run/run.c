@@ -74,6 +74,12 @@ static void on_hold_timeout(EVENT_ARGUMENTS(context))
     command_refuse(&run->command, &error);
 }
 
+static void note_built(struct run *run)
+{
+    if (run->has_job)
+        scheduler_note_release(run->runs->scheduler, &run->job);
+}
+
 static int on_may_release(void *context, struct error *error)
 {
     struct run *run = context;
@@ -83,6 +89,9 @@ static int on_may_release(void *context, struct error *error)
         return RELEASE_LATER;
     if (!sink->calls->holds(sink->context))
         return record_release(run, error);
+    note_built(run);
+    if (run->pair)
+        note_built(run->pair->runs[run->pair->runs[0] == run]);
     run->hold_timeout = must(evtimer_new(run->runs->source->base, on_hold_timeout, run));
     timer_start(run->hold_timeout, FLEET_HOLD_MS);
     return RELEASE_LATER;
@@ -109,8 +118,7 @@ static void on_released(void *context)
     struct run *run = context;
     struct session *session = run->member.session;
 
-    if (run->has_job)
-        scheduler_note_release(run->runs->scheduler, &run->job);
+    note_built(run);
     histogram_add(&run->runs->launch, run->command.released_us - run->started_us);
     if (!session) {
         if (!run->pair)

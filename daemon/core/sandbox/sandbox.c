@@ -118,7 +118,7 @@ static int send_first_request(const struct sandbox *sandbox, const char *key_id)
         return channel_send(sandbox->monitor, &join, sizeof join, NULL);
     }
     message.type = REQUEST_LAUNCH;
-    message.will_wait = sandbox->will_wait;
+    message.is_all_new = sandbox->is_all_new;
     memcpy(message.key_id, key_id, sizeof message.key_id);
     memcpy(&message.spec, sandbox->spec, spec_size(sandbox->spec));
     return channel_send(sandbox->monitor, &message, launch_request_size(&message), NULL);
@@ -162,15 +162,16 @@ static void request_preparing(const struct sandbox *sandbox)
     request(sandbox, &sandbox->prepare, sizeof sandbox->prepare);
 }
 
-/* What went wrong with a sandbox that waited may be its age. No task has left, so a fresh one gets its turn. */
-static void take_refusal(struct sandbox *sandbox, struct error *error)
+/* What went wrong may be the sandbox's age, or a used part. No task has left, so one that is all new gets its turn. */
+static void take_refusal(struct sandbox *sandbox, bool wants_rebuilding, struct error *error)
 {
-    bool waited = sandbox->prepare.built_ahead;
+    bool tries_again = sandbox->prepare.built_ahead || (wants_rebuilding && sandbox->prepare.type == REQUEST_PREPARE);
 
     event_drop(&sandbox->notices);
     fd_drop(&sandbox->monitor);
-    sandbox->prepare.built_ahead = sandbox->built_ahead = sandbox->will_wait = false;
-    if (waited && launch(&sandbox, 1, sandbox->prepare.key_id, error) == 0)
+    sandbox->prepare.built_ahead = sandbox->built_ahead = false;
+    sandbox->is_all_new = true;
+    if (tries_again && launch(&sandbox, 1, sandbox->prepare.key_id, error) == 0)
         request_preparing(sandbox);
     else
         sandbox->listener->refused(sandbox->owner, error);
@@ -194,9 +195,9 @@ static void on_notice(EVENT_ARGUMENTS(context))
         event_del(sandbox->notices); /* the monitor is ending the daemon */
     } else if (size <= 0) {
         error_set(&error, REASON_BUSY, "the daemon is out of descriptors; try again shortly");
-        take_refusal(sandbox, &error);
+        take_refusal(sandbox, false, &error);
     } else if (notice.type == NOTICE_REFUSED) {
-        take_refusal(sandbox, &notice.refusal.error);
+        take_refusal(sandbox, notice.refusal.wants_rebuilding, &notice.refusal.error);
     } else if (notice.type == NOTICE_CHECKED) {
         take_over(sandbox, &notice.checked, &passed);
     } else if (notice.type == NOTICE_GONE) {
@@ -256,7 +257,8 @@ struct sandbox *sandbox_open_spare(const struct sandbox_source *source, const st
     struct sandbox *sandbox = sandbox_new(source, NULL, spec);
     struct error unused;
 
-    sandbox->will_wait = will_wait;
+    /* Measuring a used part takes time at release, which one that waits is there to save. */
+    sandbox->is_all_new = will_wait;
     return open_one(sandbox, key_id, &unused);
 }
 

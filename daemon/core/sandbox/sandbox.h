@@ -39,7 +39,7 @@ struct sandbox {
     struct sandbox_spec *spec; /* only spec_size() bytes of it */
     struct hosts_request *hosts;
     struct prepare_request prepare;
-    bool will_wait, parked;
+    bool is_all_new, parked;
     bool built_ahead; /* it was parked before its command came */
 
     uint64_t serial, checked_us;

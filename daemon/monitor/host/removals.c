@@ -14,7 +14,14 @@ static void remove_taken(void *context)
 static void gather(struct removals *removals)
 {
     if (!STAILQ_EMPTY(&removals->waiting) && !removals->chore.busy && !evtimer_pending(removals->gathering, NULL))
-        timer_start(removals->gathering, GATHER_MS);
+        timer_start(removals->gathering, removals->hurries ? 0 : GATHER_MS);
+}
+
+void removals_hurry(struct removals *removals)
+{
+    removals->hurries = true;
+    event_del(removals->gathering);
+    gather(removals);
 }
 
 static void on_removed(void *context)

@@ -32,13 +32,6 @@ static bool has_own_proxy(const struct sandbox *sandbox)
     return sandbox->family.network == NETWORK_PROXY && !sandbox->session;
 }
 
-/* Measuring a used namespace takes time at release, which a sandbox that waits is there to save. */
-static bool passes_network_on(const struct sandbox *sandbox)
-{
-    return sandbox->family.kind == KIND_RUN && !sandbox->will_wait &&
-           networks_suit(&sandbox->set->host->networks, sandbox->spec);
-}
-
 /* The inner door: the task's pipe leaves the monitor here, and nowhere else. */
 static int hand_over(struct sandbox *sandbox, const struct ready *ready, struct checked_notice *notice,
                      struct error *error)
@@ -59,7 +52,7 @@ static int hand_over(struct sandbox *sandbox, const struct ready *ready, struct 
     if (sandbox_notify(sandbox, notice, sizeof *notice, &ends) < 0)
         return error_set(error, REASON_BUSY, "the daemon cannot pass on a sandbox now (%s); try again shortly",
                          strerror(errno));
-    if (passes_network_on(sandbox))
+    if (sandbox->family.passes_network_on)
         sandbox->network = openat(sandbox->family.workload.proc, namespace_links[NAMESPACE_NET], O_RDONLY | O_CLOEXEC);
     sandbox_watch(sandbox, notice->checked_us);
     return 0;
@@ -170,6 +163,7 @@ static int take_report(struct sandbox *sandbox, struct passed_fds *passed, struc
     if (report.type == MESSAGE_FAILED) {
         /* A workload leaves once it has said what is wrong, and that must not be taken for a kill. */
         process_close(&sandbox->family.workload);
+        sandbox->wants_rebuilding = sandbox->has_used_network && report.failure.control == CONTROL_NETWORK;
         return error_from_failure(error, &report.failure);
     }
     if (report.type == MESSAGE_PARKED)
@@ -233,12 +227,13 @@ static int start_launcher(struct sandbox *sandbox, struct error *error)
     if (claimed == 0)
         return 0;
     struct host *host = sandbox->set->host;
-    auto_fd int network = passes_network_on(sandbox) ? networks_take(&host->networks) : -1;
+    auto_fd int network = sandbox->family.passes_network_on ? networks_take(&host->networks) : -1;
     const struct plan_fds fds = { sandbox->spec->stored.is_job ? host->image.file
                                   : sandbox->tree              ? sandbox->tree->folder
                                                                : -1,
                                   network };
 
+    sandbox->has_used_network = network >= 0;
     if (spawn_launcher(&sandbox->family, sandbox->spec, &fds, sandbox->ends, error) < 0)
         return -1;
     hear_reports(sandbox);
@@ -312,6 +307,10 @@ void build_launch(struct sandbox *sandbox, const char *key_id)
     sandbox->family.kind = kind;
     sandbox->family.network = sandbox->spec->network;
     sandbox->family.has_sweeper = spec_has_sweeper(sandbox->spec);
+    /* A pair could not be built again, should its namespace prove touched. */
+    sandbox->family.passes_network_on = kind == KIND_RUN && !sandbox->is_all_new &&
+                                        sandbox->family.pipes[0].inode == 0 &&
+                                        networks_suit(&set->host->networks, sandbox->spec);
     sandbox->id_retry = must(evtimer_new(set->base, on_id_retry, sandbox));
     start_clock(sandbox);
     if (authorize(set->config, key_id, kind, sandbox->spec, NULL, NULL, &error) < 0 ||

@@ -13,6 +13,7 @@ struct family {
     uint32_t network;
     pid_t launcher; /* our child, so the number is safe until we reap it; 0 before and afterwards */
     struct process_handle supervisor, workload;
+    bool passes_network_on; /* it may get the namespace of an earlier run, and leave its own to a later one */
     bool has_sweeper;
     struct process_handle sweeper; /* never killed: it leaves when it has taken the placeholders away */
     struct paired_pipe {

@@ -76,6 +76,8 @@ static void sandbox_free(struct sandbox *sandbox)
     event_free(sandbox->clear_up);
     process_close(&sandbox->family.supervisor);
     process_close(&sandbox->family.sweeper);
+    proxy_close(&sandbox->proxy, sandbox->set->host);
+    ids_release(&sandbox->set->host->ids, &sandbox->family.id);
     free(sandbox->spec);
     free(sandbox->hosts);
     free(sandbox);
@@ -121,8 +123,6 @@ static void on_clear_up(EVENT_ARGUMENTS(context))
         clear_up_later(sandbox);
         return;
     }
-    proxy_close(&sandbox->proxy, sandbox->set->host);
-    ids_release(&sandbox->set->host->ids, &sandbox->family.id);
     system_tree_drop(&sandbox->tree);
     networks_keep(&sandbox->set->host->networks, &sandbox->network);
     family_place(&sandbox->family, &place);
@@ -202,7 +202,7 @@ struct sandbox *sandbox_new(struct sandboxes *set, int core)
 
 void sandbox_refuse(struct sandbox *sandbox, const struct error *error)
 {
-    const struct refusal_notice notice = { NOTICE_REFUSED, *error };
+    const struct refusal_notice notice = { NOTICE_REFUSED, sandbox->wants_rebuilding, *error };
 
     sandbox->refused = true;
     kill_everything(sandbox);

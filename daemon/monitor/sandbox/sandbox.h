@@ -32,7 +32,7 @@ struct sandbox {
     int core; /* the channel; -1 once the core has given the sandbox up */
     enum phase phase;
     struct sandbox_spec *spec;
-    bool will_wait;
+    bool is_all_new;
     struct hosts_request *hosts;
     struct prepare_request prepare;
 
@@ -44,6 +44,7 @@ struct sandbox {
     int network;              /* its namespace, if that may serve again; or -1 */
     int ends[HANDOVER_COUNT]; /* ours until they are handed over */
     struct ready *measured;   /* its READY, while the proxy starts */
+    bool has_used_network, wants_rebuilding;
     bool parked, refused;
     uint64_t checked_us;
     struct gone_notice gone;

@@ -48,6 +48,7 @@ static int send_plan(int channel, const struct family *family, const struct sand
     snprintf(plan.store, sizeof plan.store, "%s", family->host->store);
     family_place(family, &plan.cgroup);
     memcpy(&plan.spec, spec, spec_size(spec));
+    plan.leaves_network = family->passes_network_on;
     plan.has_used_network = fds->used_network >= 0;
     if (fds->system_tree >= 0)
         passed.fds[passed.count++] = fds->system_tree;
