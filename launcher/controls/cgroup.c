@@ -116,6 +116,12 @@ static char *knob_path(const struct sandbox *sandbox, enum cgroup_knob knob, con
     return file ? view_path(sandbox, cgroup_tree_for(&sandbox->plan.cgroup, role), above, file, out) : NULL;
 }
 
+/* The monitor sees that a command is in its session's others. */
+static bool is_own(const struct sandbox *sandbox, const struct cgroup_tree *tree)
+{
+    return tree->owned && (sandbox->kind != KIND_COMMAND || cgroup_tree_tells_commands_apart(tree));
+}
+
 static char *members_path(const struct sandbox *sandbox, const struct cgroup_tree *tree, char out[PREOPEN_PATH_BYTES])
 {
     return view_path(sandbox, tree, "", cgroup_entry_file(&sandbox->plan.cgroup), out);
@@ -166,7 +172,7 @@ static int measure_membership(struct sandbox *sandbox)
         char path[PREOPEN_PATH_BYTES];
         char members[64];
         char *end = NULL;
-        if (!place->trees[i].owned)
+        if (!is_own(sandbox, &place->trees[i]))
             continue;
         if (preopened_read(members_path(sandbox, &place->trees[i], path), members, sizeof members) < 0)
             return fail(sandbox, REMEDY, "reading back %s", path);
@@ -209,7 +215,7 @@ static void preopen_files(const struct sandbox *sandbox)
         if (knob_path(sandbox, i, "", path))
             preopen(path);
     for (uint32_t i = 0; i < place->tree_count; i++)
-        if (place->trees[i].owned)
+        if (is_own(sandbox, &place->trees[i]))
             preopen(members_path(sandbox, &place->trees[i], path));
     if (sandbox->kind == KIND_COMMAND) {
         preopen(knob_path(sandbox, KNOB_MEMORY, "../", path));

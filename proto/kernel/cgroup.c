@@ -115,11 +115,3 @@ unsigned cgroup_memberships(const char *text, const char *suffix)
         count += at[length] == '\n';
     return count;
 }
-
-unsigned cgroup_owned_count(const struct cgroup_place *place)
-{
-    unsigned count = 0;
-    for (uint32_t i = 0; i < place->tree_count; i++)
-        count += place->trees[i].owned != 0;
-    return count;
-}

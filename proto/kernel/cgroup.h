@@ -22,6 +22,7 @@ enum cgroup_role {
 struct cgroup_tree {
     uint32_t roles; /* a bit for each cgroup_role */
     uint32_t owned; /* the run gets a cgroup here; otherwise `path` is the daemon's own, which only has to be mounted */
+    uint32_t shared;              /* a command gets none here, and joins its session's at `path` */
     char name[CGROUP_NAME_BYTES]; /* its folder under /sys/fs/cgroup */
     char path[CGROUP_PATH_BYTES];
 };
@@ -31,6 +32,12 @@ struct cgroup_place {
     uint32_t tree_count;
     struct cgroup_tree trees[CGROUP_ROLE_COUNT];
 };
+
+/* Only a command's limits and usage are its own. Each further cgroup of v1 would add a twentieth to its cost. */
+static inline bool cgroup_tree_tells_commands_apart(const struct cgroup_tree *tree)
+{
+    return tree->roles & (1U << CGROUP_MEMORY | 1U << CGROUP_PIDS | 1U << CGROUP_CPUACCT);
+}
 
 enum cgroup_figure {
     FIGURE_CPU_US,
@@ -58,6 +65,5 @@ bool cgroup_has_members(const struct cgroup_place *place);
 /* Removes the owned cgroups, and returns -1 if one is still there. */
 int cgroup_remove(const struct cgroup_place *place);
 
-/* How many lines of /proc/PID/cgroup end in `suffix`, and how many should. */
+/* How many lines of /proc/PID/cgroup end in `suffix`. */
 unsigned cgroup_memberships(const char *text, const char *suffix);
-unsigned cgroup_owned_count(const struct cgroup_place *place);

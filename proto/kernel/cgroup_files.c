@@ -7,6 +7,8 @@
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
+#define THAWED "../../" DAEMON_CGROUP "/cgroup.procs" /* from a session's cgroup */
+
 static const struct {
     enum cgroup_role role;
     const char *files[2]; /* on v1, on v2 */
@@ -106,7 +108,8 @@ static int make(struct folders *folders, uint32_t index, enum sandbox_kind kind,
     const struct cgroup_tree *tree = &folders->place->trees[index];
     bool v2 = folders->place->version == 2;
 
-    int folder = folders->of[index] = mkdir(tree->path, 0755) < 0 ? -1 : open(tree->path, O_PATH | O_CLOEXEC);
+    int folder = folders->of[index] =
+        tree->owned && mkdir(tree->path, 0755) < 0 ? -1 : open(tree->path, O_PATH | O_CLOEXEC);
     if (folder < 0 ||
         (v2 && kind == KIND_COMMAND && kernel_file_write(folder, "../cgroup.subtree_control", "+memory +pids") < 0) ||
         (v2 && kind != KIND_SESSION && kernel_file_write(folder, "memory.oom.group", "1") < 0))
@@ -124,7 +127,8 @@ static int open_for_command(const struct folders *folders, struct cgroup_files *
         return -1;
     if (v2)
         return files->oom_events[OOM_OWN] = open_in(folders, CGROUP_PIDS, "../memory.events", O_RDONLY);
-    return files->switches.thaw = open_in(folders, CGROUP_FREEZER, "freezer.state", O_WRONLY);
+    bool is_own = cgroup_tree_for(folders->place, CGROUP_FREEZER)->owned;
+    return files->switches.thaw = open_in(folders, CGROUP_FREEZER, is_own ? "../" THAWED : THAWED, O_WRONLY);
 }
 
 int cgroup_files_create(const struct cgroup_place *place, enum sandbox_kind kind, struct cgroup_files *files,
@@ -135,7 +139,7 @@ int cgroup_files_create(const struct cgroup_place *place, enum sandbox_kind kind
 
     memset(folders.of, -1, sizeof folders.of);
     for (uint32_t i = 0; i < place->tree_count; i++)
-        if (place->trees[i].owned && make(&folders, i, kind, &files->entries[i]) < 0)
+        if ((place->trees[i].owned || place->trees[i].shared) && make(&folders, i, kind, &files->entries[i]) < 0)
             return failed(step, "making", place->trees[i].path);
     for (int i = 0; i < KNOB_COUNT; i++) {
         const char *file = cgroup_knob_file(place, i, &role);

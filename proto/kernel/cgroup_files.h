@@ -12,7 +12,7 @@ enum oom_scope { OOM_PARENT, OOM_OWN, OOM_SCOPE_COUNT };
 /* Only a command has them: it cannot be ended by ending a PID namespace. */
 struct cgroup_switches {
     int stop; /* v2's cgroup.kill, or v1's pids.max */
-    int thaw; /* only on v1, where a frozen process cannot die */
+    int thaw; /* only on v1, where a frozen process cannot die: takes one out of its session's freezer */
 };
 
 /* What is not open is -1. */

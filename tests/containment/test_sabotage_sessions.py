@@ -6,6 +6,7 @@ import pytest
 from sabotage_rows import COMMAND_STEPS, ROWS, SEALED
 
 from support import Refusal
+from support.cgroups import CGROUP_VERSION
 from support.sabotage import STDIN, not_applied, only_in, unmeasured
 
 pytestmark = pytest.mark.cgroup
@@ -123,6 +124,13 @@ def test_a_commands_own_measurement_is_enough_to_refuse(make_rig, step):
 def test_the_daemons_own_check_is_enough_to_refuse_a_command(make_rig, step):
     rig = make_rig([*only_in(2, [step.fault, *unmeasured()]), TAP])
     assert step.daemon_finds in assert_command_refused(rig, second_command(rig, ROWS[0])[1], step.control)
+
+
+@pytest.mark.skipif(CGROUP_VERSION != 1, reason="only on cgroup v1 is the freezer a hierarchy of its own")
+def test_a_command_that_a_pause_would_miss_is_refused(make_rig):
+    rig = make_rig([*only_in(2, ["break:freezer"]), TAP])
+    session, run = second_command(rig, ROWS[0])
+    assert "not in its session's cgroup" in assert_command_refused(rig, run, "cgroup", session)
 
 
 @for_each("row", [row for row in ROWS if row.name in ("cgroup", "rlimits", "deadline")])

@@ -257,5 +257,10 @@ void cgroup_home_place(const struct cgroup_home *home, enum sandbox_kind kind, c
         *copy = *tree;
         if (copy->owned)
             strncat(copy->path, suffix, CGROUP_SUFFIX_BYTES - 1);
+        if (copy->owned && kind == KIND_COMMAND && !cgroup_tree_tells_commands_apart(copy)) {
+            *strrchr(copy->path, '/') = '\0';
+            copy->owned = false;
+            copy->shared = true;
+        }
     }
 }

@@ -200,15 +200,23 @@ static int check_cgroup(const struct family *family, struct error *error)
     char memberships[STATUS_BYTES];
     char suffix[CGROUP_SUFFIX_BYTES];
     struct cgroup_place place;
+    unsigned owned = 0, shared = 0;
 
     if (home->place.version == 0)
         return 0;
     if (kernel_file_read(family->workload.proc, "cgroup", memberships, sizeof memberships) < 0)
         return cannot_read(error, CONTROL_CGROUP, "the workload's cgroups");
-    family_suffix(family, suffix);
     family_place(family, &place);
-    if (cgroup_memberships(memberships, suffix) != cgroup_owned_count(&place))
+    for (uint32_t i = 0; i < place.tree_count; i++) {
+        owned += place.trees[i].owned;
+        shared += place.trees[i].shared;
+    }
+    family_suffix(family, suffix);
+    if (cgroup_memberships(memberships, suffix) != owned)
         return error_control(error, CONTROL_CGROUP, "the workload is not in the run's cgroup");
+    family_suffix(family_head(family), suffix);
+    if (family->session && cgroup_memberships(memberships, suffix) != shared)
+        return error_control(error, CONTROL_CGROUP, "the workload is not in its session's cgroup");
     return 0;
 }
 

@@ -36,13 +36,10 @@ static void stop_building(struct sandbox *sandbox)
 
 void sandbox_freeze_commands(const struct sandbox *session, bool frozen)
 {
-    const struct sandbox *command;
     struct cgroup_place place;
 
-    LIST_FOREACH(command, &session->commands, sibling) {
-        family_place(&command->family, &place);
-        cgroup_freeze(&place, frozen);
-    }
+    family_place(&session->family, &place);
+    cgroup_freeze(&place, frozen);
 }
 
 /* On v1 a frozen process cannot die. */

@@ -113,22 +113,19 @@ int session_explain_failure(const struct sandbox *command, struct error *error)
 static void on_freezing(EVENT_ARGUMENTS(context))
 {
     const uint32_t frozen = NOTICE_FROZEN;
-    struct sandbox *session = context, *command;
+    struct sandbox *session = context;
     struct cgroup_place place;
 
-    LIST_FOREACH(command, &session->commands, sibling) {
-        family_place(&command->family, &place);
-        if (cgroup_is_freezing(&place)) {
-            cgroup_freeze(&place, true); /* v1 misses a process that was just then going to sleep in vfork */
-            session->attempts = MIN(2 * session->attempts + 1, FREEZE_PAUSE_MAX_MS);
-            timer_start(session->freezing, session->attempts);
-            return;
-        }
+    family_place(&session->family, &place);
+    if (!cgroup_is_freezing(&place)) {
+        sandbox_notify(session, &frozen, sizeof frozen, NULL);
+        return;
     }
-    sandbox_notify(session, &frozen, sizeof frozen, NULL);
+    cgroup_freeze(&place, true); /* v1 misses a process that was just then going to sleep in vfork */
+    session->attempts = MIN(2 * session->attempts + 1, FREEZE_PAUSE_MAX_MS);
+    timer_start(session->freezing, session->attempts);
 }
 
-/* Command by command, since on v1 a frozen process cannot die, and one that times out must be thawed alone. */
 void session_freeze(struct sandbox *session, bool frozen)
 {
     const uint32_t answer = NOTICE_FROZEN;

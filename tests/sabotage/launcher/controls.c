@@ -63,6 +63,10 @@ int __wrap_control_apply(const struct control *control, enum stage stage, struct
         plant_used_network(sandbox);
     if (control == &control_identity && stage == STAGE_JOIN && has_fault("break", "dumpable"))
         require(prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) == 0, "opening the command to inspection");
+    if (control == &control_cgroup && stage == STAGE_JOIN && has_fault("break", "freezer")) {
+        const struct cgroup_place *place = &sandbox->plan.cgroup;
+        fd_drop(&sandbox->cgroup.entries[cgroup_tree_for(place, CGROUP_FREEZER) - place->trees]);
+    }
     if (has_fault("apply", control_names[control->id]) ||
         (!serves_others(stage) && has_own_fault("apply", control, sandbox)))
         return 0;
