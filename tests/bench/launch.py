@@ -27,7 +27,7 @@ TRUE = ["/bin/true"]
 PYTHON = ["/usr/bin/python3", "-c", "pass"]
 BLOCK = 10  # runs of one subject before the next has its turn
 CLIENTS = 8
-SUSTAINED_TURNS = 3  # a machine's speed can drift by a third between one and the next
+SUSTAINED_TURNS = 10  # a machine's speed can drift by a third between one and the next
 FOR_EVER = 10**9
 AHEAD, ON_DEMAND, COMMAND_LINE = "sallyport, built ahead", "sallyport, on demand", "sallyport run"
 IN_SESSION = "sallyport, in a session"
@@ -142,7 +142,8 @@ def loop_and_threads_us(pid):
 
 
 def measure_loops(_subjects, options):
-    print(f"\nThe daemon's processor time for one /bin/true, with {CLIENTS} clients for {options.seconds} s")
+    seconds = SUSTAINED_TURNS * options.seconds
+    print(f"\nThe daemon's processor time for one /bin/true, with {CLIENTS} clients for {seconds} s")
     print(f"  {'':48}{'loop, us':>10}{'threads, us':>13}{'full at, a second':>19}")
     for name, build in builds(options).items():
         with Daemon(build=build) as daemon:
@@ -150,7 +151,7 @@ def measure_loops(_subjects, options):
             for what, subject in ("run", over_socket(daemon)), ("command", in_session(daemon)):
                 stopwatch([*subject, *TRUE], runs=BLOCK)
                 before = {part: loop_and_threads_us(pid) for part, pid in parts.items()}
-                count = len(stopwatch([*subject, *TRUE], clients=CLIENTS, seconds=options.seconds))
+                count = len(stopwatch([*subject, *TRUE], clients=CLIENTS, seconds=seconds))
                 rates = []
                 for part, pid in parts.items():
                     spans = zip(before[part], loop_and_threads_us(pid), strict=True)
@@ -240,7 +241,7 @@ def parse_options():
     parser = argparse.ArgumentParser(prog="tests/bench/launch", description=__doc__)
     parser.add_argument("--only", action="append", choices=MEASURES, help="take only this measure; may be repeated")
     parser.add_argument("--runs", type=int, default=300, help="for each latency (default: %(default)s)")
-    parser.add_argument("--seconds", type=int, default=10, help="for each sustained turn (default: %(default)s)")
+    parser.add_argument("--seconds", type=int, default=3, help="for each sustained turn (default: %(default)s)")
     parser.add_argument(
         "--peer",
         action="append",
