@@ -30,6 +30,7 @@ monitor_sources = files(
   'monitor/sandbox/build.c',
   'monitor/sandbox/failure.c',
   'monitor/sandbox/inspect.c',
+  'monitor/sandbox/inspector.c',
   'monitor/sandbox/phase.c',
   'monitor/sandbox/process.c',
   'monitor/sandbox/proxy.c',

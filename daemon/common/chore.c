@@ -12,11 +12,17 @@ static void *work(void *context)
     return NULL;
 }
 
-static void join(struct chore *chore)
+void chore_wait(struct chore *chore)
 {
     if (chore->has_thread)
         pthread_join(chore->thread, NULL);
-    chore->busy = chore->has_thread = false;
+    chore->has_thread = false;
+}
+
+static void join(struct chore *chore)
+{
+    chore_wait(chore);
+    chore->busy = false;
 }
 
 static void on_ended(evutil_socket_t ended, UNUSED short kinds, void *context)

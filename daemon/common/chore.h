@@ -23,5 +23,8 @@ void chore_init(struct chore *chore, struct event_base *base);
 /* Not while it is busy. `done` never comes from within this call. */
 void chore_start(struct chore *chore);
 
+/* Waits for any work to end. Its `done` still follows, from the loop. */
+void chore_wait(struct chore *chore);
+
 /* Waits for any work to end, and leaves out its `done`. */
 void chore_clear(struct chore *chore);

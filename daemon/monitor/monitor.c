@@ -241,12 +241,14 @@ int monitor_run(const struct monitor_setup *setup)
     };
     system_trees_init(&monitor.sandboxes.trees);
     networks_start(&setup->host->networks, base);
+    inspector_init(&monitor.sandboxes.inspector, base, build_note_inspected);
     removals_init(&monitor.sandboxes.removals, base, sandbox_note_removal);
     reloader_init(&monitor.reloader, base);
     shares_start(&monitor.sandboxes.shares, base, &setup->host->cgroups, sandbox_end_for_memory);
     shares_configure(&monitor.sandboxes.shares, &setup->config->settings);
     event_add(monitor.requests, NULL);
     event_base_dispatch(base);
+    chore_clear(&monitor.sandboxes.inspector.chore);
     removals_clear(&monitor.sandboxes.removals);
     reloader_clear(&monitor.reloader);
     return judge_core(&monitor);

@@ -105,3 +105,11 @@ def test_the_other_measurements_of_launcher_and_supervisor_refuse_too(make_rig, 
 def test_an_inherited_priority_is_refused(make_rig):
     rig = make_rig(["plant:priority"])
     assert "raised priority" in rig.assert_refused(rig.start(), "rlimits")
+
+
+def test_the_daemons_check_refuses_runs_that_come_together(make_rig):
+    """It then checks some of them on a thread."""
+    rig = make_rig(["apply:network", *unmeasured()], settings={"warm_sandboxes": 0})
+    for run in [rig.start() for _ in range(12)]:
+        assert "shares the daemon's ns/net" in run.refusal().message
+    rig.assert_nothing_ran()

@@ -32,16 +32,13 @@ static bool has_own_proxy(const struct sandbox *sandbox)
     return sandbox->family.network == NETWORK_PROXY && !sandbox->session;
 }
 
-/* The inner door: the task's pipe leaves the monitor here, and nowhere else. */
+/* The inner door: the task's pipe leaves the monitor here, and nowhere else. It follows inspect_ready. */
 static int hand_over(struct sandbox *sandbox, const struct ready *ready, struct checked_notice *notice,
                      struct error *error)
 {
     struct passed_fds ends = { HANDOVER_COUNT - !has_own_proxy(sandbox) };
     char next;
 
-    sandbox->family.task_pipe = sandbox->ends[HANDOVER_TASK];
-    if (check_grant(sandbox, error) < 0 || inspect_ready(&sandbox->family, ready, error) < 0)
-        return -1;
     if (recv(sandbox->ends[HANDOVER_CHANNEL], &next, 1, MSG_PEEK | MSG_DONTWAIT) >= 0)
         return error_launcher(error, "the sandbox did not wait in silence after READY");
     notice->type = NOTICE_CHECKED;
@@ -58,6 +55,24 @@ static int hand_over(struct sandbox *sandbox, const struct ready *ready, struct 
     return 0;
 }
 
+static int check(struct sandbox *sandbox, const struct ready *ready, struct error *error)
+{
+    sandbox->family.task_pipe = sandbox->ends[HANDOVER_TASK];
+    return check_grant(sandbox, error) < 0 ? -1 : inspect_ready(&sandbox->family, ready, error);
+}
+
+/* Meanwhile the grant may have changed, and the launcher's pid have become another's. */
+void build_note_inspected(void *context, int status, struct error *error)
+{
+    struct sandbox *sandbox = context;
+
+    if (sandbox->family.launcher == 0)
+        status = error_launcher(error, "the sandbox died before it was ready");
+    if (check_grant(sandbox, error) < 0 || status < 0 ||
+        hand_over(sandbox, sandbox->measured, &(struct checked_notice){ 0 }, error) < 0)
+        sandbox_refuse(sandbox, error);
+}
+
 static void on_proxy_report(EVENT_ARGUMENTS(context))
 {
     struct sandbox *sandbox = context;
@@ -67,7 +82,7 @@ static void on_proxy_report(EVENT_ARGUMENTS(context))
     event_drop(&sandbox->proxy_report);
     if (proxy_check(&sandbox->proxy, sandbox->set->host, &notice.proxy, &error) < 0 ||
         proxy_seal_stats(sandbox->ends[HANDOVER_PROXY_STATS], &error) < 0 ||
-        hand_over(sandbox, sandbox->measured, &notice, &error) < 0)
+        check(sandbox, sandbox->measured, &error) < 0 || hand_over(sandbox, sandbox->measured, &notice, &error) < 0)
         sandbox_refuse(sandbox, &error);
 }
 
@@ -106,10 +121,19 @@ static int start_proxy(struct sandbox *sandbox, struct error *error)
 
 static int take_ready(struct sandbox *sandbox, const struct ready *ready, struct error *error)
 {
-    if (!has_own_proxy(sandbox))
-        return hand_over(sandbox, ready, &(struct checked_notice){ 0 }, error);
+    struct sandboxes *set = sandbox->set;
+
+    if (has_own_proxy(sandbox)) {
+        sandbox->measured = ready_copy(ready);
+        return check_grant(sandbox, error) < 0 ? -1 : start_proxy(sandbox, error);
+    }
+    /* A thread would only delay a run that is alone. */
+    if (!sandbox->is_awaited || set->awaited == 1 || set->inspector.chore.busy)
+        return check(sandbox, ready, error) < 0 ? -1 : hand_over(sandbox, ready, &(struct checked_notice){ 0 }, error);
     sandbox->measured = ready_copy(ready);
-    return check_grant(sandbox, error) < 0 ? -1 : start_proxy(sandbox, error);
+    event_del(sandbox->reports);
+    inspector_start(&set->inspector, sandbox, &sandbox->family, sandbox->measured);
+    return 0;
 }
 
 static void join_shares(struct sandbox *sandbox)
@@ -341,6 +365,8 @@ void build_prepare(struct sandbox *sandbox)
         sandbox_refuse(sandbox, &error);
         return;
     }
+    sandbox->is_awaited = sandbox->family.kind == KIND_RUN;
+    sandbox->set->awaited += sandbox->is_awaited;
     join_shares(sandbox);
     if (sandbox->reports)
         send_limits(sandbox);

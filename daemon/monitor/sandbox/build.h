@@ -9,5 +9,8 @@ void build_launch(struct sandbox *sandbox, const char *key_id);
 void build_join(struct sandbox *sandbox, uint64_t session);
 void build_prepare(struct sandbox *sandbox);
 
+/* For the inspector. */
+void build_note_inspected(void *context, int status, struct error *error);
+
 /* Goes on with those of a `struct sandboxes` that wait for the system tree. */
 void build_resume(void *context);

@@ -19,6 +19,9 @@ int sandbox_notify(const struct sandbox *sandbox, const void *notice, size_t siz
 
 static void stop_building(struct sandbox *sandbox)
 {
+    inspector_forget(&sandbox->set->inspector, sandbox);
+    sandbox->set->awaited -= sandbox->is_awaited;
+    sandbox->is_awaited = false;
     sandbox->tree_round = 0;
     event_drop(&sandbox->reports);
     event_drop(&sandbox->proxy_report);

@@ -3,6 +3,7 @@
 
 #include "daemon/monitor/host/removals.h"
 #include "daemon/monitor/host/system_tree.h"
+#include "daemon/monitor/sandbox/inspector.h"
 #include "daemon/monitor/sandbox/phase.h"
 #include "daemon/monitor/sandbox/proxy.h"
 #include "daemon/monitor/shares/shares.h"
@@ -22,6 +23,8 @@ struct sandboxes {
     struct shares shares;
     struct system_trees trees;
     struct removals removals;
+    struct inspector inspector;
+    size_t awaited; /* the runs that have their limits, and are not yet handed over */
 };
 
 struct sandbox {
@@ -43,9 +46,9 @@ struct sandbox {
     struct proxy proxy;
     int network;              /* its namespace, if that may serve again; or -1 */
     int ends[HANDOVER_COUNT]; /* ours until they are handed over */
-    struct ready *measured;   /* its READY, while the proxy starts */
+    struct ready *measured;   /* its READY, while the proxy starts or the inspector looks */
     bool has_used_network, wants_rebuilding;
-    bool parked, refused;
+    bool is_awaited, parked, refused;
     uint64_t checked_us;
     struct gone_notice gone;
     struct member member;
