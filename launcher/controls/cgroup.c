@@ -68,11 +68,16 @@ static int close_all(struct sandbox *sandbox)
     return 0;
 }
 
+/* It begins with pids, where a process is looked for that has to be killed though it is frozen. */
 static int move(struct sandbox *sandbox)
 {
-    for (size_t i = 0; i < COUNT(sandbox->cgroup.entries); i++)
+    const struct cgroup_place *place = &sandbox->plan.cgroup;
+
+    for (uint32_t step = 0; step < place->tree_count; step++) {
+        size_t i = ((size_t)(cgroup_tree_for(place, CGROUP_PIDS) - place->trees) + step) % place->tree_count;
         if (sandbox->cgroup.entries[i] >= 0 && write(sandbox->cgroup.entries[i], "0", 1) < 0)
-            return fail(sandbox, REMEDY, "moving to a cgroup at %s", sandbox->plan.cgroup.trees[i].path);
+            return fail(sandbox, REMEDY, "moving to a cgroup at %s", place->trees[i].path);
+    }
     return close_entries(sandbox);
 }
 

@@ -39,8 +39,9 @@ bool command_kill(const struct sandbox *sandbox, uint64_t serial, const struct c
     bool thaws = place->version == 1 && is_paused(place);
     for (; fgets(line, sizeof line, members); found = true) {
         pid_t process = (pid_t)strtol(line, NULL, 10);
-        if (place->version == 1 && process > 1 && kill(process, SIGKILL) == 0 && thaws)
-            flip(switches->thaw, line);
+        /* Again after the move, in case the pid has become another's in between: nothing may live on outside. */
+        if (place->version == 1 && process > 1 && kill(process, SIGKILL) == 0 && thaws && flip(switches->thaw, line))
+            kill(process, SIGKILL);
     }
     (void)fclose(members);
     return found;

@@ -74,6 +74,8 @@ int cgroup_freeze(const struct cgroup_place *place, bool frozen)
 {
     auto_fd int folder = cgroup_open(cgroup_tree_for(place, CGROUP_FREEZER), ".", O_PATH);
 
+    if (folder < 0)
+        return errno == ENOENT ? 0 : -1;
     if (place->version == 2)
         return kernel_file_write(folder, "cgroup.freeze", frozen ? "1" : "0");
     return kernel_file_write(folder, "freezer.state", frozen ? "FROZEN" : "THAWED");
@@ -85,8 +87,9 @@ bool cgroup_is_freezing(const struct cgroup_place *place)
     auto_fd int fd = cgroup_open(cgroup_tree_for(place, CGROUP_FREEZER), file, O_RDONLY);
     char state[64];
 
-    return fd >= 0 && kernel_fd_read(fd, state, sizeof state) > 0 &&
-           strstr(state, place->version == 2 ? "frozen 0" : "FREEZING");
+    if (fd < 0)
+        return errno != ENOENT;
+    return kernel_fd_read(fd, state, sizeof state) <= 0 || strstr(state, place->version == 2 ? "frozen 0" : "FREEZING");
 }
 
 bool cgroup_has_members(const struct cgroup_place *place)

@@ -29,7 +29,7 @@ static void carry_out(struct sandbox *sandbox, const union request_message *requ
         break;
     case REQUEST_FREEZE:
     case REQUEST_THAW:
-        session_freeze(sandbox, request->type == REQUEST_FREEZE);
+        session_freeze(sandbox);
         break;
     default:
         sandbox_kill_at(sandbox, request->kill.deadline_us);

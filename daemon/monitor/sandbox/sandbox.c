@@ -37,24 +37,21 @@ static void stop_building(struct sandbox *sandbox)
     sandbox->measured = NULL;
 }
 
-void sandbox_freeze_commands(const struct sandbox *session, bool frozen)
+/* On v1 a frozen process cannot die. */
+static void kill_supervisor(struct sandbox *sandbox)
 {
     struct cgroup_place place;
 
-    family_place(&session->family, &place);
-    cgroup_freeze(&place, frozen);
-}
-
-/* On v1 a frozen process cannot die. */
-static void kill_supervisor(const struct sandbox *sandbox)
-{
     process_kill(&sandbox->family.supervisor);
-    if (sandbox->phase == PHASE_FROZEN)
-        sandbox_freeze_commands(sandbox, false);
+    sandbox->was_killed = true;
+    if (sandbox->family.kind != KIND_SESSION)
+        return;
+    family_place(&sandbox->family, &place);
+    cgroup_freeze(&place, false);
 }
 
 /* The launcher leads a process group, which holds the supervisor even before we have its pidfd. */
-static void kill_everything(const struct sandbox *sandbox)
+static void kill_everything(struct sandbox *sandbox)
 {
     if (sandbox->family.launcher > 0)
         kill(-sandbox->family.launcher, SIGKILL);

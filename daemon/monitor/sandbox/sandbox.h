@@ -48,7 +48,7 @@ struct sandbox {
     int ends[HANDOVER_COUNT]; /* ours until they are handed over */
     struct ready *measured;   /* its READY, while the proxy starts or the inspector looks */
     bool has_used_network, wants_rebuilding;
-    bool is_awaited, parked, refused;
+    bool is_awaited, parked, refused, was_killed;
     uint64_t checked_us;
     struct gone_notice gone;
     struct member member;
@@ -58,6 +58,7 @@ struct sandbox {
     LIST_HEAD(, sandbox) commands;
     uint32_t command_count;
     struct event *freezing;
+    bool owes_frozen; /* the answer to FREEZE */
 
     /* Of a command. */
     struct sandbox *session;
@@ -74,7 +75,6 @@ struct sandbox {
 struct sandbox *sandbox_new(struct sandboxes *set, int core);
 
 void sandbox_adopt_command(struct sandbox *session, struct sandbox *command);
-void sandbox_freeze_commands(const struct sandbox *session, bool frozen);
 
 /* Frees those that the core has given up and that have no process left. Returns how many others there are. */
 uint32_t sandbox_clear_commands(struct sandbox *session);

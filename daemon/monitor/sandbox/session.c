@@ -110,33 +110,31 @@ int session_explain_failure(const struct sandbox *command, struct error *error)
     return -1;
 }
 
+/* Writes the state until it holds: v1 misses a process that was just then going to sleep in vfork. */
 static void on_freezing(EVENT_ARGUMENTS(context))
 {
-    const uint32_t frozen = NOTICE_FROZEN;
+    const uint32_t answer = NOTICE_FROZEN;
     struct sandbox *session = context;
+    bool frozen = session->phase == PHASE_FROZEN && !session->was_killed;
     struct cgroup_place place;
 
     family_place(&session->family, &place);
-    if (!cgroup_is_freezing(&place)) {
-        sandbox_notify(session, &frozen, sizeof frozen, NULL);
-        return;
+    bool holds = cgroup_freeze(&place, frozen) == 0 && !(frozen && cgroup_is_freezing(&place));
+    if (session->owes_frozen && (holds || !frozen)) {
+        session->owes_frozen = false;
+        sandbox_notify(session, &answer, sizeof answer, NULL);
     }
-    cgroup_freeze(&place, true); /* v1 misses a process that was just then going to sleep in vfork */
+    if (holds)
+        return;
     session->attempts = MIN(2 * session->attempts + 1, FREEZE_PAUSE_MAX_MS);
     timer_start(session->freezing, session->attempts);
 }
 
-void session_freeze(struct sandbox *session, bool frozen)
+void session_freeze(struct sandbox *session)
 {
-    const uint32_t answer = NOTICE_FROZEN;
-
-    if (session->freezing && evtimer_pending(session->freezing, NULL))
-        sandbox_notify(session, &answer, sizeof answer, NULL);
-    event_drop(&session->freezing);
-    sandbox_freeze_commands(session, frozen);
-    if (!frozen)
-        return;
+    if (!session->freezing)
+        session->freezing = must(evtimer_new(session->set->base, on_freezing, session));
+    session->owes_frozen |= session->phase == PHASE_FROZEN;
     session->attempts = 0;
-    session->freezing = must(evtimer_new(session->set->base, on_freezing, session));
-    timer_start(session->freezing, 0);
+    on_freezing(-1, 0, session);
 }

@@ -15,5 +15,5 @@ int session_check_command(const struct sandbox *command, struct error *error);
 /* A command that cannot be built is put down to the host only if its process is still there. Returns -1. */
 int session_explain_failure(const struct sandbox *command, struct error *error);
 
-/* After freezing, NOTICE_FROZEN follows once it is true. */
-void session_freeze(struct sandbox *session, bool frozen);
+/* Freezes or thaws it, as its phase says. After freezing, NOTICE_FROZEN follows once it is true. */
+void session_freeze(struct sandbox *session);
