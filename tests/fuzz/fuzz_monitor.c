@@ -457,8 +457,8 @@ static bool change(struct input *input, size_t *size)
 static size_t honest_request(uint32_t type, unsigned variant)
 {
     static const struct folder folders[] = {
-        { FOLDER_READ, "/srv/read", "", "/data" },
-        { FOLDER_WRITE, "/srv/write", "a", "/work" },
+        { FOLDER_READ, 0, "/srv/read", "", "/data" },
+        { FOLDER_WRITE, 0, "/srv/write", "a", "/work" },
     };
     union request_message *request = memset(&message, 0, sizeof message);
     struct sandbox_spec *spec = &request->launch.spec;
