@@ -20,7 +20,7 @@ static union {
     union report report;
     struct plan plan;
     struct release release;
-    uint8_t bytes[64 * KIB];
+    uint8_t bytes[sizeof(struct plan)];
 } message;
 
 struct input {

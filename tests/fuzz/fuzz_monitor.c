@@ -481,6 +481,8 @@ static size_t honest_request(uint32_t type, unsigned variant)
         memcpy(request->prepare.key_id, GRANTED_KEY, sizeof GRANTED_KEY);
         request->prepare.limits = config.keys[0].grant.ceilings;
         return sizeof request->prepare;
+    case REQUEST_JOIN:
+        return sizeof request->join;
     case REQUEST_KILL_AT:
         request->kill.deadline_us = variant < 2 ? variant : UINT64_MAX;
         return sizeof request->kill;
@@ -497,6 +499,9 @@ static bool take_turn(const union request_message *request)
         world.revoked_before_launch = world.revoked;
         return world.launched = true;
     }
+    /* There is no session, so it is refused. No hosts may follow. */
+    if (request->type == REQUEST_JOIN && !world.launched)
+        return world.launched = world.hosts_given = true;
     if (request->type == REQUEST_ALLOW_HOSTS && world.launched && !world.hosts_given && !world.prepared) {
         hosts = request->hosts;
         return world.hosts_given = true;
