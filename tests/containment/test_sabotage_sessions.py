@@ -126,7 +126,7 @@ def test_the_daemons_own_check_is_enough_to_refuse_a_command(make_rig, step):
     assert step.daemon_finds in assert_command_refused(rig, second_command(rig, ROWS[0])[1], step.control)
 
 
-@pytest.mark.skipif(CGROUP_VERSION != 1, reason="only on cgroup v1 is the freezer a hierarchy of its own")
+@pytest.mark.skipif(CGROUP_VERSION != "v1", reason="only on cgroup v1 is the freezer a hierarchy of its own")
 def test_a_command_that_a_pause_would_miss_is_refused(make_rig):
     rig = make_rig([*only_in(2, ["break:freezer"]), TAP])
     session, run = second_command(rig, ROWS[0])
