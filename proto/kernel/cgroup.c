@@ -36,6 +36,13 @@ const struct cgroup_tree *cgroup_tree_for(const struct cgroup_place *place, enum
     return NULL;
 }
 
+int cgroup_folder_for(const struct cgroup_place *place, const int *folders, enum cgroup_role role)
+{
+    const struct cgroup_tree *tree = cgroup_tree_for(place, role);
+
+    return tree ? folders[tree - place->trees] : -1;
+}
+
 int cgroup_open(const struct cgroup_tree *tree, const char *file, int flags)
 {
     char path[CGROUP_PATH_BYTES + CGROUP_NAME_BYTES];
@@ -52,13 +59,6 @@ const char *cgroup_figure_file(const struct cgroup_place *place, enum cgroup_fig
     const struct figure_source *source = &sources[place->version == 2][figure];
     *role = source->role;
     return source->file;
-}
-
-int cgroup_figure_open(const struct cgroup_place *place, enum cgroup_figure figure)
-{
-    enum cgroup_role role;
-    const char *file = cgroup_figure_file(place, figure, &role);
-    return cgroup_open(cgroup_tree_for(place, role), file, O_RDONLY);
 }
 
 int cgroup_figure_read(const struct cgroup_place *place, enum cgroup_figure figure, int fd, uint64_t *out)

@@ -50,11 +50,12 @@ enum cgroup_figure {
 
 /* NULL if no hierarchy has the role. */
 const struct cgroup_tree *cgroup_tree_for(const struct cgroup_place *place, enum cgroup_role role);
+/* Of `folders`, which has one for each tree, that of the role; or -1. */
+int cgroup_folder_for(const struct cgroup_place *place, const int *folders, enum cgroup_role role);
 int cgroup_open(const struct cgroup_tree *tree, const char *file, int flags);
 
 /* The file that has a figure, and the hierarchy that it is in. */
 const char *cgroup_figure_file(const struct cgroup_place *place, enum cgroup_figure figure, enum cgroup_role *role);
-int cgroup_figure_open(const struct cgroup_place *place, enum cgroup_figure figure);
 int cgroup_figure_read(const struct cgroup_place *place, enum cgroup_figure figure, int fd, uint64_t *out);
 
 /* Freezing takes a moment. A cgroup that is not there has no member, and is not freezing. */

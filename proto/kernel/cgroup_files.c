@@ -68,16 +68,9 @@ static void folders_close(struct folders *folders)
         fd_drop(&folders->of[i]);
 }
 
-static int folder_for(const struct folders *folders, enum cgroup_role role)
-{
-    const struct cgroup_tree *tree = cgroup_tree_for(folders->place, role);
-
-    return tree ? folders->of[tree - folders->place->trees] : -1;
-}
-
 static int open_in(const struct folders *folders, enum cgroup_role role, const char *file, int flags)
 {
-    return kernel_file_open(folder_for(folders, role), file, flags);
+    return kernel_file_open(cgroup_folder_for(folders->place, folders->of, role), file, flags);
 }
 
 /*
@@ -92,7 +85,8 @@ static int listen_for_ooms(const struct folders *folders, enum sandbox_kind kind
 
     /* A real-time kernel has no such events, and every kill is then put down to the run's limit. */
     if (listen_for_oom(parent, state, &events[OOM_PARENT]) < 0 ||
-        listen_for_oom(folder_for(folders, CGROUP_MEMORY), files->figures[FIGURE_OOM_KILLS], &events[OOM_OWN]) < 0)
+        listen_for_oom(cgroup_folder_for(folders->place, folders->of, CGROUP_MEMORY), files->figures[FIGURE_OOM_KILLS],
+                       &events[OOM_OWN]) < 0)
         return errno == EOPNOTSUPP ? 0 : -1;
     /* An event that only one of the two has heard would tip the comparison for good, so both start again from zero. */
     for (bool heard = true; heard;) {

@@ -100,14 +100,7 @@ int kernel_text_number(const char *text, const char *key, int base, uint64_t *ou
 int kernel_fd_number(int fd, const char *key, uint64_t *out)
 {
     char text[1024];
-    ssize_t got = pread(fd, text, sizeof text, 0); /* such a file is one record, which the kernel gives whole */
-
-    if (got == sizeof text)
-        errno = EFBIG;
-    if (got < 0 || got == sizeof text)
-        return -1;
-    text[got] = '\0';
-    return kernel_text_number(text, key, 10, out);
+    return kernel_fd_read(fd, text, sizeof text) < 0 ? -1 : kernel_text_number(text, key, 10, out);
 }
 
 int kernel_file_number(int folder, const char *path, const char *key, uint64_t *out)

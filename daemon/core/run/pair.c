@@ -57,7 +57,7 @@ bool pair_note_checked(struct pair *pair)
 int pair_may_release(struct run *run, struct error *error)
 {
     struct pair *pair = run->pair;
-    struct run *other = pair->runs[pair->runs[0] == run];
+    struct run *other = pair_other(run);
 
     if (!command_can_be_released(&other->command))
         return error_set(error, REASON_BUSY,

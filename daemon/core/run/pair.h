@@ -13,6 +13,11 @@ struct pair {
     struct event *refusal;
 };
 
+static inline struct run *pair_other(const struct run *run)
+{
+    return run->pair->runs[run->pair->runs[0] == run];
+}
+
 /* Whether two requests, each admitted by itself, may be joined. */
 int pair_check(const struct run *first, const struct run *second, struct error *error);
 /* The second must then be queued before the first, which starts both. */

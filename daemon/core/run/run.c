@@ -91,7 +91,7 @@ static int on_may_release(void *context, struct error *error)
         return record_release(run, error);
     note_built(run);
     if (run->pair)
-        note_built(run->pair->runs[run->pair->runs[0] == run]);
+        note_built(pair_other(run));
     run->hold_timeout = must(evtimer_new(run->runs->source->base, on_hold_timeout, run));
     timer_start(run->hold_timeout, FLEET_HOLD_MS);
     return RELEASE_LATER;

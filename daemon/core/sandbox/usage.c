@@ -7,13 +7,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-static int folder_for(const struct cgroup_folders *cgroups, enum cgroup_role role)
-{
-    const struct cgroup_tree *tree = cgroup_tree_for(&cgroups->place, role);
-
-    return tree ? cgroups->folders[tree - cgroups->place.trees] : -1;
-}
-
 uint64_t usage_read(const struct cgroup_folders *cgroups, uint64_t serial, uint64_t command, enum cgroup_figure figure)
 {
     const struct cgroup_place *place = &cgroups->place;
@@ -24,18 +17,20 @@ uint64_t usage_read(const struct cgroup_folders *cgroups, uint64_t serial, uint6
     if (command > 0)
         snprintf(below, sizeof below, COMMAND_CGROUP_FORMAT, command);
     snprintf(path, sizeof path, RUN_CGROUP_FORMAT "/%s/%s", serial, below, cgroup_figure_file(place, figure, &role));
-    auto_fd int fd = openat(folder_for(cgroups, role), path, O_RDONLY | O_CLOEXEC);
+    auto_fd int fd = openat(cgroup_folder_for(&cgroups->place, cgroups->folders, role), path, O_RDONLY | O_CLOEXEC);
     return fd < 0 || cgroup_figure_read(place, figure, fd, &value) < 0 ? 0 : value;
 }
 
 uint64_t usage_memory_held(const struct cgroup_folders *cgroups)
 {
-    return cgroup_memory_held(cgroups->place.version, folder_for(cgroups, CGROUP_MEMORY), RUNS_CGROUP);
+    return cgroup_memory_held(cgroups->place.version,
+                              cgroup_folder_for(&cgroups->place, cgroups->folders, CGROUP_MEMORY), RUNS_CGROUP);
 }
 
 uint64_t usage_memory_bound(const struct cgroup_folders *cgroups)
 {
-    return cgroup_memory_limit(cgroups->place.version, folder_for(cgroups, CGROUP_MEMORY), RUNS_CGROUP);
+    return cgroup_memory_limit(cgroups->place.version,
+                               cgroup_folder_for(&cgroups->place, cgroups->folders, CGROUP_MEMORY), RUNS_CGROUP);
 }
 
 const char *usage_cpu_trouble(const struct cgroup_folders *cgroups)

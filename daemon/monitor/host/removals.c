@@ -8,7 +8,7 @@ static void remove_taken(void *context)
     struct removal *removal;
 
     STAILQ_FOREACH(removal, &removals->taken, link)
-    removal->errnum = cgroup_remove(&removal->place) < 0 ? errno : 0;
+        removal->errnum = cgroup_remove(&removal->place) < 0 ? errno : 0;
 }
 
 static void gather(struct removals *removals)

@@ -322,8 +322,9 @@ static void start_clock(struct sandbox *sandbox)
     timer_start(sandbox->ready_timeout, sandbox->set->config->settings.ready_timeout_ms);
 }
 
-void build_launch(struct sandbox *sandbox, const char *key_id)
+void build_launch(struct sandbox *sandbox, const struct launch_request *launch)
 {
+    const char *key_id = launch->key_id;
     const struct sandboxes *set = sandbox->set;
     enum sandbox_kind kind = sandbox->spec->session ? KIND_SESSION : KIND_RUN;
     struct error error;
@@ -332,7 +333,7 @@ void build_launch(struct sandbox *sandbox, const char *key_id)
     sandbox->family.network = sandbox->spec->network;
     sandbox->family.has_sweeper = spec_has_sweeper(sandbox->spec);
     /* A pair could not be built again, should its namespace prove touched. */
-    sandbox->family.passes_network_on = kind == KIND_RUN && !sandbox->is_all_new &&
+    sandbox->family.passes_network_on = kind == KIND_RUN && !launch->is_all_new &&
                                         sandbox->family.pipes[0].inode == 0 &&
                                         networks_suit(&set->host->networks, sandbox->spec);
     sandbox->id_retry = must(evtimer_new(set->base, on_id_retry, sandbox));

@@ -4,8 +4,8 @@
 
 #include "daemon/monitor/sandbox/sandbox.h"
 
-/* Each follows the request of that name, which is already in `sandbox`. */
-void build_launch(struct sandbox *sandbox, const char *key_id);
+/* Each follows the request of that name. Its spec or limits are already in `sandbox`. */
+void build_launch(struct sandbox *sandbox, const struct launch_request *launch);
 void build_join(struct sandbox *sandbox, uint64_t session);
 void build_prepare(struct sandbox *sandbox);
 

@@ -14,8 +14,7 @@ static void carry_out(struct sandbox *sandbox, const union request_message *requ
     switch (request->type) {
     case REQUEST_LAUNCH:
         sandbox->spec = spec_copy(&request->launch.spec);
-        sandbox->is_all_new = request->launch.is_all_new;
-        build_launch(sandbox, request->launch.key_id);
+        build_launch(sandbox, &request->launch);
         break;
     case REQUEST_ALLOW_HOSTS:
         sandbox->hosts = memcpy(must(malloc(sizeof request->hosts)), &request->hosts, sizeof request->hosts);

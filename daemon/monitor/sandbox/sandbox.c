@@ -43,7 +43,7 @@ static void kill_supervisor(struct sandbox *sandbox)
     struct cgroup_place place;
 
     process_kill(&sandbox->family.supervisor);
-    sandbox->was_killed = true;
+    sandbox->killed_us = sandbox->killed_us ?: monotonic_us();
     if (sandbox->family.kind != KIND_SESSION)
         return;
     family_place(&sandbox->family, &place);
@@ -80,9 +80,15 @@ static void sandbox_free(struct sandbox *sandbox)
     free(sandbox);
 }
 
+/* A command's servers may go on for as long as its session does. */
+static bool may_linger(const struct sandbox *sandbox)
+{
+    return sandbox->session && sandbox->session->core >= 0;
+}
+
 static void clear_up_later(struct sandbox *sandbox)
 {
-    bool lingers = sandbox->session && sandbox->session->core >= 0;
+    bool lingers = may_linger(sandbox);
 
     if (lingers)
         sandbox->attempts = MIN(2 * sandbox->attempts + 1, LINGER_PAUSE_MAX_MS);
@@ -94,7 +100,7 @@ void sandbox_note_removal(void *context, int errnum)
     struct sandbox *sandbox = context;
 
     sandbox->is_being_removed = false;
-    if (errnum != 0 && ((sandbox->session && sandbox->session->core >= 0) || ++sandbox->attempts < REMOVAL_ATTEMPTS)) {
+    if (errnum != 0 && (may_linger(sandbox) || ++sandbox->attempts < REMOVAL_ATTEMPTS)) {
         clear_up_later(sandbox);
         return;
     }
@@ -144,12 +150,6 @@ uint32_t sandbox_clear_commands(struct sandbox *session)
     return left;
 }
 
-static void kill_inside(struct sandbox *sandbox)
-{
-    sandbox->killed_us = sandbox->killed_us ? sandbox->killed_us : monotonic_us();
-    kill_supervisor(sandbox);
-}
-
 /* The launcher is left to hand on the last output. */
 static void on_deadline(EVENT_ARGUMENTS(context))
 {
@@ -158,7 +158,7 @@ static void on_deadline(EVENT_ARGUMENTS(context))
     if (!process_is_alive(&sandbox->family.supervisor))
         return;
     sandbox->gone.expired = true;
-    kill_inside(sandbox);
+    kill_supervisor(sandbox);
 }
 
 void sandbox_adopt_command(struct sandbox *session, struct sandbox *command)
@@ -288,7 +288,7 @@ void sandbox_kill_at(struct sandbox *sandbox, uint64_t deadline_us)
 {
     if (deadline_us == 0) {
         event_del(sandbox->deadline);
-        kill_inside(sandbox);
+        kill_supervisor(sandbox);
         return;
     }
     uint64_t now_us = monotonic_us();

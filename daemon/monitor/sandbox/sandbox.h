@@ -35,7 +35,6 @@ struct sandbox {
     int core; /* the channel; -1 once the core has given the sandbox up */
     enum phase phase;
     struct sandbox_spec *spec;
-    bool is_all_new;
     struct hosts_request *hosts;
     struct prepare_request prepare;
 
@@ -48,8 +47,9 @@ struct sandbox {
     int ends[HANDOVER_COUNT]; /* ours until they are handed over */
     struct ready *measured;   /* its READY, while the proxy starts or the inspector looks */
     bool has_used_network, wants_rebuilding;
-    bool is_awaited, parked, refused, was_killed;
+    bool is_awaited, parked, refused;
     uint64_t checked_us;
+    uint64_t killed_us; /* when its supervisor was, or 0 */
     struct gone_notice gone;
     struct member member;
 
@@ -63,7 +63,6 @@ struct sandbox {
     /* Of a command. */
     struct sandbox *session;
     LIST_ENTRY(sandbox) sibling;
-    uint64_t killed_us; /* when its supervisor was, or 0 */
 
     bool is_being_removed;
     unsigned attempts; /* at claiming ids, and in the end at removing its cgroup */

@@ -115,7 +115,7 @@ static void on_freezing(EVENT_ARGUMENTS(context))
 {
     const uint32_t answer = NOTICE_FROZEN;
     struct sandbox *session = context;
-    bool frozen = session->phase == PHASE_FROZEN && !session->was_killed;
+    bool frozen = session->phase == PHASE_FROZEN && session->killed_us == 0;
     struct cgroup_place place;
 
     family_place(&session->family, &place);
