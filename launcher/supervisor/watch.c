@@ -116,7 +116,7 @@ static uint64_t sample(struct watch *watch, uint64_t age_us)
     return MAX(SAMPLE_MIN_US, MIN(soonest_us, MIN(SAMPLE_FIRST_US + age_us / 8, SAMPLE_MAX_US)));
 }
 
-/* Ends early on a stop, or if the workload dies or execs, and leaves those to the main loop. */
+/* Ends early on a stop, or if the workload dies, and leaves those to the main loop. */
 static void wait_for_files(struct watch *watch)
 {
     struct pollfd ends[] = { { watch->sandbox->inner, POLLIN }, { FD_CHANNEL, POLLIN } };
@@ -127,12 +127,13 @@ static void wait_for_files(struct watch *watch)
 
     ppoll(ends, COUNT(ends), &pause, NULL);
     bool told = channel_receive(ends[0].fd, &word, sizeof word, NULL, MSG_DONTWAIT | MSG_PEEK) == sizeof word.written;
-    now_us = monotonic_us();
     uint64_t cpu_us = told ? word.written.cpu_us : task_cpu_us(watch);
 
-    watch->started_us = MIN(MIN(latest_us, now_us), told ? word.written.at_us : now_us);
     watch->cpu_before_us += MIN(cpu_us, FILES_FREE_CPU_MS * 1000ULL);
     channel_send_type(FD_CHANNEL, MESSAGE_FILES_WRITTEN);
+    now_us = monotonic_us();
+    watch->started_us = MIN(latest_us, now_us);
+    channel_send_type(ends[0].fd, MESSAGE_FILES_WRITTEN);
 }
 
 static void wait_for_end(struct watch *watch)

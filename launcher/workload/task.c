@@ -99,11 +99,12 @@ static enum exec_step prepare_files(const struct sandbox *sandbox, uint32_t coun
     else if (stdin_path && stdin_file_open(stdin_path, began, &written.stdin_file) < 0)
         step = EXEC_STEP_STDIN;
     int cause = errno;
-    struct moment done = moment_now();
+    uint32_t answer;
 
-    written.cpu_us = done.cpu_us - began.cpu_us;
-    written.at_us = done.wall_us;
-    if (channel_send(sandbox->inner, &written, sizeof written, NULL) < 0)
+    written.cpu_us = moment_now().cpu_us - began.cpu_us;
+    if (channel_send(sandbox->inner, &written, sizeof written, NULL) < 0 ||
+        channel_receive(sandbox->inner, &answer, sizeof answer, NULL, 0) != sizeof answer ||
+        answer != MESSAGE_FILES_WRITTEN)
         return EXEC_STEP_FILES;
     errno = cause;
     return step;

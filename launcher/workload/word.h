@@ -9,10 +9,10 @@ struct exec_failure {
     int32_t errnum;
 };
 
-/* Measured by the workload, so that it need not wait for the supervisor and a late supervisor gives no time away. */
+/* The supervisor answers with the bare type once it has started the clock, and told the daemon so for its backstop. */
 struct files_written {
     uint32_t type, padding;
-    uint64_t at_us, cpu_us;
+    uint64_t cpu_us;
     struct stdin_file stdin_file;
 };
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import CGROUP_VERSION, MIB, SLOWDOWN, descendants, is_alive, patience, unb64, wait_until
+from support import CGROUP_VERSION, MIB, SLOWDOWN, descendants, is_alive, patience, proc_status, unb64, wait_until
 
 SHORT_MS = int(400 * SLOWDOWN)
 
@@ -263,6 +263,36 @@ def test_a_run_can_be_cancelled_while_its_files_are_written(client):
     run = client.start("sleep 999", files={str(number): "x" for number in range(10_000)}, stream_output=True)
     run.wait_started().cancel()
     assert verdict(run.result()) == ("cancelled", None, None, "client")
+
+
+def supervisor_stopped_during_the_files(daemon, client, command):
+    """Returns the run, its workload and its last file. If the files win the race, it starts anew."""
+    files = {str(number): "x" for number in range(int(9999 / SLOWDOWN))} | {"z": "x"}
+    for _ in range(20):
+        run = client.start(command, files=files, stream_stdin=True).wait_started()
+        supervisor, workload = daemon.processes()[1:]
+        os.kill(supervisor, signal.SIGSTOP)
+        wait_until(lambda pid=supervisor: proc_status(pid)["State"][0] == "T", "the supervisor to stop")
+        last = Path(f"/proc/{workload}/cwd/z")
+        if not last.exists():
+            return run, workload, last
+        os.kill(supervisor, signal.SIGCONT)
+        run.cancel()
+        run.result()
+        wait_until(lambda: not daemon.processes(), "the sandbox to go")
+    raise AssertionError("the files were always written too soon")
+
+
+def test_a_program_does_not_start_until_the_daemon_is_told_that_its_clock_has(daemon, client):
+    """Or the backstop would still allow for the files, and come 10 s late."""
+    run, workload, last = supervisor_stopped_during_the_files(daemon, client, ["cat"])
+    wait_until(lambda: last.exists() and last.stat().st_size == 1, "the last file")
+    wait_until(lambda: proc_status(workload)["State"][0] == "S", "the workload to wait")
+    status = proc_status(workload)
+    os.kill(int(status["PPid"]), signal.SIGCONT)
+    assert status["Name"] != "cat"
+    run.write(b"after", eof=True)
+    assert run.result().check() == "after"
 
 
 @pytest.mark.parametrize("files", [{}, {"a": "b"}], ids=["plain", "files"])
