@@ -34,8 +34,8 @@ static rlim_t wanted(const struct sandbox *sandbox, int resource)
     switch (resource) {
     case RLIMIT_AS:
         return MIN(limits[LIMIT_ADDRESS_SPACE_BYTES], has_cgroup ? LIMIT_NONE : limits[LIMIT_MEMORY_BYTES]);
-    case RLIMIT_CPU: /* behind the supervisor, which counts all processes and in finer steps */
-        return howmany(limits[LIMIT_CPU_MS], 1000) + 1;
+    case RLIMIT_CPU: /* well behind the supervisor's exact count, since this one goes by ticks, which can run ahead */
+        return 2 * howmany(limits[LIMIT_CPU_MS], 1000) + 1;
     case RLIMIT_NOFILE:
         return limits[LIMIT_OPEN_FILES];
     case RLIMIT_FSIZE:

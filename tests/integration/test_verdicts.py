@@ -177,6 +177,21 @@ def test_cpu_timeout(client, probe, arguments):
     assert SHORT_MS * 900 <= result["usage"]["cpu_us"] < SHORT_MS * 3000
 
 
+@pytest.mark.parametrize(("cpu_ms", "seconds"), [(1, 3), (5000, 11), (5001, 13)])
+def test_the_kernels_cpu_limit_leaves_room_for_its_coarse_count(client, cpu_ms, seconds):
+    result = client.run(["true"], limits={"cpu_ms": cpu_ms})
+    assert result["controls"]["rlimits"]["cpu_seconds"] == seconds
+
+
+@pytest.mark.long
+def test_a_program_that_the_ticks_overcharge_gets_all_of_its_time(client, probe):
+    """Where it shares a core with the reader of its output, the kernel's ticks run well ahead of its time."""
+    program = probe('#include <unistd.h>\nint main(void) { while (write(2, "Some debug output.\\n", 19)) {} }')
+    limits = {"cpu_ms": 15_000, "wall_ms": int(patience(120) * 1000), "stderr_bytes": 1000}
+    result = client.run(["./p"], files={"p": program}, limits=limits, cpus=1)
+    assert (result["outcome"], result["killed_by"]) == ("cpu_timeout", "supervisor")
+
+
 @pytest.mark.parametrize("how", ["spin", "sleep"])
 def test_wall_timeout(client, probe, how):
     result = client.run(["./p", how], files={"p": probe(STUBBORN)}, limits={"wall_ms": SHORT_MS, "cpu_ms": 60_000})
