@@ -23,6 +23,7 @@ fleet_sources = fleet_decoder_sources + fleet_channel_sources + files(
   'gateway/status.c',
   'gateway/survey.c',
   'host/host.c',
+  'host/intake.c',
   'host/relay.c',
   'host/room.c',
   'host/watch.c',

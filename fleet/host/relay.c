@@ -1,7 +1,6 @@
 #include "fleet/host/relay.h"
 
-#include "client/cli/base/fields.h"
-#include "fleet/host/copy_check.h"
+#include "fleet/host/intake.h"
 #include "fleet/net/claim.h"
 
 #include <event2/buffer.h>
@@ -37,14 +36,13 @@ struct relay {
     struct lines *daemon;
     struct evbuffer *waiting;  /* lines for the daemon, until it may have them */
     struct evbuffer *withheld; /* lines from it, until the claims are made: they would tie the call to this host */
-    struct summary summary;
+    struct intake call;
     struct place place;
-    struct copy_check copy;
-    bool is_run, input_has_ended, is_starting, has_started;
+    bool input_has_ended, is_starting, has_started;
     bool is_held; /* the daemon has the run, and needs our `release` */
 
     struct claim claims[2];
-    size_t claim_count, claims_taken;
+    size_t claims_taken;
     struct event *expiry, *renewal;
 
     enum message_kind last_kind;
@@ -91,7 +89,7 @@ static void end_unstarted(struct relay *relay, enum message_kind kind, struct te
     event_drop(&relay->renewal);
     lines_close(relay->daemon);
     relay->daemon = NULL;
-    if (relay->claims_taken < relay->claim_count)
+    if (relay->claims_taken < relay->call.claim_count)
         claim_clear(&relay->claims[relay->claims_taken]);
     free_next_claim(relay);
 }
@@ -103,29 +101,16 @@ static void refuse(struct relay *relay, const struct error *error)
     end_unstarted(relay, MESSAGE_ANSWER, text_of(answer));
 }
 
-/* Some actions are refused after they have been put on record, and those keep their claim. */
-static bool refusal_frees_id(const struct relay *relay, const char *reason)
-{
-    enum action_kind action = relay->summary.action;
-
-    if (relay->has_started || !*reason || strcmp(reason, reason_name(REASON_REPLAYED)) == 0)
-        return false;
-    if (relay->claim_count == 2 && strcmp(reason, reason_name(REASON_AUDIT_UNAVAILABLE)) == 0)
-        return false; /* the log may have failed between the two, and have one as released */
-    return action == ACTION_NONE || action == ACTION_OPEN || action_is_job(action) ||
-           strcmp(reason, reason_name(REASON_UNKNOWN_SESSION)) == 0 ||
-           strcmp(reason, reason_name(REASON_SESSION_ENDED)) == 0;
-}
-
 static void take_answer(struct relay *relay, struct text answer)
 {
     auto_json struct json_object *refusal = text_starts(answer, "\"error\"") ? answer_parse(answer) : NULL;
 
-    if (refusal_frees_id(relay, answer_reason(refusal))) {
+    if (!relay->has_started && intake_is_freed_by(&relay->call, answer_reason(refusal))) {
         end_unstarted(relay, MESSAGE_ANSWER, answer);
         return;
     }
-    if (relay->copy.copy || (relay->summary.action > ACTION_IMAGES && relay->summary.action != ACTION_EXPORT))
+    if (relay->call.copy.copy ||
+        (relay->call.summary.action > ACTION_IMAGES && relay->call.summary.action != ACTION_EXPORT))
         relay->set->images_changed(relay->set->context);
     /* The daemon keeps a result that was not read, so a client whose gateway dies can fetch it through another. */
     lines_hold(relay->daemon);
@@ -158,7 +143,7 @@ static void on_daemon_ended(void *context)
 {
     struct relay *relay = context;
     /* The daemon begins no run until its `starting` is in the socket, and all of that has been read. */
-    bool never_began = relay->is_run && !relay->is_starting && relay->claim_count > 0 &&
+    bool never_began = relay->call.is_run && !relay->is_starting && relay->call.claim_count > 0 &&
                        !relay->claims[0].is_inherited && !relay->claims[1].is_inherited;
 
     if (relay->state == RELAY_CLAIMING)
@@ -170,12 +155,6 @@ static void on_daemon_ended(void *context)
     lines_close(relay->daemon);
     relay->daemon = NULL;
     send_last(relay, MESSAGE_LOST, text_of(""));
-}
-
-static void add_line(struct evbuffer *lines, struct text line)
-{
-    if (evbuffer_add(lines, line.data, line.size) < 0 || evbuffer_add(lines, "\n", 1) < 0)
-        abort();
 }
 
 static void begin_claims(struct relay *relay)
@@ -209,7 +188,7 @@ static void take_promise(struct relay *relay, struct text line)
     relay->place.passed_us = monotonic_us();
     /* It can wait in the daemon's queue for longer than another host's claim would last. */
     relay->expiry = must(evtimer_new(bus_base(relay->set->bus), on_expiry, relay));
-    timer_start(relay->expiry, (uint64_t)MAX(seconds_to_expiry(&relay->summary), 0) * 1000);
+    timer_start(relay->expiry, (uint64_t)MAX(seconds_to_expiry(&relay->call.summary), 0) * 1000);
     pass_waiting(relay);
 }
 
@@ -228,7 +207,7 @@ static void withhold(struct relay *relay, struct text line)
         evbuffer_drain(relay->withheld, evbuffer_get_length(relay->withheld));
         lines_hold(relay->daemon);
     }
-    add_line(relay->withheld, line);
+    buffer_add_line(relay->withheld, line);
     if (text_starts(line, NOTIFICATION_START))
         relay->place.passed_us = 0;
     if (relay->state == RELAY_BUILDING && (is_answer || text_starts(line, NOTIFICATION_START "held\"")))
@@ -302,21 +281,21 @@ static void on_renewal(EVENT_ARGUMENTS(context))
 {
     struct relay *relay = context;
 
-    for (size_t i = 0; i < relay->claim_count; i++)
+    for (size_t i = 0; i < relay->call.claim_count; i++)
         claim_renew(&relay->claims[i]);
 }
 
 static void take_next_claim(struct relay *relay)
 {
-    if (relay->claims_taken < relay->claim_count) {
+    if (relay->claims_taken < relay->call.claim_count) {
         claim_take(&relay->claims[relay->claims_taken]);
     } else if (relay->daemon->has_ended) {
         end_unstarted(relay, MESSAGE_GONE, text_of(""));
-    } else if (relay->is_held && seconds_to_expiry(&relay->summary) < -CLAIM_MAX_LATE_S) {
+    } else if (relay->is_held && seconds_to_expiry(&relay->call.summary) < -CLAIM_MAX_LATE_S) {
         end_unstarted(relay, MESSAGE_LOST, text_of(""));
     } else {
         relay->state = RELAY_PASSED;
-        if (relay->is_run && !relay->is_held)
+        if (relay->call.is_run && !relay->is_held)
             relay->place.passed_us = monotonic_us();
         relay->renewal = timer_every(bus_base(relay->set->bus), CLAIM_RENEW_S * 1000ULL, on_renewal, relay);
         pass_waiting(relay);
@@ -344,68 +323,20 @@ static void on_claim(void *context, enum claim_outcome outcome)
     }
 }
 
-/* A request for this host alone needs no claim, nor does a copy, which has an id of its own on each host. */
-static int list_claims(struct relay *relay, const char *method, struct error *error)
-{
-    const struct summary *summary = &relay->summary;
-    bool is_reversed = summary->part_count == 2 && strcmp(summary->parts[0].id, summary->parts[1].id) > 0;
-
-    if (summary->is_copy && strcmp(method, "image") != 0)
-        return error_invalid(error, FLEET_COPY_FIELD ": it goes to the method \"image\"");
-    if (summary->is_copy || summary_is_for_all(summary))
-        return 0;
-    /* In order of id, so that two hosts cannot each get one half of a pair. */
-    for (size_t i = 0; i < summary->part_count; i++) {
-        const struct signed_part *part = &summary->parts[is_reversed ? 1 - i : i];
-        if (strcmp(part->audience, bus_fleet(relay->set->bus)) != 0 &&
-            strcmp(part->audience, relay->set->daemon->presence.audience) == 0)
-            continue;
-        if (part->expires_at > time(NULL) + CLAIM_MAX_AHEAD_S)
-            return error_invalid(error, "expires_at: a request to a fleet may expire %d s from now at most",
-                                 CLAIM_MAX_AHEAD_S);
-        struct claim *claim = &relay->claims[relay->claim_count++];
-        *claim = (struct claim){ relay->set->bus, "", relay->set->daemon->presence.key.id, on_claim, relay };
-        memcpy(claim->id, part->id, sizeof claim->id);
-    }
-    return 0;
-}
-
-static int read_call(struct relay *relay, struct text line, struct error *error)
-{
-    struct call call;
-    int code = call_read(line, &call, error);
-    auto_json struct json_object *message = call.message;
-
-    if (code != 0)
-        return -1;
-    if (strcmp(json_text(get_field(message, "id"), NULL), "0") != 0)
-        return error_invalid(error, "id: a channel's call has the id 0");
-    if (strcmp(call.method, "locate") == 0)
-        return 0;
-    if (!method_is_signed(call.method))
-        return error_set(error, REASON_FORBIDDEN, "a host takes no \"%s\" through NATS", call.method);
-    if (summary_read(&call, &relay->summary, error) < 0)
-        return -1;
-    relay->is_run = strcmp(call.method, "run") == 0 || strcmp(call.method, "pair") == 0;
-    if (has_text(get_field(call.params, FLEET_COPY_FIELD), "action", "import"))
-        relay->copy.copy = json_object_get(get_field(call.params, FLEET_COPY_FIELD));
-    /* The daemon would say so too, but only after the whole archive. */
-    if (relay->copy.copy && !relay->set->host_keys &&
-        has_text(relay->copy.copy, "digest", relay->summary.parts[0].image))
-        return error_set(error, REASON_FORBIDDEN, FLEET_DIGEST_NEEDS_KEYS);
-    return list_claims(relay, call.method, error);
-}
-
 static void take_call(struct relay *relay, bool needs_room, struct text line)
 {
     struct relays *set = relay->set;
-    const struct summary *summary = &relay->summary;
+    const struct summary *summary = &relay->call.summary;
     enum message_kind verdict = set->daemon->is_up ? MESSAGE_CALL : MESSAGE_GONE;
     struct error error;
 
-    if (read_call(relay, line, &error) < 0) {
+    if (intake_read(&relay->call, line, &error) < 0) {
         refuse(relay, &error);
         return;
+    }
+    for (size_t i = 0; i < relay->call.claim_count; i++) {
+        relay->claims[i] = (struct claim){ set->bus, "", set->daemon->presence.key.id, on_claim, relay };
+        memcpy(relay->claims[i].id, relay->call.claimed[i]->id, sizeof relay->claims[i].id);
     }
     if (verdict == MESSAGE_CALL && needs_room)
         verdict = set->is_draining ? MESSAGE_NOT_NOW
@@ -421,8 +352,9 @@ static void take_call(struct relay *relay, bool needs_room, struct text line)
     relay->daemon = lines_new(bus_base(set->bus), fd, MESSAGE_MAX_BYTES, &daemon_handlers, relay);
     relay->daemon->peeks = true;
     lines_add(relay->daemon, text_of(PREAMBLE));
-    add_line(relay->waiting, line);
-    if (relay->is_run && relay->claim_count > 0 && summary_needs_room(summary) && seconds_to_expiry(summary) > 0) {
+    buffer_add_line(relay->waiting, line);
+    if (relay->call.is_run && relay->call.claim_count > 0 && summary_needs_room(summary) &&
+        seconds_to_expiry(summary) > 0) {
         relay->state = RELAY_ASKING;
         lines_add(relay->daemon, text_of(HOLD));
     } else {
@@ -430,32 +362,12 @@ static void take_call(struct relay *relay, bool needs_room, struct text line)
     }
 }
 
-/* It is read here too, so that no unclaimed call can be slipped in behind a claimed one. */
-static int take_side_call(struct relay *relay, struct text line, struct error *error)
-{
-    struct call call;
-    int code = call_read(line, &call, error);
-    auto_json struct json_object *message = call.message;
-
-    if (code != 0)
-        return -1;
-    if (!method_is_side_call(call.method) || get_integer(message, "id") <= 0)
-        return error_set(error, REASON_FORBIDDEN, "only stdin, cancel and resize may follow a call");
-    if (relay->copy.copy) {
-        if (copy_check_stdin(&relay->copy, &relay->summary.parts[0], relay->set->host_keys, call.params, error) < 0)
-            return -1;
-        line.data = json_text(message, &line.size);
-    }
-    add_line(relay->waiting, line);
-    return 0;
-}
-
 /* Hanging up on the daemon cancels the call. It may have begun, so its claims stay. */
 static void break_off(struct relay *relay, const struct error *error)
 {
     auto_free char *answer = answer_refusal(RPC_REFUSED, error, NULL);
 
-    for (size_t i = 0; i < relay->claim_count; i++)
+    for (size_t i = 0; i < relay->call.claim_count; i++)
         claim_clear(&relay->claims[i]);
     lines_close(relay->daemon);
     relay->daemon = NULL;
@@ -471,8 +383,8 @@ static void on_channel_line(void *context, enum message_kind kind, struct text l
         take_call(relay, kind == MESSAGE_CALL_IF_ROOM, line);
     if (!is_open(relay))
         return;
-    relay->input_has_ended |= kind == MESSAGE_END_OF_INPUT && !relay->copy.copy;
-    if (kind == MESSAGE_SIDE_CALL && take_side_call(relay, line, &error) < 0)
+    relay->input_has_ended |= kind == MESSAGE_END_OF_INPUT && !relay->call.copy.copy;
+    if (kind == MESSAGE_SIDE_CALL && intake_add_side_call(&relay->call, line, relay->waiting, &error) < 0)
         break_off(relay, &error);
     else
         pass_waiting(relay);
@@ -493,14 +405,14 @@ static void on_channel_closed(void *context, bool finished)
     if (relay->daemon && finished)
         lines_consume(relay->daemon);
     lines_close(relay->daemon);
-    for (size_t i = 0; i < relay->claim_count; i++)
+    for (size_t i = 0; i < relay->call.claim_count; i++)
         claim_clear(&relay->claims[i]);
     room_leave(relay->set->room, &relay->place);
     event_drop(&relay->renewal);
     event_drop(&relay->expiry);
     evbuffer_free(relay->waiting);
     evbuffer_free(relay->withheld);
-    json_object_put(relay->copy.copy);
+    json_object_put(relay->call.copy.copy);
     relay->set->count--;
     free(relay->last);
     free(relay);
@@ -514,6 +426,7 @@ void relay_accept(struct relays *set, struct channel *channel)
 
     relay->set = set;
     relay->channel = channel;
+    relay->call = (struct intake){ bus_fleet(set->bus), set->daemon->presence.audience, set->host_keys };
     relay->waiting = must(evbuffer_new());
     relay->withheld = must(evbuffer_new());
     set->count++;

@@ -163,3 +163,9 @@ void lines_hold(struct lines *lines)
     lines_pause(lines, true);
     lines->is_holding = true;
 }
+
+void buffer_add_line(struct evbuffer *lines, struct text line)
+{
+    if (evbuffer_add(lines, line.data, line.size) < 0 || evbuffer_add(lines, "\n", 1) < 0)
+        abort();
+}

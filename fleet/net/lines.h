@@ -49,3 +49,6 @@ void lines_pause(struct lines *lines, bool paused);
  */
 void lines_hold(struct lines *lines);
 void lines_consume(struct lines *lines);
+
+/* For lines that are kept back. */
+void buffer_add_line(struct evbuffer *lines, struct text line);
