@@ -24,12 +24,10 @@ static int exec_main(int argc, char **argv)
     arguments_parse(&command_exec, groups, argc, argv);
     if (detach && (run.out || run.receipt))
         usage_error(&command_exec, "--detach has no result yet for %s to save", run.out ? "--out" : "--receipt");
-    if (run.terminal && get_field(get_field(request, "task"), "stdin_file"))
-        usage_error(&command_exec, "with -t, the terminal is the program's stdin: drop it or --stdin-file");
     put_string(request, "session", argv[0]);
     if (detach)
         put_bool(request, "detach", true);
-    return foreground_run(&run, &client, request, argv + 1);
+    return foreground_run(&command_exec, &run, &client, request, argv + 1);
 }
 
 const struct command command_exec = {

@@ -17,9 +17,7 @@ static int run_main(int argc, char **argv)
     };
 
     arguments_parse(&command_run, groups, argc, argv);
-    if (run.terminal && get_field(get_field(request, "task"), "stdin_file"))
-        usage_error(&command_run, "with -t, the terminal is the program's stdin: drop it or --stdin-file");
-    return foreground_run(&run, &client, request, argv);
+    return foreground_run(&command_run, &run, &client, request, argv);
 }
 
 const struct command command_run = {

@@ -168,7 +168,8 @@ static void ask_for_terminal(struct json_object *task)
         put_string(ensure_object(task, "env"), "TERM", kind);
 }
 
-int foreground_run(struct foreground *run, struct client *client, struct json_object *request, char *const *argv)
+int foreground_run(const struct command *command, struct foreground *run, struct client *client,
+                   struct json_object *request, char *const *argv)
 {
     auto_signed struct signed_request signed_request = { 0 };
     struct json_object *task = get_field(request, "task");
@@ -177,6 +178,8 @@ int foreground_run(struct foreground *run, struct client *client, struct json_ob
         !run->no_stdin && !get_field(task, "stdin_file") && (detach ? run->terminal : stdin_may_have_data());
     struct error error;
 
+    if (run->terminal && get_field(task, "stdin_file"))
+        usage_error(command, "with -t, the terminal is the program's stdin: drop it or --stdin-file");
     run->program = argv[0];
     run->request = get_field(request, "session") ? NULL : request;
     put_bool(task, "stream_stdin", stream_stdin);

@@ -23,7 +23,8 @@ extern const struct flag foreground_flags[];
 void foreground_clear(struct foreground *run);
 
 /* Completes the request with `argv`, and carries it out. Returns the exit status. */
-int foreground_run(struct foreground *run, struct client *client, struct json_object *request, char *const *argv);
+int foreground_run(const struct command *command, struct foreground *run, struct client *client,
+                   struct json_object *request, char *const *argv);
 
 /* The last step of that, for a request that is signed already. */
 int foreground_carry_out(struct foreground *run, struct client *client, const struct signed_request *request,
