@@ -2,11 +2,13 @@
  * A daemon whose core has a clock and a disk of its own. Files in the log's folder, where the core works, set them:
  * `clock` holds the seconds to add to the time of day, and no sync succeeds while `no-sync` exists.
  * While `stall` exists there, a request of 4 MiB is never done with; likewise a reload, with `.stall` in its folder.
+ * If FREEZER_FAULT is set, the monitor logs each freeze and thaw, and none succeeds while the file of that name exists.
  */
 #include "daemon/common/log.h"
 #include "daemon/config/load.h"
 #include "daemon/core/replay/replay_cache.h"
 #include "proto/base/locations.h"
+#include "proto/kernel/kernel_file.h"
 #include "tests/sabotage/wrap.h"
 
 #include <fcntl.h>
@@ -15,6 +17,7 @@
 WRAPPED(time);
 WRAPPED(clock_gettime);
 WRAPPED(fdatasync);
+WRAPPED(kernel_file_write);
 WRAPPED(replay_cache_find);
 WRAPPED(request_decode);
 WRAPPED(config_load);
@@ -54,6 +57,20 @@ int __wrap_fdatasync(int fd)
         return __real_fdatasync(fd);
     errno = EIO;
     return -1;
+}
+
+int __wrap_kernel_file_write(int folder, const char *path, const char *text)
+{
+    const char *flag = getenv("FREEZER_FAULT");
+
+    if (!flag || (strcmp(path, "freezer.state") != 0 && strcmp(path, "cgroup.freeze") != 0))
+        return __real_kernel_file_write(folder, path, text);
+    bool fails = access(flag, F_OK) == 0;
+    int status = fails ? -1 : __real_kernel_file_write(folder, path, text), cause = fails ? EMFILE : errno;
+    log_line("%s %s", strcmp(text, "FROZEN") == 0 || strcmp(text, "1") == 0 ? "freeze" : "thaw",
+             status < 0 ? "failed" : "written");
+    errno = cause;
+    return status;
 }
 
 /* Asking for the run whose id is all zeros brings the sweep that is REPLAY_REMEMBER_S away, to spare the wait. */

@@ -20,7 +20,7 @@ executable('trusting-daemon', 'trusting_daemon.c', link_whole: daemon_code, depe
   link_args: ['-Wl,--wrap=inspect_parked', '-Wl,--wrap=inspect_waiting', '-Wl,--wrap=inspect_ready'])
 
 executable('faulty-host-daemon', 'faulty_host.c', link_whole: daemon_code, dependencies: daemon_dependencies,
-  link_args: ['-Wl,--wrap=time', '-Wl,--wrap=clock_gettime', '-Wl,--wrap=fdatasync',
+  link_args: ['-Wl,--wrap=time', '-Wl,--wrap=clock_gettime', '-Wl,--wrap=fdatasync', '-Wl,--wrap=kernel_file_write',
               '-Wl,--wrap=replay_cache_find', '-Wl,--wrap=request_decode', '-Wl,--wrap=config_load'])
 
 core_wraps = []

@@ -65,6 +65,12 @@ class Delegation:
                 pids.update(map(int, (folder / "cgroup.procs").read_text().split()))
         return pids
 
+    def thaw(self):
+        """On v1, what a failed test has left frozen cannot be killed."""
+        for folder in self.children():
+            with contextlib.suppress(OSError), (folder / "freezer.state").open("r+") as state:
+                state.write("THAWED")
+
     def move_beside(self, pid, other):
         """Moves a process into the cgroups, of those in here, that `other` is in."""
         for folder in self.folders + self.children():

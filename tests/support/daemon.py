@@ -222,6 +222,7 @@ class Daemon:
             if self.process is not None:
                 self._kill_all([*self.processes(), self.pid, self.process.pid])
                 self.process.wait()
+            self.cgroup.thaw()
             wait_until(lambda: not self._kill_all(self.cgroup.processes()), "the daemon's leftovers to die")
             self.cgroup.remove()
             remove_folder(self.folder)
@@ -338,3 +339,9 @@ class Daemon:
 
     def run_cgroups(self):
         return [path for path in self.cgroup.children() if path.name.startswith("run-")]
+
+    def is_frozen(self):
+        """Whether the kernel shows the one session as frozen."""
+        name, frozen = ("freezer.state", "FROZEN") if CGROUP_VERSION == "v1" else ("cgroup.events", "frozen 1")
+        (state,) = [path / name for path in self.run_cgroups() if (path / name).exists()]
+        return frozen in state.read_text()

@@ -44,10 +44,11 @@ static void kill_supervisor(struct sandbox *sandbox)
 
     process_kill(&sandbox->family.supervisor);
     sandbox->killed_us = sandbox->killed_us ?: monotonic_us();
-    if (sandbox->family.kind != KIND_SESSION)
+    if (!sandbox->freezing)
         return;
     family_place(&sandbox->family, &place);
-    cgroup_freeze(&place, false);
+    if (cgroup_freeze(&place, false) < 0)
+        timer_start(sandbox->freezing, 0);
 }
 
 /* The launcher leads a process group, which holds the supervisor even before we have its pidfd. */
@@ -69,6 +70,7 @@ static void sandbox_free(struct sandbox *sandbox)
     }
     LIST_REMOVE(sandbox, link);
     event_drop(&sandbox->death);
+    event_drop(&sandbox->freezing);
     event_free(sandbox->deadline);
     event_free(sandbox->clear_up);
     process_close(&sandbox->family.supervisor);
@@ -326,7 +328,6 @@ static void give_up(struct sandbox *sandbox)
     shares_leave(&sandbox->set->shares, &sandbox->member);
     event_drop(&sandbox->requests);
     event_drop(&sandbox->death);
-    event_drop(&sandbox->freezing);
     sandbox->set->in_use -= sandbox->core >= 0 && !sandbox->session;
     fd_drop(&sandbox->core);
     fd_drop(&sandbox->door);

@@ -57,7 +57,8 @@ struct sandbox {
     int door; /* -1 once the core has given it up */
     LIST_HEAD(, sandbox) commands;
     uint32_t command_count;
-    struct event *freezing;
+    struct event *freezing; /* writes the freezer's state again; NULL if it was never paused */
+    unsigned freezing_pause_ms;
     bool owes_frozen; /* the answer to FREEZE */
 
     /* Of a command. */

@@ -126,8 +126,8 @@ static void on_freezing(EVENT_ARGUMENTS(context))
     }
     if (holds)
         return;
-    session->attempts = MIN(2 * session->attempts + 1, FREEZE_PAUSE_MAX_MS);
-    timer_start(session->freezing, session->attempts);
+    session->freezing_pause_ms = MIN(2 * session->freezing_pause_ms + 1, FREEZE_PAUSE_MAX_MS);
+    timer_start(session->freezing, session->freezing_pause_ms);
 }
 
 void session_freeze(struct sandbox *session)
@@ -135,6 +135,6 @@ void session_freeze(struct sandbox *session)
     if (!session->freezing)
         session->freezing = must(evtimer_new(session->set->base, on_freezing, session));
     session->owes_frozen |= session->phase == PHASE_FROZEN;
-    session->attempts = 0;
+    session->freezing_pause_ms = 0;
     on_freezing(-1, 0, session);
 }
