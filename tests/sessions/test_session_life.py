@@ -187,17 +187,28 @@ def test_pause_freezes_every_process(make_daemon, daemon_uid, folder, ordinary_u
     wait_until(lambda: not daemon.run_cgroups() and not daemon.processes(), "nothing to be left")
 
 
-def test_a_paused_command_can_be_cancelled_and_its_neighbour_stays_frozen(session):
+def test_a_paused_command_can_be_cancelled_and_its_neighbour_stays_frozen(daemon, session):
     doomed, other = session.hold(), session.hold()
     session.act("pause")
     doomed.cancel()
     assert doomed.result()["outcome"] == "cancelled"
     other.write(b"later\n", eof=True)
-    time.sleep(0.1)
+    assert daemon.is_frozen()
     assert session.act("list")["sessions"][0]["running"] == 1
     session.act("resume")
     other.result().check()
     assert other.output() == b"holding\nlater\n"
+
+
+def test_a_paused_command_whose_first_thread_has_ended_can_be_cancelled(daemon, session):
+    script = "import ctypes, signal, threading\nthreading.Thread(target=signal.pause).start()\n"
+    doomed = session.start(["python3", "-c", script + "ctypes.CDLL(None).pthread_exit(None)"])
+    wait_until(lambda: [pid for pid in named(daemon, "python3") if not is_alive(pid)], "its first thread to end")
+    session.act("pause")
+    doomed.cancel()
+    assert doomed.result()["outcome"] == "cancelled"
+    assert not named(daemon, "python3")
+    assert daemon.is_frozen()
 
 
 def test_a_killed_daemon_leaves_no_session_to_the_next(daemon, client):
@@ -276,12 +287,12 @@ def test_each_action_is_taken_once_and_only_by_its_own_method(daemon, client, se
 
 
 def test_changes_that_come_faster_than_the_monitor_takes_them_are_not_lost(daemon, client, session):
-    held = session.hold()
+    held = session.hold(limits={"wall_ms": 600_000})
     actions = [client.action(action, session=session.id) for action in ("pause", "resume") * 300]
     os.kill(daemon.pid, signal.SIGSTOP)
     try:
         for _ in range(400):
-            session.act("extend", ttl_ms=60000)
+            session.act("extend", ttl_ms=600_000)
         for action in actions:
             client.call("session", action) if action is actions[-1] else client.send("session", action)
         last = client.send("session", client.action("pause", session=session.id))
@@ -290,7 +301,7 @@ def test_changes_that_come_faster_than_the_monitor_takes_them_are_not_lost(daemo
         os.kill(daemon.pid, signal.SIGCONT)
     assert client.wait(last)["state"] == "paused"
     held.write(eof=True)
-    time.sleep(0.1)
+    assert daemon.is_frozen()
     assert session.act("list")["sessions"][0]["running"] == 1
     session.act("resume")
     held.result().check()

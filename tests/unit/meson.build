@@ -8,3 +8,6 @@ foreach name : ['authorize', 'base64', 'budget', 'command_state', 'config', 'des
     dependencies: [proto, check, libevent])
   test(name, program, suite: 'unit', timeout: 180)
 endforeach
+
+test('freezer', executable('test_freezer', 'test_freezer.c', link_with: [unit_support, daemon_code, launcher_code],
+  dependencies: [proto, check, libevent], link_args: '-Wl,--wrap=kill'), suite: 'unit', timeout: 180)
