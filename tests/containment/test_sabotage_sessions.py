@@ -1,11 +1,13 @@
 """The sabotage matrix in a session: at its opening, and in a command that comes after an intact one."""
 
 import dataclasses
+import os
+import signal
 
 import pytest
 from sabotage_rows import COMMAND_STEPS, ROWS, SEALED
 
-from support import Refusal
+from support import Refusal, is_alive, proc_status, wait_until
 from support.cgroups import CGROUP_VERSION
 from support.sabotage import STDIN, not_applied, only_in, unmeasured
 
@@ -131,6 +133,23 @@ def test_a_command_that_a_pause_would_miss_is_refused(make_rig):
     rig = make_rig([*only_in(2, ["break:freezer"]), TAP])
     session, run = second_command(rig, ROWS[0])
     assert "not in its session's cgroup" in assert_command_refused(rig, run, "cgroup", session)
+
+
+@pytest.mark.skipif(CGROUP_VERSION != "v1", reason="only on cgroup v1 does a command join its cgroups one by one")
+def test_a_command_that_is_frozen_while_it_joins_its_cgroups_is_killed(make_rig):
+    rig = make_rig(only_in(1, ["stall:watch", "stall:in_freezer"]), settings={"ready_timeout_ms": 60_000})
+    session = rig.open()
+    run = rig.start(session=session.id)
+
+    def stalled():
+        return [pid for pid in rig.daemon.processes() if proc_status(pid).get("Name") == "stalled"]
+
+    wait_until(lambda: len(stalled()) == 2, "the command's supervisor and its workload to stall")
+    supervisor, workload = sorted(stalled(), key=lambda pid: len(proc_status(pid)["NSpid"].split()))
+    session.act("pause")
+    assert run.refusal().reason == "SESSION_PAUSED"
+    os.kill(supervisor, signal.SIGUSR1)
+    wait_until(lambda: not is_alive(workload), "the frozen workload to die")
 
 
 @for_each("row", [row for row in ROWS if row.name in ("cgroup", "rlimits", "deadline")])

@@ -9,6 +9,27 @@ WRAPPED(kernel_file_open);
 WRAPPED(kernel_file_write);
 WRAPPED(preopened_number);
 
+static int freezer_entry = -1;
+
+void freezer_put_first(struct sandbox *sandbox)
+{
+    struct cgroup_place *place = &sandbox->plan.cgroup;
+    ptrdiff_t index = cgroup_tree_for(place, CGROUP_FREEZER) - place->trees;
+    const struct cgroup_tree freezer = place->trees[index];
+
+    freezer_entry = sandbox->cgroup.entries[index];
+    place->trees[index] = place->trees[0];
+    sandbox->cgroup.entries[index] = sandbox->cgroup.entries[0];
+    place->trees[0] = freezer;
+    sandbox->cgroup.entries[0] = freezer_entry;
+}
+
+void freezer_note_write(int fd)
+{
+    if (fd >= 0 && fd == freezer_entry)
+        stall_at("in_freezer");
+}
+
 static int not_there(void)
 {
     errno = ENOENT;

@@ -67,6 +67,8 @@ int __wrap_control_apply(const struct control *control, enum stage stage, struct
         const struct cgroup_place *place = &sandbox->plan.cgroup;
         fd_drop(&sandbox->cgroup.entries[cgroup_tree_for(place, CGROUP_FREEZER) - place->trees]);
     }
+    if (control == &control_cgroup && stage == STAGE_JOIN && has_fault("stall", "in_freezer"))
+        freezer_put_first(sandbox);
     if (has_fault("apply", control_names[control->id]) ||
         (!serves_others(stage) && has_own_fault("apply", control, sandbox)))
         return 0;

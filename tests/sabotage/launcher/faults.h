@@ -35,5 +35,9 @@ void stall_at(const char *point);
 /* A fault that cannot be staged must not pass for one that was caught: it ends the run as INVALID_REQUEST. */
 void require(bool done, const char *step);
 
+/* The stall "in_freezer": a command has just joined the freezer, on a host that lists that hierarchy first. */
+void freezer_put_first(struct sandbox *sandbox);
+void freezer_note_write(int fd);
+
 /* Offers the launcher a network namespace through which a packet has gone. */
 void plant_used_network(struct sandbox *sandbox);

@@ -24,8 +24,11 @@ ssize_t __wrap_write(int fd, const void *data, size_t size)
     const size_t prefix = strlen(ORDERS_PREFIX);
     char orders[ORDERS_BYTES];
 
-    if (size <= prefix || memcmp(data, ORDERS_PREFIX, prefix) != 0 || !has_fault("subvert", "launcher"))
-        return __real_write(fd, data, size);
+    if (size <= prefix || memcmp(data, ORDERS_PREFIX, prefix) != 0 || !has_fault("subvert", "launcher")) {
+        ssize_t written = __real_write(fd, data, size);
+        freezer_note_write(fd);
+        return written;
+    }
     snprintf(orders, sizeof orders, "%.*s", (int)(size - prefix), (const char *)data + prefix);
     const char *outcome = attempt_outcome(obey(orders));
     return __real_write(fd, outcome, strlen(outcome)) < 0 ? -1 : (ssize_t)size;
