@@ -15,7 +15,7 @@ packages_for() {
         ;;
     workloads) # large programs that tests run in the sandbox; without one, its tests are skipped
         echo default-jdk-headless maven nodejs g++ gfortran gdb strace sqlite3 perl tmux vim python3-venv python3-pip \
-            mono-mcs mono-runtime python3-matplotlib rpm
+            mono-mcs mono-runtime python3-matplotlib rpm golang-go
         ;;
     npm) # fetches the MCP SDK; a list of its own, since other builds of Node bring theirs and conflict with it
         echo npm
