@@ -10,6 +10,7 @@ import urllib.parse
 
 from support.network import PUBLIC
 from support.servers import Server, certificate
+from support.waiting import patience
 
 VALUE = "tok-8Zq1/real+value.of-the_secret"
 API, OTHER = "api.example.test:443", "other.example.test:443"
@@ -50,10 +51,15 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         if self.headers["Transfer-Encoding"] != "chunked":
             return self.rfile.read(int(self.headers["Content-Length"] or 0))
         body = b""
-        while size := int(self.rfile.readline(), 16):
+        while size := self.read_chunk_size():
             body += self.rfile.read(size + 2)[:-2]
         self.rfile.readline()
         return body
+
+    def read_chunk_size(self):
+        if not (line := self.rfile.readline()):
+            raise ConnectionAbortedError
+        return int(line, 16)
 
     def head(self, code=200, **fields):
         self.send_response(code)
@@ -107,11 +113,23 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         self.wfile.write(b"." * 1000 + self.echo[:-3])
         self.close_connection = True
 
+    def answer_raw(self):
+        """Sends `server.raw` as it is, and then hangs up with no close_notify."""
+        self.wfile.write(self.server.raw)
+        self.close_connection = True
+
+    def answer_hints(self):
+        self.head(103, X_Early=self.echo.decode())
+        self.answer_ok()
+
+    def answer_twice(self):
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok" * 2)
+
     def answer_events(self):
         """The second event waits until the first has been seen, which a request for /seen says."""
         self.head(Content_Type="text/event-stream", Transfer_Encoding="chunked")
         self.chunk(b"data: %s%s" % (self.echo, urllib.parse.unquote_to_bytes(self.argument)))
-        assert self.server.seen.wait(20)
+        assert self.server.seen.wait(patience(20))
         self.chunk(b"data: last\n\n")
         self.chunk(b"")
 
@@ -148,7 +166,7 @@ class EchoServer(Server):
 
     def __init__(self, namespace, port, folder, tls=True, pem=None):
         self.folder, self.requests, self.bodies, self.context = str(folder), [], [], None
-        self.seen, self.login = threading.Event(), None
+        self.seen, self.login, self.raw = threading.Event(), None, b""
         if tls:
             self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             self.context.load_cert_chain(pem or certificate()[1])

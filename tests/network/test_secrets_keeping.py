@@ -1,17 +1,20 @@
 """Where a secret's value is and is not, how it changes, and who can use it."""
 
 import base64
-import contextlib
+import errno
 import json
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from secret_server import API, BOUND, OTHER, VALUE, scope_with
 
-from support import REPOSITORY, proc_status, run_cli
+from support import REPOSITORY, descendants, patience, proc_status, run_cli, start_cli, wait_until
 from support.archives import file
 from support.images import Images, image_of, predicate
 from support.schemas import validator
@@ -21,8 +24,27 @@ URL = "https://api.example.test"
 FETCH = f'curl -sS -H "Authorization: $TOKEN" {URL}'
 
 
-def holds_value(pid, dumped_only=False):
-    """Whether the value is in that process's memory, or in the part of it that a core dump would have."""
+def named(name, pids):
+    return [pid for pid in pids if proc_status(pid).get("Name") == name]
+
+
+def holds_value(pid, outside=None):
+    """Whether the value is in that process's memory, `outside` the mappings that have this one of the VmFlags."""
+
+    def attempt():
+        try:
+            return [search_memory(pid, outside)]
+        except (FileNotFoundError, ProcessLookupError):
+            return [False]
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            return None  # it has unmapped something since its map was read
+
+    return wait_until(attempt, "a whole reading of its memory")[0]
+
+
+def search_memory(pid, outside):
     with open(f"/proc/{pid}/smaps") as maps, open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for line in maps:
             first, *rest = line.split()
@@ -31,7 +53,7 @@ def holds_value(pid, dumped_only=False):
             elif first == "Rss:":
                 resident = int(rest[0])
             elif first == "VmFlags:" and "wr" in rest and resident and end - start < 1 << 30:
-                counts = not (dumped_only and "dd" in rest)
+                counts = outside not in rest
                 if counts and VALUE.encode() in os.pread(memory.fileno(), end - start, start):
                     return True
     return False
@@ -42,12 +64,12 @@ def test_the_value_is_only_in_the_proxy_and_in_memory_that_the_monitor_does_not_
     daemon.reload()
     run = daemon.connect().start(f"{FETCH}/echo; cat", stream_stdin=True, stream_output=True, **scope_with())
     run.wait_output(b">")
-    holders = []
-    for pid in [*daemon.own_processes(), *daemon.processes()]:
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError, KeyError):
-            holders += [proc_status(pid)["Name"]] * holds_value(pid)
+    pids = daemon.processes()
+    wait_until(lambda: not named("sallyportd", pids), "each child to leave the monitor's memory by its exec")
+    holders = [proc_status(pid).get("Name") for pid in [*daemon.own_processes(), *pids] if holds_value(pid)]
     assert holders == ["sallyportd", "sallyport-proxy"]
-    assert not holds_value(daemon.pid, dumped_only=True)
+    assert not holds_value(daemon.pid, outside="dd"), "a core dump would have it"
+    assert not holds_value(daemon.pid, outside="wf"), "a forked child would have it"
     run.write(eof=True)
     result = run.result()
     proxy = result["controls"]["network"]["proxy"]
@@ -61,10 +83,20 @@ def test_the_value_is_only_in_the_proxy_and_in_memory_that_the_monitor_does_not_
     assert VALUE.encode() not in stored
 
 
+def test_the_kernel_would_dump_no_core_of_the_proxy(keeper):
+    daemon = keeper()
+    run = daemon.connect().hold(**scope_with())
+    (proxy,) = named("sallyport-proxy", daemon.processes())
+    # The files of a process that is not dumpable are root's, whoever runs it.
+    assert os.stat(f"/proc/{proxy}/mem").st_uid == 0 != int(proc_status(proxy)["Uid"].split()[1])
+    assert re.search(r"Max core file size +0 +0 ", Path(f"/proc/{proxy}/limits").read_text())
+    run.cancel()
+
+
 def test_a_proxy_with_no_secret_has_no_tls_library(keeper):
     daemon = keeper()
     run = daemon.connect().hold(network=scope_with()["network"])
-    proxy = next(pid for pid in daemon.processes() if proc_status(pid)["Name"] == "sallyport-proxy")
+    proxy = named("sallyport-proxy", daemon.processes())[0]
     with open(f"/proc/{proxy}/maps") as maps:
         assert "libssl" not in maps.read()
     assert not holds_value(proxy)
@@ -76,6 +108,13 @@ def test_the_sandbox_gets_no_key_from_the_daemons_roots(keeper):
     result = keeper().connect().run("grep -c PRIVATE /.sallyport/files/*; chmod 600 $SSL_CERT_FILE", **scope_with())
     assert [line[-2:] for line in result.stdout.decode().split()] == [":0", ":0"]
     assert b"Read-only" in result.stderr
+
+
+def test_the_key_is_not_in_javas_store_in_binary_either(keeper):
+    pem = certificate()[1].read_text()
+    root, key = (base64.b64decode(body) for body in re.findall(r"BEGIN [A-Z ]+-----([^-]+)", pem))
+    shown = keeper().connect().run("cat /.sallyport/files/*", **scope_with()).stdout
+    assert (key in shown, root in shown) == (False, True)
 
 
 def test_it_works_under_a_daemon_without_root(keeper, api, ordinary_uid, folder):
@@ -127,6 +166,56 @@ for _ in sys.stdin:
     daemon.set_grant(grant | {"secrets": {}})
     daemon.reload()
     assert run.result()["killed_by"] == "revocation"
+
+
+@pytest.mark.cgroup
+def test_a_reload_that_finds_the_file_faulty_stops_the_old_value(keeper, api):
+    daemon = keeper()
+    session = daemon.connect().open(**scope_with())
+    daemon.set_secret("TOKEN", VALUE, 0o644)
+    daemon.reload()
+    stand_in = session.run(f"echo $TOKEN; {FETCH}/ok").check().split()[0]
+    assert api.got() == [stand_in]
+
+
+@pytest.mark.cgroup
+def test_the_value_before_the_last_rotation_is_swapped_back_after_further_reloads(keeper, api):
+    daemon = keeper()
+    session = daemon.connect().open(**scope_with())
+    stand_in = session.run(f"echo $TOKEN; {FETCH}/ok").check().split()[0]
+    daemon.set_secret("TOKEN", "a newer value")
+    daemon.reload()
+    daemon.reload()
+    assert session.run(f"{FETCH}/remembered").check() == f"{stand_in} {stand_in}"
+
+
+def test_a_reload_holds_for_a_request_that_the_proxy_has_yet_to_read(keeper, api, script):
+    """It goes by CONNECT, since the relay of a direct connection would let the reload overtake it."""
+    daemon = keeper()
+    source = """
+import http.client, os, sys
+kept = http.client.HTTPSConnection("127.0.0.1", 3128)
+kept.set_tunnel("api.example.test", 443)
+for line in sys.stdin:
+    kept.request("GET", "/ok", headers={"Authorization": os.environ["TOKEN"]})
+    print("sent", line, flush=True)
+    print(kept.getresponse().read().decode(), line, flush=True)
+"""
+    run = daemon.connect().start(script(source), stream_stdin=True, stream_output=True, **scope_with())
+    run.write(b"one\n")
+    run.wait_output(b"ok one")
+    (proxy,) = named("sallyport-proxy", daemon.processes())
+    os.kill(proxy, signal.SIGSTOP)
+    try:
+        wait_until(lambda: proc_status(proxy)["State"][0] == "T", "the proxy to stop")
+        run.write(b"two\n", eof=True)
+        run.wait_output(b"sent two")
+        daemon.set_secret("TOKEN", "a newer value")
+        daemon.reload()
+    finally:
+        os.kill(proxy, signal.SIGCONT)
+    run.result().check()
+    assert api.got() == [VALUE, "a newer value"]
 
 
 @pytest.mark.cgroup
@@ -265,6 +354,18 @@ def test_standalone_takes_it_from_the_callers_variable(network, resolver, api, c
     assert (done.returncode, done.stdout[:11], api.got()) == (0, "<sallyport_", [VALUE])
 
 
+def test_standalone_leaves_it_in_no_file_and_not_in_the_daemons_variables(network, caller):
+    arguments = ["run", "--standalone", "--secret", f"TOKEN@{API}", "--", "cat"]
+    with start_cli(*arguments, env=caller, prefix=network.prefix) as cli:
+        wait_until(lambda: named("cat", descendants(cli.pid)), "the program to start")
+        daemon = Path(f"/proc/{named('sallyportd', descendants(cli.pid))[0]}")
+        words = (daemon / "cmdline").read_text().replace("=", "\0").split("\0")
+        left = list(Path(daemon, "cwd", words[words.index("--config-dir") + 1], "secrets").iterdir())
+        variables = (daemon / "environ").read_text()
+        cli.communicate(timeout=patience())
+    assert (cli.returncode, left, "SSL_CERT_FILE=" in variables, VALUE in variables) == (0, [], True, False)
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
@@ -302,19 +403,23 @@ with sallyport.Client.standalone(program=programs().daemon, secrets={{"TOKEN": "
 
 
 OWN_SERVER = """
-import os, socket
+import os, socket, sys
 server = socket.create_server(("127.0.0.1", 8080))
 tunnel = socket.create_connection(("127.0.0.1", 3128))
-tunnel.sendall(b"CONNECT 127.0.0.1:8080 HTTP/1.1\\r\\n\\r\\n")
-tunnel.recv(999)
+if sys.argv[1] == "/":
+    tunnel.sendall(b"CONNECT 127.0.0.1:8080 HTTP/1.1\\r\\n\\r\\n")
+    tunnel.recv(999)
 token = os.environ["TOKEN"]
-tunnel.sendall(f"GET / HTTP/1.1\\r\\nHost: 127.0.0.1:8080\\r\\nAuthorization: {token}\\r\\n\\r\\n".encode())
-print(server.accept()[0].recv(999).decode())
+tunnel.sendall(f"GET {sys.argv[1]} HTTP/1.1\\r\\nHost: 127.0.0.1:8080\\r\\nAuthorization: {token}\\r\\n\\r\\n".encode())
+for line in iter(server.accept()[0].makefile().readline, "\\n"):
+    print(line or sys.exit("the head is cut short"))
 """
 
 
-def test_a_secret_for_a_loopback_address_does_not_go_to_the_sandboxs_own_server(make_daemon):
+@pytest.mark.parametrize("target", ["/", "http://127.0.0.1:8080/"], ids=["tunnel", "url"])
+def test_a_secret_for_a_loopback_address_does_not_go_to_the_sandboxs_own_server(make_daemon, target):
     daemon = make_daemon(start=False, grant={"hosts": ["a.test:443"], "secrets": {"TOKEN": ["127.0.0.1:8080"]}})
     daemon.set_secret("TOKEN", VALUE)
-    heard = daemon.start().connect().run(["python3", "-c", OWN_SERVER], **scope_with(hosts=["a.test:443"])).check()
+    command = ["python3", "-c", OWN_SERVER, target]
+    heard = daemon.start().connect().run(command, **scope_with(hosts=["a.test:443"])).check()
     assert "Authorization: sallyport_" in heard
