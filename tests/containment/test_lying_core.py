@@ -15,6 +15,7 @@ from support.sabotage import IMAGE, not_applied, start_job, unmeasured
 
 PORTS = {"grant": {"ports": {"connect": [PORT + 1]}}, "network": {"mode": "ports", "connect": [PORT + 1]}}
 PROXY = {"grant": {"hosts": ["a.test:443"]}, "network": {"mode": "proxy", "hosts": ["a.test:443"]}}
+SECRET = PROXY | {"grant": PROXY["grant"] | {"secrets": {"OWN": ["a.test:443"]}}, "secrets": ["OWN"]}
 READ_ONLY = {"grant": {"write": [], "read": [WORKSPACE]}, "workspace": "ro"}
 
 # The lie, what the monitor says that no grant allows, and the honest part of the request.
@@ -28,6 +29,7 @@ BEYOND_THE_GRANT = [
     (f"port {PORT}", "network", PORTS),
     ("host_network", "network", {}),
     (f"host 127.0.0.1:{PORT}", "network", PROXY),
+    ("secret OTHERS", "network", SECRET),
     (f"disk_bytes {16 * MIB + 1}", "disk", {"grant": {"storage_bytes": 16 * MIB}}),
     ("debug", "syscalls", {}),
     ("memory", "limits", {}),

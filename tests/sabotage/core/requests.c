@@ -90,6 +90,8 @@ static void falsify(union request_message *request)
         falsify_launch(&request->launch);
     if (request->type == REQUEST_ALLOW_HOSTS && lie("host"))
         rule_parse(lie("host"), &request->hosts.rules[0]);
+    if (request->type == REQUEST_ALLOW_HOSTS && lie("secret"))
+        snprintf(request->hosts.secrets[0].name, sizeof request->hosts.secrets[0].name, "%s", lie("secret"));
     if (request->type == REQUEST_PREPARE && lie("memory"))
         request->prepare.limits.of[LIMIT_MEMORY_BYTES] = 64 * GIB;
     if (request->type == REQUEST_PREPARE && lie("prepare_key"))
