@@ -84,7 +84,7 @@ struct limits_message {
 
 /*
  * Writing a task's files is free up to these bounds, and counts against its limits beyond them. The first must fit in
- * what the monitor lets the core add to a deadline, and the second in the second that RLIMIT_CPU has to spare.
+ * what the monitor lets the core add to a deadline, and the second in the last second of RLIMIT_CPU.
  */
 #define FILES_FREE_WALL_MS 10000
 #define FILES_FREE_CPU_MS 900
