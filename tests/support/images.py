@@ -155,4 +155,6 @@ def events(daemon, session):
 
 
 def state_of(session):
-    return session.act("list")["sessions"][0]["state"]
+    """From the list of all, since a list that names a session is refused while that one is stopping."""
+    (listed,) = (each for each in session.client.act("list")["sessions"] if each["session"] == session.id)
+    return listed["state"]
