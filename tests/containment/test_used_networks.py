@@ -24,14 +24,19 @@ TRACES = {
 
 @pytest.fixture
 def daemon(make_daemon):
-    return make_daemon(settings={"warm_sandboxes": 0}, grant={"hosts": ["a.test:443"]})
+    return make_daemon(settings={"warm_sandboxes": 0, "max_running": 3}, grant={"hosts": ["a.test:443"]})
+
+
+def wait_gone(daemon):
+    """The monitor keeps a namespace just before it removes the run's cgroup, which can be after the processes went."""
+    wait_until(lambda: not daemon.processes() and not daemon.run_cgroups(), "the sandbox to go")
 
 
 def run(daemon, code="", **scope):
     """Gives the cookie and what was measured, once the sandbox is gone."""
     with daemon.connect() as client:
         result = client.run(["python3", "-c", COOKIE + code], **scope)
-    wait_until(lambda: not daemon.processes(), "the sandbox to go")
+    wait_gone(daemon)
     return result.check(), result["controls"]["network"].get("reused_untouched", False)
 
 
@@ -56,12 +61,12 @@ def test_nor_does_one_that_still_has_a_socket(daemon):
     with daemon.connect() as client:
         first = client.start(["python3", "-c", COOKIE + "input()"], stream_stdin=True).wait_started()
         hold = [sys.executable, "-c", "import socket; s = socket.socket(); print(flush=True); input()"]
-        inside = ["nsenter", "--net", "--target", str(max(daemon.processes())), *hold]
+        inside = ["nsenter", "--net", "--target", str(daemon.sandbox_of("python3").workload), *hold]
         with subprocess.Popen(inside, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
             holder.stdout.readline()
             first.write(b"\n", eof=True)
             cookie = first.result().check()
-            wait_until(lambda: not daemon.processes(), "the sandbox to go")
+            wait_gone(daemon)
             second, was_reused = run(daemon)
             holder.communicate(b"\n")
     assert (second == cookie, was_reused) == (False, False)
@@ -70,7 +75,11 @@ def test_nor_does_one_that_still_has_a_socket(daemon):
 def test_two_runs_at_once_never_have_the_same(daemon):
     run(daemon)
     with daemon.connect() as client:
-        runs = [client.start(["python3", "-c", COOKIE + "import time; time.sleep(0.3)"]) for _ in range(3)]
+        runs = [client.start(["python3", "-c", COOKIE + "input()"], stream_stdin=True) for _ in range(3)]
+        for each in runs:
+            each.wait_started()
+        for each in runs:
+            each.write(b"\n", eof=True)
         assert len({each.result().check() for each in runs}) == 3
 
 
