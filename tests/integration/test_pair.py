@@ -8,6 +8,7 @@ import pytest
 
 from support import MIB, wait_until
 from support.client import Result
+from support.keys import run_id
 from support.schemas import validator
 
 
@@ -63,9 +64,12 @@ def test_a_limit_ends_only_its_own_sandbox(client):
     assert (first.stderr, second["outcome"], ended_first) == (b"after\n", "wall_timeout", "second")
 
 
-def test_a_closed_stdout_is_noticed_while_stderr_is_busy(client):
-    chatty = "exec >&-; while echo . >&2; do sleep 0.02; done"
-    _, second, ended_first = pair(client, chatty, ["cat"], of_first={"limits": {"wall_ms": 1500}})
+def test_a_closed_stdout_is_noticed_while_stderr_is_busy(daemon, client):
+    both = params(client, "exec >&-; while echo . >&2; do sleep 0.02; done", ["cat"])
+    call = client.send("pair", both)
+    wait_until(lambda: released(daemon) == 1, "the reader to end")
+    client.call("cancel", {"run": run_id(both["first"])})
+    _, second, ended_first = results(client.wait(call))
     assert (second["outcome"], ended_first) == ("exited", "second")
 
 
