@@ -77,6 +77,7 @@ def test_a_snapshot_is_of_one_moment_and_commands_go_on(either):
         first, last = map(int, client.run("stat -c %s a z", image="s").check().split())
         assert first - last in (0, 1)
         lengths.append(last)
+        session.run(f"until test $(stat -c %s z) -gt {last}; do sleep 0.01; done").check()
     session.run("touch stop").check()
     writer.result().check()
     assert lengths[-1] > lengths[0]
