@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from network import BUCKET
+from network import BUCKET, FRAME, OPEN
 
 from support import REPOSITORY, Refusal, b64, compile_probe, proc_status, wait_until
 from support.keys import run_id
@@ -139,20 +139,25 @@ def test_a_claim_that_is_dropped_on_its_way_is_made_again(fleet, wire):
     assert dropped
 
 
-def test_when_a_host_dies_its_run_is_lost_and_the_rest_runs_elsewhere(fleet):
-    gateway = fleet.start(max_running=2)
+def test_when_a_host_dies_its_run_is_lost_and_the_rest_runs_elsewhere(fleet, wire):
+    for _ in range(2):
+        fleet.add_host(max_running=2)
+    gateway = fleet.add_gateway(wire.flags)
     client = gateway.connect()
     released = client.hold()
     victim = fleet.runner(released.id)
     survivor = fleet.other(victim)
     blocker = client.hold()
     assert fleet.runner(blocker.id) is survivor
-    victim.kill()
-    died_at = time.monotonic()
+    # A host that has died gets work for about a second more, so the next calls are sent now and arrive after its death.
+    wire.alter = lambda subject, data: None if subject.endswith(".0") and FRAME.unpack_from(data)[1] == OPEN else data
     unreleased = [client.start(["cat"], stream_stdin=True) for _ in range(2)]
     wait_until(
         lambda: [run.get("host") for run in gateway.status()["runs"]].count(victim.name) == 2, "a run to be sent"
     )
+    victim.kill()
+    died_at = time.monotonic()
+    wire.alter = lambda subject, data: data
 
     result = released.result()
     assert time.monotonic() - died_at < 5
@@ -366,9 +371,13 @@ def test_the_claim_of_a_long_run_is_renewed(fleet, nats):
 def test_a_result_outlasts_its_gateway(fleet):
     first = fleet.start(max_running=1)
     second = fleet.add_gateway()
-    run = first.connect().start("sleep 0.3; echo kept")
+    run = first.connect().start("sleep 60; echo kept")
     (host,) = wait_until(lambda: [host for host in fleet.hosts if host.released()], "the release")
+    (sleeper,) = wait_until(
+        lambda: [pid for pid in host.daemon.processes() if proc_status(pid).get("Name") == "sleep"], "the sleep"
+    )
     first.kill()
+    os.kill(sleeper, signal.SIGKILL)
     wait_until(lambda: host.daemon.status()["results"]["undelivered"] == 1, "the result to be kept")
     client = second.connect()
     assert client.submit(run.envelope).result().check() == "kept\n"
