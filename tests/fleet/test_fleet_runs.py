@@ -86,10 +86,12 @@ def test_gateways_take_turns_at_a_full_host(fleet):
     second = fleet.add_gateway()
     busy = first.connect()
     held = busy.hold()
-    backlog = [busy.start(["sleep", "0.05"]) for _ in range(30)]
+    backlog = [busy.start("cat; sleep 0.05", stream_stdin=True) for _ in range(30)]
     single = second.connect().start(["true"])
     second.wait_queued(1)
-    held.write(eof=True)
+    for run in [held, *backlog]:
+        second.status()  # it can take a turn only while it has a processor
+        run.write(eof=True)
     for run in [single, *backlog]:
         run.result().check()
     assert fleet.hosts[0].released().index(single.id) < len(backlog) // 3
