@@ -119,6 +119,10 @@ class Gateway(Program):
     def wait_queued(self, count):
         wait_until(lambda: self.status()["queued"] == count, f"{count} queued runs")
 
+    def wait_sessions(self, count):
+        """A session is placed by the hosts' last reports, which may be from before the one that was just opened."""
+        wait_until(lambda: self.status()["sessions"]["open"] == count, f"{count} open sessions to be reported")
+
     def variables(self):
         return {"SALLYPORT_SOCKET": self.socket, "SALLYPORT_KEY": self.fleet.key_file}
 

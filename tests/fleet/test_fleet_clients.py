@@ -140,7 +140,10 @@ def test_serve_works_unchanged(fleet, gateway):
         with opener.open(request, timeout=patience()) as answer:
             return json.loads(answer.read() or "null")
 
-    made = {ask("POST", "/sandboxes", {"templateID": "base"})["sandboxID"] for _ in range(2)}
+    made = set()
+    for count in range(2):
+        gateway.wait_sessions(count)
+        made.add(ask("POST", "/sandboxes", {"templateID": "base"})["sandboxID"])
     assert [host.daemon.status()["sessions"]["open"] for host in fleet.hosts] == [1, 1]
     assert {each["sandboxID"] for each in ask("GET", "/v2/sandboxes")} == made
     for sandbox in made:

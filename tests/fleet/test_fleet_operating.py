@@ -36,7 +36,13 @@ def test_status_and_metrics_show_the_fleet_and_each_host(fleet):
     client = gateway.connect()
     client.run(["true"]).check()
     held = client.submit(fleet.key.sign(client.payload(["sleep", "60"]) | {"audience": "host0"}))
-    wait_until(lambda: gateway.status()["running"] == 1 and len(gateway.states()) == 2, "the hosts to report")
+
+    def have_reported():
+        """A report that was made during the first run also shows one as running."""
+        hosts = gateway.status()["hosts"]
+        return len(hosts) == 2 and all(sum(each[name] for each in hosts) == 1 for name in ("running", "ended"))
+
+    wait_until(have_reported, "the hosts to report")
 
     status = gateway.status()
     validator("fleet-status").validate(status)

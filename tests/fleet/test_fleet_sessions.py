@@ -11,8 +11,11 @@ from support import MIB, patience, wait_until
 from support.keys import run_id
 
 
-def test_a_session_is_found_by_id_name_and_beginning_through_any_gateway(fleet, client):
-    sessions = [client.open(name=name) for name in ("one", "two")]
+def test_a_session_is_found_by_id_name_and_beginning_through_any_gateway(fleet, gateway, client):
+    sessions = []
+    for name in ("one", "two"):
+        gateway.wait_sessions(len(sessions))
+        sessions.append(client.open(name=name))
     assert {fleet.signer(session.opening) for session in sessions} == set(fleet.hosts)
     elsewhere = fleet.add_gateway().connect()
     for session in sessions:
