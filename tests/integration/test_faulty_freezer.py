@@ -125,3 +125,18 @@ def test_a_session_that_is_dying_is_not_frozen(daemon, session):
 def test_the_freezer_of_a_session_that_was_never_paused_is_left_alone(daemon, session):
     session.close()
     assert "thaw" not in daemon.log()
+
+
+def test_a_command_after_a_resume_runs_though_the_monitor_has_yet_to_hear_of_it(daemon, client, session):
+    """The monitor takes one message from each channel in turn, so a command can overtake its session's."""
+    session.act("pause")
+    os.kill(daemon.pid, signal.SIGSTOP)
+    try:
+        for ttl_ms in range(600_000, 600_020):
+            session.act("extend", ttl_ms=ttl_ms)
+        session.act("resume")
+        command = session.start(["echo", "ran"])
+        client.call("hello")
+    finally:
+        os.kill(daemon.pid, signal.SIGCONT)
+    assert command.result().check() == "ran\n"

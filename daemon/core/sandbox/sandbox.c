@@ -4,6 +4,8 @@
 
 #include <sys/socket.h>
 
+#define MAX_OVERTAKINGS 256 /* more than a session's channel can hold requests for */
+
 static int refuse_busy(struct error *error)
 {
     return error_set(error, REASON_BUSY, "the daemon cannot start a sandbox now (%s); try again shortly",
@@ -162,10 +164,18 @@ static void request_preparing(const struct sandbox *sandbox)
     request(sandbox, &sandbox->prepare, sizeof sandbox->prepare);
 }
 
+/* The monitor takes requests from its channels in turn, so a command can reach it before its session's thaw. */
+static bool overtook_thaw(struct sandbox *sandbox, const struct error *error)
+{
+    return error->reason == REASON_SESSION_PAUSED && sandbox->session && !sandbox->session->wants_frozen &&
+           sandbox->overtakings++ < MAX_OVERTAKINGS;
+}
+
 /* What went wrong may be the sandbox's age, or a used part. No task has left, so one that is all new gets its turn. */
 static void take_refusal(struct sandbox *sandbox, bool wants_rebuilding, struct error *error)
 {
-    bool tries_again = sandbox->prepare.built_ahead || (wants_rebuilding && sandbox->prepare.type == REQUEST_PREPARE);
+    bool tries_again = sandbox->prepare.built_ahead || ((wants_rebuilding || overtook_thaw(sandbox, error)) &&
+                                                        sandbox->prepare.type == REQUEST_PREPARE);
 
     event_drop(&sandbox->notices);
     fd_drop(&sandbox->monitor);

@@ -40,6 +40,7 @@ struct sandbox {
     struct hosts_request *hosts;
     struct prepare_request prepare;
     bool is_all_new, parked;
+    unsigned overtakings;
     bool built_ahead; /* it was parked before its command came */
 
     uint64_t serial, checked_us;
