@@ -98,7 +98,6 @@ static void confine(void)
     }
     controls_measure(&sandbox);
     channel_send(sandbox.outer, &sandbox.ready, ready_size(&sandbox.ready), NULL);
-    fd_drop(&sandbox.outer);
 }
 
 int main(void)
@@ -131,7 +130,9 @@ int main(void)
     pid_t supervisor = fork_supervisor(pair, &pidfd);
     (void)signal(SIGPIPE, SIG_IGN);
     confine();
-    paired_hold(&paired[STDOUT_FILENO], &relay, pidfd);
+    if (sandbox.plan.is_paired)
+        paired_hold(&paired[STDOUT_FILENO], &relay, sandbox.outer, pidfd);
+    fd_drop(&sandbox.outer);
     relay_run(&relay, -1);
     _exit(TEMP_FAILURE_RETRY(waitpid(supervisor, &status, 0)) < 0 || status != 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }

@@ -1,6 +1,7 @@
 #include "launcher/streams/paired.h"
 
 #include "proto/base/util.h"
+#include "proto/messages/channel.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -26,8 +27,20 @@ static void let_go_if_last(int *output)
         *output = reopen(reader, O_WRONLY);
 }
 
-void paired_hold(int *output, struct relay *relay, int supervisor)
+static bool is_ready(int fd, int wait_ms)
 {
-    while (*output >= 0 && !(relay_run(relay, LOOK_MS) && poll(&(struct pollfd){ supervisor, POLLIN }, 1, LOOK_MS) > 0))
-        let_go_if_last(output);
+    return poll(&(struct pollfd){ fd, POLLIN }, 1, wait_ms) > 0;
+}
+
+void paired_hold(int *output, struct relay *relay, int channel, int supervisor)
+{
+    struct passed_fds passed = { 0 };
+    uint32_t type;
+
+    channel_receive(channel, &type, sizeof type, &passed, 0);
+    auto_fd int workload = passed.count > 0 ? passed.fds[0] : -1;
+
+    while (*output >= 0 && !(relay_run(relay, LOOK_MS) && is_ready(supervisor, LOOK_MS)))
+        if (is_ready(channel, 0) || !is_ready(workload, 0))
+            let_go_if_last(output);
 }

@@ -6,5 +6,8 @@
 
 #include "launcher/streams/relay.h"
 
-/* Relays stderr meanwhile. It returns early, with *output closed, if the program closes its stdout and goes on. */
-void paired_hold(int *output, struct relay *relay, int supervisor);
+/*
+ * Relays stderr meanwhile. It returns early, with *output closed, if the program closes its stdout and goes on.
+ * The supervisor, whose pidfd comes last, sends the workload's on `channel`, and hangs up once it has timed the end.
+ */
+void paired_hold(int *output, struct relay *relay, int channel, int supervisor);

@@ -150,6 +150,7 @@ void step_measure(struct watch *watch)
 {
     struct sandbox *sandbox = watch->sandbox;
     bool launcher_confirms = sandbox_has_host_folders(sandbox) && sandbox->kind != KIND_COMMAND;
+    const uint32_t parked = MESSAGE_PARKED;
     struct limits_message limits;
 
     if (step_hear_daemon(sandbox, MESSAGE_LIMITS, &limits, sizeof limits) != sizeof limits ||
@@ -171,7 +172,10 @@ void step_measure(struct watch *watch)
     watch->cpu_before_us = usage_cpu_us(sandbox);
     watch->session_ooms = usage_session_ooms(sandbox);
     step_tell_daemon(&sandbox->ready, ready_size(&sandbox->ready), NULL);
-    fd_drop(&sandbox->outer);
+    if (sandbox->plan.is_paired)
+        channel_send(sandbox->outer, &parked, sizeof parked, &(struct passed_fds){ 1, { sandbox->workload } });
+    else
+        fd_drop(&sandbox->outer);
     if (sandbox->kind != KIND_SESSION)
         fd_drop(&sandbox->canary_socket);
 }

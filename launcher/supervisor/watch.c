@@ -261,6 +261,7 @@ void watch_run(struct watch *watch)
     wait_for_end(watch);
     verdict->ended_us = verdict->ended_us ?: monotonic_us();
     verdict->wall_us = verdict->ended_us - watch->started_us;
+    fd_drop(&watch->sandbox->outer); /* in a pair, the launcher waits for this */
     if (!watch->ended)
         waits_look(watch, true);
     bool leaves_others = watch->sandbox->kind == KIND_COMMAND && watch->ended;

@@ -3,10 +3,12 @@
 import errno
 import os
 import secrets
+import signal
+import time
 
 import pytest
 
-from support import MIB, wait_until
+from support import MIB, is_alive, proc_status, wait_until
 from support.client import Result
 from support.keys import run_id
 from support.schemas import validator
@@ -50,6 +52,18 @@ def test_each_reads_what_the_other_writes_through_the_same_two_pipes(make_daemon
 def test_the_one_whose_end_ends_the_other_has_ended_first(client, follower, leader):
     commands = (["true"], follower) if leader == "first" else (follower, ["true"])
     assert {pair(client, *commands)[2] for _ in range(15)} == {leader}
+
+
+def test_a_supervisor_that_is_late_to_see_the_end_does_not_change_the_order(daemon, client):
+    call = client.send("pair", params(client, ["sleep", "999"], ["cat"]))
+    leader, follower = daemon.sandbox_of("sleep"), daemon.sandbox_of("cat")
+    os.kill(leader.supervisor, signal.SIGSTOP)
+    wait_until(lambda: proc_status(leader.supervisor)["State"][0] == "T", "the supervisor to stop")
+    os.kill(leader.workload, signal.SIGTERM)
+    time.sleep(0.5)  # the launcher looks for a closed stdout ten times a second
+    follower_was_alive = is_alive(follower.workload)
+    os.kill(leader.supervisor, signal.SIGCONT)
+    assert (results(client.wait(call))[2], follower_was_alive) == ("first", True)
 
 
 def test_a_closed_stdout_reaches_the_other_while_the_program_goes_on(client):
