@@ -12,6 +12,8 @@
 #define PING_INTERVAL_MS 500
 #define MAX_PINGS_OUT 2
 #define CONNECT_TIMEOUT_MS 1000
+#define CONNECT_TRIES 4
+#define CONNECT_PATIENCE_MS 4000
 #define RECONNECT_WAIT_MS 100
 #define WRITE_DEADLINE_MS 1000
 #define RECONNECT_BUFFER_BYTES 1 /* 0 would mean 8 MiB. What was not sent is sent again by whoever needs it */
@@ -162,6 +164,19 @@ static int explain(natsStatus status, const char *servers, struct error *error)
     return error_invalid(error, "cannot connect to the NATS server at %s: %s", servers, said);
 }
 
+/* A busy server can miss one timeout, and libnats 3.4 leaves out a signature that begins with a zero byte. */
+static natsStatus connect_patiently(natsConnection **out, natsOptions *settings)
+{
+    uint64_t until_us = monotonic_us() + CONNECT_PATIENCE_MS * 1000ULL;
+    natsStatus status;
+    int tries = 0;
+
+    do
+        status = natsConnection_Connect(out, settings);
+    while (status != NATS_OK && ++tries < CONNECT_TRIES && monotonic_us() < until_us);
+    return status;
+}
+
 static void options_drop(natsOptions **settings)
 {
     natsOptions_Destroy(*settings);
@@ -191,6 +206,6 @@ int nats_connect(struct json_object *options, const char *name, natsConnectionHa
     natsOptions_SetReconnectedCB(settings, on_reconnected, NULL);
     natsOptions_SetErrorHandler(settings, on_trouble, NULL);
     natsOptions_SetClosedCB(settings, on_closed, context);
-    natsStatus status = natsConnection_Connect(out, settings);
+    natsStatus status = connect_patiently(out, settings);
     return status == NATS_OK ? 0 : explain(status, shown, error);
 }

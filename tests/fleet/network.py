@@ -84,6 +84,7 @@ class Wire:
         self.port = server.port
         self.alter = lambda subject, data: data
         self.is_cut = False
+        self.greetings = []  # for each of the next connections, the lines that it gets in place of the server
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.flags = ["--nats", f"nats://127.0.0.1:{self.listener.getsockname()[1]}"]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -97,7 +98,17 @@ class Wire:
             while True:
                 threading.Thread(target=self._serve, args=(self.listener.accept()[0],), daemon=True).start()
 
+    def _greet(self, near, greeting):
+        with near, contextlib.suppress(OSError):
+            for line in greeting:
+                near.sendall(line + b"\r\n")
+                near.recv(1 << 16)
+            near.recv(1)
+
     def _serve(self, near):
+        if self.greetings:
+            self._greet(near, self.greetings.pop())
+            return
         with near, contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)) as far:
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

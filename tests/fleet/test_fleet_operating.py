@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from fleets import NAME, free_port
-from network import BUCKET
+from network import BUCKET, Wire
 from operator_mode import Account
 
 from support import REPOSITORY, run_cli, wait_until
@@ -127,6 +127,16 @@ def test_a_daemon_in_no_fleet_takes_neither_its_audience_nor_an_agent(make_daemo
 )
 def test_mistakes_in_the_flags_are_named(arguments, said):
     assert said in failure(*arguments.split())
+
+
+@pytest.mark.parametrize("greeting", [[], [b"INFO {}", b"-ERR 'Authorization Violation'"]], ids=["silent", "refused"])
+def test_the_first_connection_gets_another_try(fleet, greeting):
+    wire = Wire(fleet.add_server())
+    fleet.cleanup.callback(wire.close)
+    wire.greetings.append(greeting)
+    fleet.flags = wire.flags
+    fleet.start(hosts=1).connect().run(["true"]).check()
+    assert not wire.greetings
 
 
 def test_no_server_and_no_jetstream_are_named(fleet):
