@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from support import MIB
+from support import MIB, patience
 from support import network as net
 from support.servers import client_hello, echo, reset
 
@@ -143,7 +143,7 @@ def test_more_connections_are_made_than_the_proxy_remembers(proxied, script, ser
 kept = direct("a.example.test", 7)
 print({{ping("{net.PUBLIC}", 7) for _ in range(2200)}}, exchange(kept, b"still"))
 """
-    result = proxied(script(source), ECHO, f"{net.PUBLIC}:7")
+    result = proxied(script(source), ECHO, f"{net.PUBLIC}:7", limits={"wall_ms": int(patience(30) * 1000)})
     assert result.check() == "{'ping'} b'still'\n"
     assert counts(result) == [(ECHO, True, 1), (f"{net.PUBLIC}:7", True, 2200)]
 

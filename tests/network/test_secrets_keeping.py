@@ -332,6 +332,7 @@ def test_git_clones_and_pushes_with_the_stand_in_as_its_password(keeper, api, si
     assert subprocess.check_output(["git", "-C", site / "project", "log", "--format=%s"]) == b"pushed\n"
 
 
+@pytest.mark.needs("busybox")
 @pytest.mark.parametrize("has_own", [True, False])
 def test_in_an_image_the_bundle_has_the_authority_and_the_images_own_or_else_the_hosts(keeper, has_own):
     client = keeper().connect()
