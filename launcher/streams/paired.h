@@ -1,6 +1,6 @@
 /*
  * In a pair, stdin and stdout are pipes straight to the other sandbox. The launcher keeps them open until its
- * supervisor has timed the program's end, so that a program whose end causes the other's is always seen to end first.
+ * supervisor has timed the program's end, so that a program whose end causes the other's is seen to end first.
  */
 #pragma once
 

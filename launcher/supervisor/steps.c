@@ -168,13 +168,14 @@ void step_measure(struct watch *watch)
     hear_measurements(sandbox, sandbox->inner);
     if (launcher_confirms)
         hear_measurements(sandbox, sandbox->outer);
+    if (sandbox->plan.is_paired &&
+        channel_send(sandbox->outer, &parked, sizeof parked, &(struct passed_fds){ 1, { sandbox->workload } }) < 0)
+        sandbox_abandon_at(sandbox, REMEDY_HOST, "passing the workload to the launcher");
 
     watch->cpu_before_us = usage_cpu_us(sandbox);
     watch->session_ooms = usage_session_ooms(sandbox);
     step_tell_daemon(&sandbox->ready, ready_size(&sandbox->ready), NULL);
-    if (sandbox->plan.is_paired)
-        channel_send(sandbox->outer, &parked, sizeof parked, &(struct passed_fds){ 1, { sandbox->workload } });
-    else
+    if (!sandbox->plan.is_paired)
         fd_drop(&sandbox->outer);
     if (sandbox->kind != KIND_SESSION)
         fd_drop(&sandbox->canary_socket);
