@@ -208,7 +208,15 @@ struct sandbox *pool_take(struct pool *pool, const struct sandbox_spec *spec)
     if (host_has_changed(pool))
         pool_flush(pool);
     struct demand *demand = find_demand(pool, spec);
-    return demand && demand->spare_count > 0 ? spare_remove(TAILQ_FIRST(&demand->spares)) : NULL;
+    struct spare *spare;
+
+    if (!demand || demand->spare_count == 0)
+        return NULL;
+    /* Two that are built at once can finish in either order. */
+    TAILQ_FOREACH(spare, &demand->spares, link)
+        if (spare->sandbox->parked)
+            break;
+    return spare_remove(spare ?: TAILQ_FIRST(&demand->spares));
 }
 
 void pool_note_release(struct pool *pool, const struct sandbox *sandbox)
