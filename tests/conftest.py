@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 
 import pytest
 
@@ -18,6 +19,10 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     os.umask(0o022)  # daemons and sandboxes under other uids read what the tests write
+    # nohup and a shell's & leave these ignored. Unlike that, a handler is not passed on to the programs under test.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(tryfirst=True)
