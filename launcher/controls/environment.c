@@ -7,7 +7,7 @@
 
 #define STARTED_WITH "/proc/self/environ"
 #define BOUNDS "/proc/self/stat"
-#define STAT_FIELDS_BEFORE_ENV_START 47 /* after the command's name */
+#define STAT_ENV_START 50
 #define OOM_SCORE "/proc/self/oom_score_adj"
 
 /* Written with CAP_SYS_RESOURCE, zero also becomes the floor. Without, a score above zero may have to stay. */
@@ -35,9 +35,7 @@ static int measure_command(struct sandbox *sandbox)
 {
     char stat[1024];
 
-    char *at = preopened_read(BOUNDS, stat, sizeof stat) < 0 ? NULL : strrchr(stat, ')');
-    for (int i = 0; at && i <= STAT_FIELDS_BEFORE_ENV_START; i++)
-        at = strchr(at + 1, ' ');
+    char *at = preopened_read(BOUNDS, stat, sizeof stat) < 0 ? NULL : kernel_stat_field(stat, STAT_ENV_START);
     if (!at)
         return fail(sandbox, REMEDY_HOST, "reading the environment's bounds");
     uint64_t start = strtoull(at, &at, 10);

@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 
-#define STAT_FIELDS_BEFORE_UTIME 11 /* after the command's name */
+#define STAT_UTIME 14
 
 static bool has_cgroup(const struct sandbox *sandbox)
 {
@@ -35,9 +35,7 @@ static uint64_t process_ticks(int proc, const char *pid)
     uint64_t ticks = 0;
 
     snprintf(path, sizeof path, "%s/stat", pid);
-    char *at = kernel_file_read(proc, path, text, sizeof text) < 0 ? NULL : strrchr(text, ')');
-    for (int i = 0; at && i <= STAT_FIELDS_BEFORE_UTIME; i++)
-        at = strchr(at + 1, ' ');
+    char *at = kernel_file_read(proc, path, text, sizeof text) < 0 ? NULL : kernel_stat_field(text, STAT_UTIME);
     for (int i = 0; at && i < 4; i++)
         ticks += strtoull(at, &at, 10);
     return ticks;

@@ -109,6 +109,15 @@ int kernel_file_number(int folder, const char *path, const char *key, uint64_t *
     return fd < 0 ? -1 : kernel_fd_number(fd, key, out);
 }
 
+char *kernel_stat_field(const char *stat, int number)
+{
+    char *at = strrchr(stat, ')'); /* the end of the second, which may hold anything */
+
+    for (int field = 2; at && field < number; field++)
+        at = strchr(at + 1, ' ');
+    return at;
+}
+
 bool status_shows_no_capability(const char *status)
 {
     static const char *const sets[] = { "CapInh:", "CapPrm:", "CapEff:", "CapBnd:", "CapAmb:" };

@@ -23,6 +23,9 @@ int kernel_text_number(const char *text, const char *key, int base, uint64_t *ou
 int kernel_fd_number(int fd, const char *key, uint64_t *out);
 int kernel_file_number(int folder, const char *path, const char *key, uint64_t *out);
 
+/* Where a field of /proc/PID/stat begins, as proc(5) numbers them, or NULL. Only for those after the name. */
+char *kernel_stat_field(const char *stat, int number);
+
 /* Whether /proc/PID/status shows all five capability sets, each empty. */
 bool status_shows_no_capability(const char *status);
 

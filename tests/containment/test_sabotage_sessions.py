@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import signal
+import time
 
 import pytest
 from sabotage_rows import COMMAND_STEPS, ROWS, SEALED
@@ -150,6 +151,29 @@ def test_a_command_that_is_frozen_while_it_joins_its_cgroups_is_killed(make_rig)
     assert run.refusal().reason == "SESSION_PAUSED"
     os.kill(supervisor, signal.SIGUSR1)
     wait_until(lambda: not is_alive(workload), "the frozen workload to die")
+
+
+def test_a_command_that_is_killed_before_the_monitor_has_seen_it_is_refused_as_disturbed(make_rig):
+    rig = make_rig(only_in(1, ["stall:watch"]), settings={"ready_timeout_ms": 60_000})
+    session = rig.open()
+    before = set(rig.daemon.processes())
+    run = rig.start(session=session.id)
+
+    def with_status(wanted):
+        return [pid for pid in set(rig.daemon.processes()) - before if wanted(proc_status(pid))]
+
+    (supervisor,) = wait_until(lambda: with_status(lambda status: status.get("Name") == "stalled"), "the supervisor")
+    depth = len(proc_status(supervisor)["NSpid"].split())
+    (workload,) = wait_until(lambda: with_status(lambda status: len(status.get("NSpid", "").split()) > depth), "it")
+    os.kill(rig.daemon.pid, signal.SIGSTOP)
+    try:
+        os.kill(supervisor, signal.SIGUSR1)
+        time.sleep(0.5)  # for its READY; an earlier kill must give the same answer
+        os.kill(workload, signal.SIGKILL)
+        wait_until(lambda: not is_alive(workload), "the workload to die")
+    finally:
+        os.kill(rig.daemon.pid, signal.SIGCONT)
+    assert run.refusal().reason == "SESSION_DISTURBED"
 
 
 @for_each("row", [row for row in ROWS if row.name in ("cgroup", "rlimits", "deadline")])

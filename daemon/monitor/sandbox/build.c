@@ -157,8 +157,10 @@ static int take_parked(struct sandbox *sandbox, struct passed_fds *passed, struc
         sandbox->proxy.listener = fd_release(&passed->fds[next]);
     /* A sandbox can fail before we have looked at it. It is never handed over, and its next report says why. */
     const struct process_handle supervisor = { .pidfd = passed->fds[0] }, workload = { .pidfd = passed->fds[1] };
-    if (inspect_parked(&sandbox->family, passed, error) < 0)
-        return process_is_alive(&supervisor) && process_is_alive(&workload) ? -1 : 0;
+    if (inspect_parked(&sandbox->family, passed, error) < 0) {
+        sandbox->died_unseen = !process_is_alive(&supervisor) || !process_is_alive(&workload);
+        return sandbox->died_unseen ? 0 : -1;
+    }
     sandbox->parked = true;
     join_shares(sandbox);
     if (sandbox->phase == PHASE_PREPARED)
@@ -187,6 +189,7 @@ static int take_report(struct sandbox *sandbox, struct passed_fds *passed, struc
     if (report.type == MESSAGE_FAILED) {
         /* A workload leaves once it has said what is wrong, and that must not be taken for a kill. */
         process_close(&sandbox->family.workload);
+        sandbox->died_unseen = false;
         sandbox->wants_rebuilding = sandbox->has_used_network && report.failure.control == CONTROL_NETWORK;
         return error_from_failure(error, &report.failure);
     }

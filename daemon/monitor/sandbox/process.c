@@ -8,6 +8,9 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+#define STAT_FLAGS 9
+#define PF_EXITING 4
+
 /* If the process still lives after its folder was opened, the folder is its own and not a successor's. */
 int process_open(struct process_handle *process)
 {
@@ -35,6 +38,15 @@ void process_close(struct process_handle *process)
 bool process_is_alive(const struct process_handle *process)
 {
     return process->pidfd >= 0 && poll(&(struct pollfd){ .fd = process->pidfd, .events = POLLIN }, 1, 0) <= 0;
+}
+
+bool process_is_ending(const struct process_handle *process)
+{
+    char stat[1024];
+    const char *flags =
+        kernel_file_read(process->proc, "stat", stat, sizeof stat) < 0 ? NULL : kernel_stat_field(stat, STAT_FLAGS);
+
+    return (flags && (strtoul(flags, NULL, 10) & PF_EXITING)) || !process_is_alive(process);
 }
 
 void process_kill(const struct process_handle *process)

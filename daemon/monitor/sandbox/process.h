@@ -15,4 +15,6 @@ int process_open(struct process_handle *process);
 void process_close(struct process_handle *process);
 
 bool process_is_alive(const struct process_handle *process);
+/* Also while it gives up its files and namespaces, which its pidfd does not yet show. */
+bool process_is_ending(const struct process_handle *process);
 void process_kill(const struct process_handle *process);

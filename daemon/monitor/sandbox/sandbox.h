@@ -48,6 +48,7 @@ struct sandbox {
     struct ready *measured;   /* its READY, while the proxy starts or the inspector looks */
     bool has_used_network, wants_rebuilding;
     bool is_awaited, parked, refused;
+    bool died_unseen; /* before its PARKED was read, and it has not said why */
     uint64_t checked_us;
     uint64_t killed_us; /* when its supervisor was, or 0 */
     struct gone_notice gone;

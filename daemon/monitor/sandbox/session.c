@@ -105,7 +105,7 @@ int session_explain_failure(const struct sandbox *command, struct error *error)
         return -1;
     if (session_check_command(command, &cause) < 0)
         *error = cause;
-    else if (workload->pidfd >= 0 && !process_is_alive(workload))
+    else if (command->died_unseen || (workload->pidfd >= 0 && process_is_ending(workload)))
         error_disturbed(error, "was killed");
     return -1;
 }
