@@ -141,6 +141,8 @@ static int measure_knob(struct sandbox *sandbox, enum cgroup_knob knob)
     if (!knob_path(sandbox, knob, "", path))
         return 0;
     if (preopened_number(path, &value) < 0) {
+        if (errno == EBADMSG) /* it says "max" */
+            return mismatch(sandbox, "%s is no limit, not what was asked for", path);
         if (!cgroup_knob_may_be_absent(knob) || errno != ENOENT)
             return fail(sandbox, REMEDY, "reading back %s", path);
         /* The file is deprecated. Without it, only the host's net.ipv4.tcp_mem and udp_mem bound the buffers. */

@@ -107,6 +107,7 @@ def test_a_writable_folder_takes_sockets_away_and_a_writable_file_does_not(make_
         assert result["controls"]["seccomp"]["unix_sockets"] == answer
 
 
+@pytest.mark.needs("cc")
 def test_an_image(make_old, top, ordinary_uid):
     image = write_tree(top / "image", {"srv/file": "x", "opt/file": "x", "etc/file": "x"})
     shutil.copy(compile_probe(CONNECT, "-static"), image / "connect")
