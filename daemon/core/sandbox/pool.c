@@ -210,7 +210,7 @@ struct sandbox *pool_take(struct pool *pool, const struct sandbox_spec *spec)
     struct demand *demand = find_demand(pool, spec);
     struct spare *spare;
 
-    if (!demand || demand->spare_count == 0)
+    if (!demand || TAILQ_EMPTY(&demand->spares))
         return NULL;
     /* Two that are built at once can finish in either order. */
     TAILQ_FOREACH(spare, &demand->spares, link)
