@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support import is_alive, patience, proc_status, wait_until
+from support import is_alive, patience, proc_status, stop_process
 from support.processes import set_soft_limit
 from support.sabotage import not_applied, table, unmeasured
 
@@ -57,9 +57,8 @@ def test_ready_twice_is_refused(make_rig):
     rig = make_rig(["lie:ready_twice", "stall:before_ready"])
     run = rig.start()
     supervisor = rig.process_named("stalled")
-    rig.daemon.signal(signal.SIGSTOP)  # so that both are there when it reads the first
     try:
-        wait_until(lambda: proc_status(rig.daemon.pid)["State"][0] == "T", "the daemon to stop")
+        stop_process(rig.daemon.pid)  # so that both are there when it reads the first
         os.kill(supervisor, signal.SIGUSR1)
         rig.process_named("said-twice")
     finally:

@@ -10,9 +10,8 @@ import socket
 
 import pytest
 
-from support import MIB, wait_until
+from support import MIB, stop_process, wait_until
 from support.keys import open_envelope
-from support.processes import proc_status
 
 LARGE = bytes(range(256)) * (4 * MIB // 256)
 QUICK_RELOAD_KEYS = 200
@@ -44,9 +43,8 @@ def stalled_reload(daemon):
 
 @contextlib.contextmanager
 def stopped(daemon):
-    os.kill(daemon.core, signal.SIGSTOP)
     try:
-        wait_until(lambda: proc_status(daemon.core)["State"].startswith("T"), "the core to stop")
+        stop_process(daemon.core)
         yield
     finally:
         os.kill(daemon.core, signal.SIGCONT)

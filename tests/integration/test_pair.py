@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from support import MIB, is_alive, proc_status, wait_until
+from support import MIB, is_alive, stop_process, wait_until
 from support.client import Result
 from support.keys import run_id
 from support.schemas import validator
@@ -57,8 +57,7 @@ def test_the_one_whose_end_ends_the_other_has_ended_first(client, follower, lead
 def test_a_supervisor_that_is_late_to_see_the_end_does_not_change_the_order(daemon, client):
     call = client.send("pair", params(client, ["sleep", "999"], ["cat"]))
     leader, follower = daemon.sandbox_of("sleep"), daemon.sandbox_of("cat")
-    os.kill(leader.supervisor, signal.SIGSTOP)
-    wait_until(lambda: proc_status(leader.supervisor)["State"][0] == "T", "the supervisor to stop")
+    stop_process(leader.supervisor)
     os.kill(leader.workload, signal.SIGTERM)
     time.sleep(0.5)  # the launcher looks for a closed stdout ten times a second
     follower_was_alive = is_alive(follower.workload)

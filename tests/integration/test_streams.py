@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import MIB, SLOWDOWN, b64, is_alive, proc_status, wait_until
+from support import MIB, SLOWDOWN, b64, is_alive, proc_status, stop_process, wait_until
 
 
 def peak_memory(daemon):
@@ -191,8 +191,7 @@ def test_stdin_goes_on_after_both_outputs_have_closed(client):
 def test_output_that_died_with_the_launcher_is_not_passed_off_as_whole(daemon, client):
     run = client.start("exec sleep 999", stream_output=True)
     sandbox = daemon.sandbox_of("sleep")
-    os.kill(sandbox.launcher, signal.SIGSTOP)
-    wait_until(lambda: proc_status(sandbox.launcher)["State"].startswith("T"), "the launcher to stop")
+    stop_process(sandbox.launcher)
     os.kill(sandbox.workload, signal.SIGTERM)
     wait_until(lambda: not is_alive(sandbox.supervisor), "the verdict")
     os.kill(sandbox.launcher, signal.SIGKILL)

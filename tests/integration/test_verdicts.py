@@ -11,7 +11,18 @@ from pathlib import Path
 
 import pytest
 
-from support import CGROUP_VERSION, MIB, SLOWDOWN, descendants, is_alive, patience, proc_status, unb64, wait_until
+from support import (
+    CGROUP_VERSION,
+    MIB,
+    SLOWDOWN,
+    descendants,
+    is_alive,
+    patience,
+    proc_status,
+    stop_process,
+    unb64,
+    wait_until,
+)
 
 SHORT_MS = int(400 * SLOWDOWN)
 
@@ -286,8 +297,7 @@ def supervisor_stopped_during_the_files(daemon, client, command):
     for _ in range(20):
         run = client.start(command, files=files, stream_stdin=True).wait_started()
         supervisor, workload = daemon.processes()[1:]
-        os.kill(supervisor, signal.SIGSTOP)
-        wait_until(lambda pid=supervisor: proc_status(pid)["State"][0] == "T", "the supervisor to stop")
+        stop_process(supervisor)
         last = Path(f"/proc/{workload}/cwd/z")
         if not last.exists():
             return run, workload, last

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from secret_server import API, BOUND, OTHER, VALUE, scope_with
 
-from support import REPOSITORY, descendants, patience, proc_status, run_cli, start_cli, wait_until
+from support import REPOSITORY, descendants, patience, proc_status, run_cli, start_cli, stop_process, wait_until
 from support.archives import file
 from support.images import Images, image_of, predicate
 from support.schemas import validator
@@ -205,9 +205,8 @@ for line in sys.stdin:
     run.write(b"one\n")
     run.wait_output(b"ok one")
     (proxy,) = named("sallyport-proxy", daemon.processes())
-    os.kill(proxy, signal.SIGSTOP)
     try:
-        wait_until(lambda: proc_status(proxy)["State"][0] == "T", "the proxy to stop")
+        stop_process(proxy)
         run.write(b"two\n", eof=True)
         run.wait_output(b"sent two")
         daemon.set_secret("TOKEN", "a newer value")

@@ -5,7 +5,7 @@ from .client import Client, Refusal, Result, Run, b64, unb64
 from .daemon import Daemon
 from .host import IS_ROOT, MIB, ORDINARY_UID, REPOSITORY, as_user, give_folder, make_folder, remove_folder
 from .keys import Key
-from .processes import descendants, is_alive, proc_status
+from .processes import descendants, is_alive, proc_status, stop_process
 from .programs import Programs, compile_probe, programs, run_cli, start_cli
 from .waiting import SLOWDOWN, patience, wait_until
 
@@ -36,6 +36,7 @@ __all__ = [
     "remove_folder",
     "run_cli",
     "start_cli",
+    "stop_process",
     "unb64",
     "wait_until",
 ]

@@ -1,10 +1,12 @@
 """Looking at processes through /proc."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
 from .host import IS_ROOT, as_user
+from .waiting import wait_until
 
 
 def proc_status(pid):
@@ -19,6 +21,12 @@ def proc_status(pid):
 def is_alive(pid):
     """A zombie counts as dead: reaping an orphan is up to the machine's init."""
     return proc_status(pid).get("State", "X")[0] not in "ZX"
+
+
+def stop_process(pid):
+    """Returns once it has stopped."""
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: proc_status(pid)["State"][0] == "T", f"process {pid} to stop")
 
 
 def _parents():
