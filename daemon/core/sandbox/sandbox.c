@@ -4,7 +4,7 @@
 
 #include <sys/socket.h>
 
-#define MAX_OVERTAKINGS 256 /* more than a session's channel can hold requests for */
+#define MAX_OVERTAKINGS 256 /* during each, the monitor takes more of the session's requests */
 
 static int refuse_busy(struct error *error)
 {
